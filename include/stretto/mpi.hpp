@@ -1,0 +1,60 @@
+// For programs that use MPI themselves. It compiles against the program's own MPI.
+#pragma once
+
+#include <mpi.h>
+
+#include <array>
+#include <string>
+
+#include "stretto/communicator.hpp"
+#include "stretto/error.hpp"
+
+namespace stretto {
+namespace detail {
+
+inline void check_mpi(int code, const char* call) {
+  if (code == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  if (PMPI_Error_string(code, text.data(), &length) != MPI_SUCCESS) length = 0;
+  throw Error(ErrorCode::system, std::string(call) + " failed: " +
+                                     std::string(text.data(), static_cast<std::size_t>(length)));
+}
+
+// PMPI_ names, so that a profiling layer never sees, or serves, the library's own calls.
+inline Bootstrap mpi_bootstrap(MPI_Comm comm) {
+  int started = 0;
+  int finished = 0;
+  check_mpi(PMPI_Initialized(&started), "MPI_Initialized");
+  check_mpi(PMPI_Finalized(&finished), "MPI_Finalized");
+  if (started == 0 || finished != 0) {
+    throw Error(ErrorCode::invalid_argument,
+                finished != 0 ? "MPI has been finalized" : "MPI_Init has not been called");
+  }
+  int joins_two_groups = 0;
+  if (comm != MPI_COMM_NULL) {
+    check_mpi(PMPI_Comm_test_inter(comm, &joins_two_groups), "MPI_Comm_test_inter");
+  }
+  if (comm == MPI_COMM_NULL || joins_two_groups != 0) {
+    throw Error(ErrorCode::invalid_argument, "adopt: comm is not an intracommunicator");
+  }
+  Bootstrap bootstrap;
+  check_mpi(PMPI_Comm_rank(comm, &bootstrap.rank), "MPI_Comm_rank");
+  check_mpi(PMPI_Comm_size(comm, &bootstrap.size), "MPI_Comm_size");
+  bootstrap.all_gather = [comm](std::span<const std::byte> mine, std::span<std::byte> all) {
+    const int bytes = static_cast<int>(mine.size());
+    check_mpi(PMPI_Allgather(mine.data(), bytes, MPI_BYTE, all.data(), bytes, MPI_BYTE, comm),
+              "MPI_Allgather");
+  };
+  bootstrap.mpi_communicator = static_cast<int>(MPI_Comm_c2f(comm));
+  return bootstrap;
+}
+
+}  // namespace detail
+
+/// A new communicator with the ranks of `comm`. Collective. `comm` may be freed afterwards.
+inline Communicator adopt(MPI_Comm comm, const Options& options = {}) {
+  return Communicator(detail::mpi_bootstrap(comm), options);
+}
+
+}  // namespace stretto

@@ -1,0 +1,61 @@
+// Small facts about this process and its host.
+#pragma once
+
+#include <sys/random.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdint>
+#include <fstream>
+#include <functional>
+#include <string>
+
+#include "support/raise.hpp"
+
+namespace stretto::detail {
+
+using Clock = std::chrono::steady_clock;
+
+inline void cpu_relax() {
+#if defined(__x86_64__) || defined(__i386__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+inline std::uint64_t random_id() {
+  std::uint64_t id = 0;
+  checked(getrandom(&id, sizeof id, 0), "getrandom");
+  return id;
+}
+
+/// The same for all processes under one running kernel, containers included.
+inline std::uint64_t kernel_id() {
+  static const std::uint64_t id = [] {
+    std::string boot_id;
+    std::ifstream("/proc/sys/kernel/random/boot_id") >> boot_id;
+    return boot_id.empty() ? static_cast<std::uint64_t>(gethostid())
+                           : std::hash<std::string>{}(boot_id);
+  }();
+  return id;
+}
+
+/// Tells this process from all others, its forks and those in other pid namespaces included.
+inline std::uint64_t process_id() {
+  static const std::uint64_t image = random_id();
+  return image + static_cast<std::uint64_t>(getpid());
+}
+
+/// Outputs this long would only evict what is still needed, so they bypass the cache.
+inline std::size_t streaming_bytes() {
+  static const std::size_t bytes = [] {
+    const long cache = sysconf(_SC_LEVEL3_CACHE_SIZE);
+    // Some systems report a socket's total, of which one core reaches a part.
+    constexpr long largest_cache = 32L << 20;
+    return static_cast<std::size_t>(cache > 0 && cache < largest_cache ? cache : largest_cache) / 2;
+  }();
+  return bytes;
+}
+
+}  // namespace stretto::detail
