@@ -1,0 +1,187 @@
+#include "collectives/arithmetic/kernels.hpp"
+
+#include <cstdint>
+#include <type_traits>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "collectives/arithmetic/kernels.cpp"
+#include <hwy/foreach_target.h>  // must come before highway.h
+
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+#include "collectives/arithmetic/lanes-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace stretto::detail::HWY_NAMESPACE {
+namespace {
+
+template <class In, class Out, Op Which>
+class Loop {
+  using Lane = typename In::Lane;
+  using Source = typename In::Stored;
+  using Target = typename Out::Stored;
+  using Full = hn::ScalableTag<Lane>;
+  // Heads and tails run the same code on one lane, so they cannot differ from the body.
+  using Single = hn::CappedTag<Lane, 1>;
+  using FullTarget = hn::Rebind<Target, Full>;
+
+  // A streaming store writes 16 bytes or more.
+  static constexpr bool can_stream = hn::MaxLanes(FullTarget()) * sizeof(Target) >= 16;
+
+ public:
+  static void run(const void* left, const void* right, const KernelTargets& targets,
+                  std::size_t count, double parameter) {
+    const Loop loop(left, right, targets, parameter);
+    const std::size_t lanes = hn::Lanes(Full());
+    std::size_t i = 0;
+    if (can_stream && targets.streaming > 0) {
+      for (; i < count && !is_aligned(loop.first_ + i); ++i) loop.step(Single(), i);
+      i = loop.stream(i, count, targets.streaming > 1);
+    }
+    for (; i + 2 * lanes <= count; i += 2 * lanes) {
+      const auto low = loop.result(Full(), i);
+      const auto high = loop.result(Full(), i + lanes);
+      loop.store(FullTarget(), low, i);
+      loop.store(FullTarget(), high, i + lanes);
+    }
+    if (i + lanes <= count) {
+      loop.step(Full(), i);
+      i += lanes;
+    }
+    for (; i < count; ++i) loop.step(Single(), i);
+  }
+
+ private:
+  HWY_INLINE Loop(const void* left, const void* right, const KernelTargets& targets,
+                  double parameter)
+      : left_(static_cast<const Source*>(left)),
+        right_(static_cast<const Source*>(right)),
+        first_(static_cast<Target*>(targets.first)),
+        second_(static_cast<Target*>(targets.second)),
+        parameter_(std::is_floating_point_v<Lane> ? static_cast<Lane>(parameter) : Lane{}) {}
+
+  static HWY_INLINE bool is_aligned(const Target* target) {
+    const std::size_t vector_bytes = hn::Lanes(FullTarget()) * sizeof(Target);
+    return reinterpret_cast<std::uintptr_t>(target) % vector_bytes == 0;
+  }
+
+  template <class D>
+  [[nodiscard]] HWY_INLINE auto result(D d, std::size_t i) const {
+    const hn::Rebind<Source, D> stored;
+    return Out::encode(
+        d, compute<Which>(d, In::decode(d, hn::LoadU(stored, left_ + i)),
+                          In::decode(d, hn::LoadU(stored, right_ + i)), hn::Set(d, parameter_)));
+  }
+
+  template <class D>
+  HWY_INLINE void store(D d, hn::Vec<D> value, std::size_t i) const {
+    hn::StoreU(value, d, first_ + i);
+    if (second_ != nullptr) hn::StoreU(value, d, second_ + i);
+  }
+
+  template <class D>
+  HWY_INLINE void step(D d, std::size_t i) const {
+    store(hn::Rebind<Target, D>(), result(d, i), i);
+  }
+
+  [[nodiscard]] HWY_INLINE std::size_t stream(std::size_t i, std::size_t count, bool both) const {
+    const FullTarget d;
+    both = both && second_ != nullptr && is_aligned(second_ + i);
+    for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) {
+      const auto value = result(Full(), i);
+      hn::Stream(value, d, first_ + i);
+      if (both) {
+        hn::Stream(value, d, second_ + i);
+      } else if (second_ != nullptr) {
+        hn::StoreU(value, d, second_ + i);
+      }
+    }
+    return i;
+  }
+
+  const Source* left_;
+  const Source* right_;
+  Target* first_;
+  Target* second_;
+  Lane parameter_;
+};
+
+/// `Last` gives the finished result, where that takes more than `Inner`.
+template <class Format, Op Lift, Op Inner, Op Last = Inner>
+constexpr KernelSet make_set() {
+  using Partial = Plain<typename Format::Lane>;
+  return {{{{Loop<Format, Format, Last>::run, Loop<Format, Partial, Inner>::run},
+            {Loop<Partial, Format, Last>::run, Loop<Partial, Partial, Inner>::run}}},
+          {Loop<Format, Format, Lift>::run, Loop<Format, Partial, Lift>::run},
+          sizeof(typename Format::Lane)};
+}
+
+using Row = decltype(KernelTable::sets)::value_type;
+
+template <class Format>
+constexpr Row float_row() {
+  Row row{};
+  row[STRETTO_SUM] = row[STRETTO_SCALED_SUM] = make_set<Format, Op::scale, Op::sum>();
+  row[STRETTO_AVERAGE] = make_set<Format, Op::scale, Op::sum, Op::mean>();
+  row[STRETTO_PRODUCT] = make_set<Format, Op::scale, Op::product>();
+  row[STRETTO_MIN] = make_set<Format, Op::scale, Op::min>();
+  row[STRETTO_MAX] = make_set<Format, Op::scale, Op::max>();
+  return row;
+}
+
+template <class T>
+constexpr Row integer_row() {
+  using Bits = Plain<std::make_unsigned_t<T>>;  // unsigned arithmetic wraps
+  Row row{};
+  row[STRETTO_SUM] = make_set<Bits, Op::left, Op::sum>();
+  if constexpr (sizeof(T) == 1) {
+    constexpr Kernel multiply = Loop<WidenedByte, WidenedByte, Op::product>::run;
+    row[STRETTO_PRODUCT] = row[STRETTO_SUM];
+    row[STRETTO_PRODUCT].combine = {{{multiply, multiply}, {multiply, multiply}}};
+  } else {
+    row[STRETTO_PRODUCT] = make_set<Bits, Op::left, Op::product>();
+  }
+  row[STRETTO_MIN] = make_set<Plain<T>, Op::left, Op::min>();
+  row[STRETTO_MAX] = make_set<Plain<T>, Op::left, Op::max>();
+  row[STRETTO_BIT_AND] = make_set<Bits, Op::left, Op::bit_and>();
+  row[STRETTO_BIT_OR] = make_set<Bits, Op::left, Op::bit_or>();
+  row[STRETTO_BIT_XOR] = make_set<Bits, Op::left, Op::bit_xor>();
+  row[STRETTO_LOGICAL_AND] = make_set<Bits, Op::truth, Op::logical_and>();
+  row[STRETTO_LOGICAL_OR] = make_set<Bits, Op::truth, Op::logical_or>();
+  row[STRETTO_LOGICAL_XOR] = make_set<Bits, Op::truth, Op::logical_xor>();
+  return row;
+}
+
+constexpr Row bool_row() {
+  Row row = integer_row<std::uint8_t>();
+  row[STRETTO_SUM] = row[STRETTO_MAX] = row[STRETTO_BIT_OR] = row[STRETTO_LOGICAL_OR];
+  row[STRETTO_PRODUCT] = row[STRETTO_MIN] = row[STRETTO_BIT_AND] = row[STRETTO_LOGICAL_AND];
+  row[STRETTO_BIT_XOR] = row[STRETTO_LOGICAL_XOR];
+  return row;
+}
+
+constexpr KernelTable table = {
+    {integer_row<std::int8_t>(), integer_row<std::uint8_t>(), integer_row<std::int16_t>(),
+     integer_row<std::uint16_t>(), integer_row<std::int32_t>(), integer_row<std::uint32_t>(),
+     integer_row<std::int64_t>(), integer_row<std::uint64_t>(), bool_row(), float_row<Half>(),
+     float_row<Brain>(), float_row<Plain<float>>(), float_row<Plain<double>>()},
+    Loop<Plain<std::uint8_t>, Plain<std::uint8_t>, Op::left>::run};
+
+const KernelTable* target_table() { return &table; }
+
+}  // namespace
+}  // namespace stretto::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace stretto::detail {
+
+HWY_EXPORT(target_table);
+
+const KernelTable& best_kernels() { return *HWY_DYNAMIC_DISPATCH(target_table)(); }
+
+void finish_streaming() { hwy::FlushStream(); }
+
+}  // namespace stretto::detail
+#endif

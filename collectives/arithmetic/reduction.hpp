@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "collectives/arithmetic/float_mode.hpp"
+#include "collectives/arithmetic/kernels.hpp"
+#include "stretto/detail/call.hpp"
+
+namespace stretto::detail {
+
+struct Sources {
+  std::span<const void* const> pointers;
+  /// Bit i is set if source i is a partial result. Only with exactly two sources.
+  unsigned partial = 0;
+};
+
+struct Targets {
+  std::span<void* const> pointers;
+  /// How many, from the first, bypass the cache.
+  std::size_t streaming = 0;
+  bool partial = false;
+};
+
+/// An operator on a type.
+class Reduction {
+ public:
+  /// The general path works through blocks of this size, so that partial results stay in L1.
+  static constexpr std::size_t block_bytes = 4096;
+
+  Reduction() = default;
+
+  /// `ranks` is the divisor of an average.
+  Reduction(const KernelTable& kernels, const Call& call, int ranks)
+      : kernels_(&kernels), op_(call.op), stored_bytes_(call.element_bytes), ranks_(ranks) {
+    const stretto_op code = op_.builtin.code;
+    if (code > STRETTO_NO_OP && code < STRETTO_USER_OP && call.type < STRETTO_OPAQUE) {
+      set_ = &kernels.sets[call.type][code];
+    }
+  }
+
+  /// Whether there is an operator, and it applies to the type.
+  [[nodiscard]] bool is_defined() const {
+    return set_ != nullptr ? set_->partial_bytes != 0 : op_.user != nullptr;
+  }
+  [[nodiscard]] std::size_t partial_bytes() const {
+    return set_ != nullptr ? set_->partial_bytes : stored_bytes_;
+  }
+
+  /// Combines the sources in the promised order. A target may be a source.
+  void apply(const Sources& sources, const Targets& targets, std::size_t count) const {
+    if (set_ == nullptr || sources.pointers.size() != 2 || targets.pointers.size() > 2 ||
+        needs_lift(sources.partial == 1 || sources.partial == 2, sources.partial == 0)) {
+      apply_in_blocks(sources, targets, count);
+      return;
+    }
+    const DefaultFloatMode mode;
+    const KernelTargets both{targets.pointers[0],
+                             targets.pointers.size() == 2 ? targets.pointers[1] : nullptr,
+                             targets.streaming};
+    set_->combine[sources.partial != 0][targets.partial](sources.pointers[0], sources.pointers[1],
+                                                         both, count, ranks_);
+    if (targets.streaming != 0) finish_streaming();
+  }
+
+ private:
+  class Block;
+
+  /// Whether stored operands must become partial before a kernel can combine them.
+  [[nodiscard]] bool needs_lift(bool mixed, bool both_stored) const {
+    const bool scaled = op_.builtin.code == STRETTO_SCALED_SUM;
+    return mixed ? scaled || partial_bytes() != stored_bytes_ : scaled && both_stored;
+  }
+
+  void apply_in_blocks(const Sources& sources, const Targets& targets, std::size_t count) const;
+  void copy(const void* source, const Targets& targets, std::size_t offset,
+            std::size_t bytes) const;
+
+  const KernelTable* kernels_ = nullptr;
+  const KernelSet* set_ = nullptr;
+  Combiner op_;
+  std::size_t stored_bytes_ = 0;
+  int ranks_ = 1;
+};
+
+void copy_streaming(void* target, const void* source, std::size_t bytes);
+
+/// Rounds floats to f16 or bf16, as `wire` says, to nearest even.
+void narrow(const KernelTable& kernels, stretto_type wire, const void* floats, void* halves,
+            std::size_t count);
+void widen(const KernelTable& kernels, stretto_type wire, const void* halves, void* floats,
+           std::size_t count);
+
+}  // namespace stretto::detail
