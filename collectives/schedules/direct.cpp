@@ -1,0 +1,288 @@
+// Direct exchange: each piece of the data goes straight to its owner, all at once, and the owner
+// evaluates the promised tree. It takes the fewest steps and bytes, but a message for every peer.
+//
+// Across hosts each owner has an agent on every other host. The agent reduces its host's parts
+// before they leave, and passes on what arrives, so nothing crosses to a host twice.
+#include "collectives/arithmetic/order.hpp"
+#include "collectives/schedules/algorithms.hpp"
+
+namespace stretto::detail {
+namespace {
+
+struct Piece {
+  int owner;
+  std::size_t offset;
+  Length length;
+};
+
+/// Reduces every rank's input at each piece, and leaves the result with the piece's owner.
+class Reducer {
+ public:
+  explicit Reducer(Builder& plan)
+      : plan_(plan),
+        parts_(plan.placement().parts(plan.shape().any_order)),
+        host_(plan.placement().host_of(plan.rank())) {
+    for (std::size_t part = 0; part < parts_.size(); ++part) {
+      const std::vector<int>& ranks = parts_[part];
+      if (plan.placement().host_of(ranks.front()) == host_) local_parts_.push_back(part);
+      if (std::binary_search(ranks.begin(), ranks.end(), plan.rank())) own_part_ = part;
+    }
+  }
+
+  /// `to` receives this rank's piece. A rank owns one at most.
+  void run(std::span<const Piece> pieces, Region to) {
+    std::vector<Duty> duties;
+    const Piece* own = nullptr;
+    for (const Piece& piece : pieces) {
+      if (piece.owner == plan_.rank()) own = &piece;
+      meet_on_host(piece, duties);
+    }
+    plan_.wait();
+
+    std::vector<Region> values(parts_.size());
+    for (const Duty& duty : duties) {
+      const Length length = duty.piece->length;
+      Region value = duty.operands.front();
+      if (parts_.size() == 1) {
+        plan_.reduce(duty.operands, to, length);
+      } else if (duty.operands.size() > 1) {
+        value = plan_.scratch(length.count, true);
+        plan_.reduce(duty.operands, value, length);
+      }
+      if (duty.piece == own) {
+        values[duty.part] = value;
+      } else {
+        plan_.send(duty.piece->owner, value, length);
+      }
+    }
+    if (own != nullptr) receive_parts(*own, values);
+    plan_.wait();
+    if (own != nullptr && parts_.size() > 1) combine(values, 0, parts_.size(), to, own->length);
+  }
+
+ private:
+  /// A part's share of a piece, which this rank reduces and delivers.
+  struct Duty {
+    const Piece* piece;
+    std::size_t part;
+    std::vector<Region> operands;
+  };
+
+  [[nodiscard]] int reducer_of(std::size_t part, const Piece& piece) const {
+    const std::vector<int>& ranks = parts_[part];
+    const Placement& placement = plan_.placement();
+    return ranks.size() == 1 ? ranks.front()
+                             : placement.agent(placement.host_of(ranks.front()), piece.owner);
+  }
+
+  void meet_on_host(const Piece& piece, std::vector<Duty>& duties) {
+    const Region mine = plan_.input(piece.offset);
+    for (const std::size_t part : local_parts_) {
+      const int reducer = reducer_of(part, piece);
+      if (reducer != plan_.rank()) {
+        if (part == own_part_) plan_.send(reducer, mine, piece.length);
+        continue;
+      }
+      Duty& duty = duties.emplace_back(Duty{&piece, part, {}});
+      for (const int rank : parts_[part]) {
+        duty.operands.push_back(rank == reducer ? mine : plan_.scratch(piece.length.count, false));
+        if (rank != reducer) plan_.receive(rank, duty.operands.back(), piece.length);
+      }
+    }
+  }
+
+  void receive_parts(const Piece& piece, std::vector<Region>& values) {
+    for (std::size_t part = 0; part < parts_.size(); ++part) {
+      const int reducer = reducer_of(part, piece);
+      if (reducer == plan_.rank()) continue;
+      values[part] = plan_.scratch(piece.length.count, parts_[part].size() > 1);
+      plan_.receive(reducer, values[part], piece.length);
+    }
+  }
+
+  /// The first part of the right subtree.
+  [[nodiscard]] std::size_t split(std::size_t begin, std::size_t end) const {
+    if (plan_.shape().any_order) return begin + left_subtree(end - begin);
+    const int first = parts_[begin].front();
+    const int middle = first + static_cast<int>(left_subtree(parts_[end - 1].back() + 1 - first));
+    while (parts_[begin].front() != middle) ++begin;
+    return begin;
+  }
+
+  void combine(std::span<const Region> values, std::size_t begin, std::size_t end, Region to,
+               Length length) {
+    const auto inside = values.subspan(begin, end - begin);
+    if (std::none_of(inside.begin(), inside.end(), [](Region value) { return value.partial; })) {
+      plan_.reduce(inside, to, length);
+      return;
+    }
+    const auto side = [&](std::size_t first, std::size_t last) {
+      if (last - first == 1) return values[first];
+      const Region partial = plan_.scratch(length.count, true);
+      combine(values, first, last, partial, length);
+      return partial;
+    };
+    const std::size_t middle = split(begin, end);
+    plan_.reduce({side(begin, middle), side(middle, end)}, to, length);
+  }
+
+  Builder& plan_;
+  const std::vector<std::vector<int>>& parts_;
+  int host_;
+  std::vector<std::size_t> local_parts_;
+  std::size_t own_part_ = 0;
+};
+
+/// Copies each piece of the output from its owner to all ranks.
+void spread(Builder& plan, std::span<const Piece> pieces) {
+  const Placement& placement = plan.placement();
+  const int rank = plan.rank();
+  const int host = placement.host_of(rank);
+  const auto pass_on = [&](const Piece& piece) {
+    for (const int neighbour : placement.ranks_on(host)) {
+      if (neighbour != rank) plan.send(neighbour, plan.output(piece.offset), piece.length);
+    }
+  };
+  for (const Piece& piece : pieces) {
+    if (piece.owner == rank) {
+      for (int step = 1; step < placement.hosts(); ++step) {
+        plan.send(placement.agent((host + step) % placement.hosts(), rank),
+                  plan.output(piece.offset), piece.length);
+      }
+    } else if (placement.agent(host, piece.owner) == rank) {
+      plan.receive(piece.owner, plan.output(piece.offset), piece.length);
+    }
+  }
+  if (placement.hosts() > 1) plan.wait();
+  for (const Piece& piece : pieces) {
+    if (const int agent = placement.agent(host, piece.owner); agent == rank) {
+      pass_on(piece);
+    } else {
+      plan.receive(agent, plan.output(piece.offset), piece.length);
+    }
+  }
+}
+
+/// Cuts a segment among some of `owners`, into pieces that are worth a message.
+std::vector<Piece> slices(const Builder& plan, std::span<const int> owners, std::size_t first,
+                          std::size_t count) {
+  const std::size_t parts = std::min(owners.size(), divide_up(count, plan.segment(256)));
+  std::vector<Piece> pieces;
+  for (std::size_t index = 0; index < parts; ++index) {
+    const Block share = share_of(count, parts, index);
+    pieces.push_back({owners[index * owners.size() / parts], first + share.offset, share.count});
+  }
+  return pieces;
+}
+
+/// Few owners each receive a whole segment from every rank, so the segment shrinks to match.
+std::size_t segment_for(const Builder& plan, std::size_t owners) {
+  return plan.segment(divide_up(plan.size(), owners));
+}
+
+const Piece* own_piece(const Builder& plan, std::span<const Piece> pieces) {
+  const auto found = std::find_if(pieces.begin(), pieces.end(),
+                                  [&](const Piece& piece) { return piece.owner == plan.rank(); });
+  return found == pieces.end() ? nullptr : &*found;
+}
+
+}  // namespace
+
+void direct_scatter(Builder& plan) {
+  const int root = plan.shape().root;
+  const Length mine = plan.whole(plan.output_block(0));
+  if (plan.rank() != root) {
+    plan.receive(root, plan.output(), mine);
+    return;
+  }
+  for (int rank = 0; rank < plan.size(); ++rank) {
+    const Block block = plan.input_block(rank);
+    if (rank != root) plan.send(rank, plan.input(block.offset), plan.whole(block));
+  }
+  plan.copy(plan.input(plan.input_block(root).offset), plan.output(), mine);
+}
+
+void direct_gather(Builder& plan) {
+  const int root = plan.shape().root;
+  const Length mine = plan.whole(plan.input_block(0));
+  if (plan.rank() != root) {
+    plan.send(root, plan.input(), mine);
+    return;
+  }
+  for (int rank = 0; rank < plan.size(); ++rank) {
+    const Block block = plan.output_block(rank);
+    if (rank != root) plan.receive(rank, plan.output(block.offset), plan.whole(block));
+  }
+  plan.copy(plan.input(), plan.output(plan.output_block(root).offset), mine);
+}
+
+void direct_all_gather(Builder& plan) {
+  std::vector<Piece> pieces;
+  for (int rank = 0; rank < plan.size(); ++rank) {
+    const Block block = plan.output_block(rank);
+    pieces.push_back({rank, block.offset, plan.whole(block)});
+  }
+  const Piece& own = pieces[plan.rank()];
+  plan.copy(plan.input(), plan.output(own.offset), own.length);
+  spread(plan, pieces);
+}
+
+void direct_reduce(Builder& plan) {
+  const Placement& placement = plan.placement();
+  const int root = plan.shape().root;
+  // A slice reduced on another host would cross the network twice.
+  const Peers owners =
+      placement.has_two_levels() ? placement.neighbours(root) : placement.everyone(root);
+  Reducer reducer(plan);
+  const std::size_t segment = segment_for(plan, owners.size());
+  plan.in_segments(plan.shape().count, segment, [&](std::size_t first, std::size_t count) {
+    const std::vector<Piece> pieces = slices(plan, owners.ranks, first, count);
+    const Piece* own = own_piece(plan, pieces);
+    Region result;
+    if (own != nullptr) {
+      result =
+          plan.rank() == root ? plan.output(own->offset) : plan.scratch(own->length.count, false);
+    }
+    reducer.run(pieces, result);
+    if (plan.rank() != root && own != nullptr) plan.send(root, result, own->length);
+    for (const Piece& piece : pieces) {
+      if (plan.rank() == root && &piece != own) {
+        plan.receive(piece.owner, plan.output(piece.offset), piece.length);
+      }
+    }
+  });
+}
+
+void direct_reduce_scatter(Builder& plan) {
+  Reducer reducer(plan);
+  const auto reduce_blocks = [&](std::size_t first, std::size_t count) {
+    std::vector<Piece> pieces;
+    for (int rank = 0; rank < plan.size(); ++rank) {
+      const Block block = plan.input_block(rank);
+      pieces.push_back(
+          {rank, block.offset + first, {std::min(count, block.count), plan.whole(block).total}});
+    }
+    reducer.run(pieces, plan.output(first));
+  };
+  const std::size_t segment = plan.segment(plan.size());
+  if (!plan.shape().is_variable()) {
+    plan.in_segments(plan.shape().count, segment, reduce_blocks);
+    return;
+  }
+  std::size_t longest = 1;
+  for (const Block& block : plan.shape().input_blocks) longest = std::max(longest, block.count);
+  plan.repeat(divide_up(longest, segment), segment, [&] { reduce_blocks(0, segment); });
+}
+
+void direct_all_reduce(Builder& plan) {
+  const Peers owners = plan.placement().everyone(plan.rank());
+  Reducer reducer(plan);
+  plan.in_segments(plan.shape().count, plan.segment(), [&](std::size_t first, std::size_t count) {
+    const std::vector<Piece> pieces = slices(plan, owners.ranks, first, count);
+    const Piece* own = own_piece(plan, pieces);
+    reducer.run(pieces, plan.output(own != nullptr ? own->offset : 0));
+    spread(plan, pieces);
+  });
+}
+
+}  // namespace stretto::detail

@@ -1,0 +1,87 @@
+// Algorithms in which each rank talks only to its neighbours: many steps, but no link is shared.
+#include "collectives/schedules/algorithms.hpp"
+#include "collectives/schedules/trees.hpp"
+
+namespace stretto::detail {
+namespace {
+
+int behind(const Peers& ring, int steps) { return (ring.me - steps + ring.size()) % ring.size(); }
+int next_rank(const Peers& ring) { return ring[(ring.me + 1) % ring.size()]; }
+
+/// Each peer starts with the block at its own position, and passes on the last that it received.
+template <class BlockAt>
+void circulate(Builder& plan, const Peers& ring, Region data, BlockAt block_at) {
+  for (int step = 0; step + 1 < ring.size(); ++step) {
+    const Block coming = block_at(behind(ring, step + 1));
+    const Block going = block_at(behind(ring, step));
+    plan.receive(ring[behind(ring, 1)], data.at(coming.offset), plan.whole(coming));
+    plan.send(next_rank(ring), data.at(going.offset), plan.whole(going));
+    plan.wait();
+  }
+}
+
+/// Each share goes once round the ring gathering operands, from a different start, then once more.
+void reduce_around(Builder& plan, const Peers& ring, Region from, Region to, std::size_t count) {
+  const auto share = [&](int position) { return share_of(count, ring.size(), position); };
+  if (ring.size() == 1) plan.reduce({from}, to, count);
+  const Region landing = plan.scratch(share(0).count, true);
+  const Region sum = plan.scratch(share(0).count, true);
+  for (int step = 1; step < ring.size(); ++step) {
+    const Block going = share(behind(ring, step));
+    const Block coming = share(behind(ring, step + 1));
+    Region theirs = landing;
+    if (step == 1 && !from.partial) theirs = {landing.offset, from.element_bytes};
+    plan.receive(ring[behind(ring, 1)], theirs, coming.count);
+    plan.send(next_rank(ring), step == 1 ? from.at(going.offset) : sum, going.count);
+    plan.wait();
+    plan.reduce({theirs, from.at(coming.offset)},
+                step + 1 == ring.size() ? to.at(coming.offset) : sum, coming.count);
+  }
+  circulate(plan, ring, to, share);
+}
+
+}  // namespace
+
+// A rank forwards one piece while it receives the next.
+void pipeline_bcast(Builder& plan) {
+  const Peers chain = plan.placement().by_host(plan.rank(), plan.shape().root);
+  const std::size_t count = plan.shape().count;
+  const std::size_t piece = std::min(plan.segment(pipeline_pieces), count);
+  const std::size_t whole_pieces = count / piece;
+  const auto receive = [&](std::size_t index) {
+    if (chain.me == 0 || index * piece >= count) return;
+    plan.receive(chain[chain.me - 1], plan.output(index * piece),
+                 std::min(piece, count - index * piece));
+  };
+  const auto send = [&](std::size_t index) {
+    if (chain.me + 1 == chain.size() || index * piece >= count) return;
+    plan.send(chain[chain.me + 1], plan.output(index * piece),
+              std::min(piece, count - index * piece));
+  };
+  receive(0);
+  plan.wait();
+  plan.repeat(whole_pieces - 1, piece, [&] {
+    receive(1);
+    send(0);
+  });
+  receive(whole_pieces);
+  send(whole_pieces - 1);
+  plan.wait();
+  send(whole_pieces);
+}
+
+void ring_all_gather(Builder& plan) {
+  const Peers ring = plan.placement().by_host(plan.rank(), 0);
+  const Block own = plan.output_block(plan.rank());
+  plan.copy(plan.input(), plan.output(own.offset), own.count);
+  circulate(plan, ring, plan.output(),
+            [&](int position) { return plan.output_block(ring[position]); });
+}
+
+void ring_all_reduce(Builder& plan) {
+  plan.in_segments(plan.shape().count, plan.segment(), [&](std::size_t first, std::size_t count) {
+    all_reduce_by_host(plan, reduce_around, plan.input(first), plan.output(first), count);
+  });
+}
+
+}  // namespace stretto::detail
