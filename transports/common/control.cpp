@@ -1,0 +1,31 @@
+#include "transports/common/control.hpp"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <climits>
+#include <ctime>
+
+namespace stretto::detail {
+
+void Control::arm(int index) const {
+  if (rank(index).doorbell.exchange(1) == 0) island().sleepers.fetch_add(1);
+}
+
+void Control::sleep(int index, std::int64_t nanoseconds) const {
+  constexpr std::int64_t second = 1'000'000'000;
+  const timespec nap{nanoseconds / second, nanoseconds % second};
+  // Every outcome (rung, timed out, interrupted) sends the caller back to look for work.
+  if (nanoseconds > 0) syscall(SYS_futex, &rank(index).doorbell, FUTEX_WAIT, 1, &nap, nullptr, 0);
+  // Disarming is a ring, because another thread of this rank may sleep on the same doorbell.
+  ring(index);
+}
+
+void Control::wake(int index) const {
+  if (rank(index).doorbell.exchange(0) == 0) return;
+  island().sleepers.fetch_sub(1);
+  syscall(SYS_futex, &rank(index).doorbell, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
+}
+
+}  // namespace stretto::detail

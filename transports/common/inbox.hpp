@@ -1,0 +1,91 @@
+// Each rank has one ring of cells that all its peers write to, so memory is linear in the ranks.
+// A sender takes a ticket, fills that ticket's cell and stamps it. The owner reads in ticket order.
+#pragma once
+
+#include <cstring>
+#include <vector>
+
+#include "transports/common/control.hpp"
+
+namespace stretto::detail {
+
+class Inbox {
+ public:
+  Inbox(Control control, int index)
+      : control_(control), index_(index), known_read_(static_cast<std::size_t>(control.size())) {}
+
+  /// False if the peer's ring is full.
+  bool try_send(int peer, const stretto_envelope& envelope, const void* payload, std::size_t bytes,
+                bool is_offer) {
+    RankControl& target = control_.rank(peer);
+    std::atomic<std::uint64_t>& claim = control_.rank(index_).claim;
+    std::uint64_t ticket = target.tickets_taken.load(std::memory_order_relaxed);
+    do {
+      if (ticket >= known_read_[peer] + inbox_cells) {
+        known_read_[peer] = target.tickets_read.load(std::memory_order_acquire);
+        if (ticket >= known_read_[peer] + inbox_cells) {
+          claim.store(0, std::memory_order_release);
+          return false;
+        }
+      }
+      claim.store(claim_on(peer, ticket), std::memory_order_release);
+    } while (!target.tickets_taken.compare_exchange_weak(ticket, ticket + 1));
+
+    // The reader polls the first line, so that one is written last and in one burst.
+    Cell& cell = control_.cell(peer, ticket);
+    constexpr std::size_t in_first_line = cache_line - offsetof(Cell, payload);
+    if (bytes > in_first_line) {
+      std::memcpy(&cell.payload[in_first_line], offset_by(payload, in_first_line),
+                  bytes - in_first_line);
+      std::memcpy(cell.payload.data(), payload, in_first_line);
+    } else {
+      copy_bytes(cell.payload.data(), payload, bytes);
+    }
+    cell.sender = index_;
+    cell.bytes = static_cast<std::uint16_t>(bytes);
+    cell.is_offer = static_cast<std::uint16_t>(is_offer);
+    cell.envelope = envelope;
+    cell.stamp.store(ticket + 1, std::memory_order_release);
+    claim.store(0, std::memory_order_release);
+    control_.ring(peer);
+    return true;
+  }
+
+  /// The next message, or null.
+  [[nodiscard]] const Cell* peek() const {
+    const Cell& cell = control_.cell(index_, read_);
+    return cell.stamp.load(std::memory_order_acquire) == read_ + 1 ? &cell : nullptr;
+  }
+
+  void pop() { control_.rank(index_).tickets_read.store(++read_, std::memory_order_release); }
+
+  [[nodiscard]] std::uint64_t tickets_read() const { return read_; }
+  [[nodiscard]] std::uint64_t tickets_taken() const {
+    return control_.rank(index_).tickets_taken.load();
+  }
+
+  /// Steps over a cell whose sender died while filling it.
+  template <class IsDead>
+  bool skip_abandoned(IsDead is_dead) {
+    if (read_ == tickets_taken()) return false;
+    for (int peer = 0; peer < control_.size(); ++peer) {
+      if (control_.rank(peer).claim.load() == claim_on(index_, read_) && !is_dead(peer))
+        return false;
+    }
+    if (peek() != nullptr) return false;
+    pop();
+    return true;
+  }
+
+ private:
+  static std::uint64_t claim_on(int peer, std::uint64_t ticket) {
+    return ticket << 24U | static_cast<std::uint64_t>(peer + 1);
+  }
+
+  Control control_;
+  int index_;
+  std::uint64_t read_ = 0;
+  std::vector<std::uint64_t> known_read_;  // spares a look at the peer's counter for most sends
+};
+
+}  // namespace stretto::detail

@@ -1,0 +1,237 @@
+#include "transports/common/rendezvous.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include "support/raise.hpp"
+
+namespace stretto::detail {
+
+Offer Rendezvous::offer(int peer, const void* data, std::size_t bytes, void* transfer) {
+  Outgoing* outgoing = outgoing_.acquire();
+  if (outgoing->answer == nullptr) {
+    if (spare_answer_count_ == 0) {
+      constexpr std::size_t batch = 256;
+      spare_answers_ = memory_.allocate(batch * sizeof(Answer));
+      spare_answer_count_ = batch;
+    }
+    outgoing->offer.answer = spare_answers_ + --spare_answer_count_ * sizeof(Answer);
+    outgoing->answer =
+        reinterpret_cast<Answer*>(memory_.map(outgoing->offer.answer, sizeof(Answer)));
+  }
+  const Offer offer{outgoing->offer.answer, ++serial_, bytes, memory_.locate(data, bytes)};
+  *outgoing = {nullptr, outgoing->answer, offer, peer, data, transfer};
+  outgoing->answer->state.store(stamp(offer, open), std::memory_order_relaxed);
+  offered_.push(outgoing);
+  return offer;
+}
+
+void* Rendezvous::hold(int peer, const Offer& offer) {
+  Incoming* incoming = incoming_.acquire();
+  *incoming = {nullptr, offer, peer};
+  return incoming;
+}
+
+Rendezvous::Answer& Rendezvous::answer_of(const Incoming& incoming) {
+  if (incoming.offer.answer % alignof(Answer) != 0) {
+    raise(ErrorCode::system, "a peer sent a damaged offer");
+  }
+  return *reinterpret_cast<Answer*>(memory_.map(incoming.offer.answer, sizeof(Answer)));
+}
+
+// False if the sender has withdrawn the offer. Its communicator has then failed, so the receive is
+// left for the library to cancel.
+bool Rendezvous::answer(const Incoming& incoming, State from, State to) {
+  std::uint64_t expected = stamp(incoming.offer, from);
+  if (!answer_of(incoming).state.compare_exchange_strong(expected, stamp(incoming.offer, to))) {
+    return false;
+  }
+  if (to != taken) {
+    control_.rank(incoming.peer).offers_answered.fetch_add(1);
+    control_.ring(incoming.peer);
+  }
+  return true;
+}
+
+stretto_result Rendezvous::accept(void* handle, void* data, void* transfer) {
+  auto* incoming = static_cast<Incoming*>(handle);
+  const Offer& offer = incoming->offer;
+  bool received = true;
+  if (transfer == nullptr) {
+    // Dropped without an answer, which would tell the sender that it had been received.
+  } else if (offer.bytes == 0) {
+    received = answer(*incoming, open, finished);
+  } else if (offer.data != 0) {
+    const std::byte* source = memory_.map(offer.data, offer.bytes);
+    received = answer(*incoming, open, taken);
+    if (received) copy_bytes(data, source, offer.bytes);
+    received = received && answer(*incoming, taken, finished);
+  } else {
+    incoming->data = data;
+    incoming->transfer = transfer;
+    awaiting_pipe_.push(incoming);
+    may_lend_ = true;
+    lend_pipes();
+    return STRETTO_ADVANCED;
+  }
+  incoming_.release(incoming);
+  return received ? STRETTO_DONE : STRETTO_STALLED;
+}
+
+// One pipe for each sender, so that a sender that has gone to compute holds up no other.
+bool Rendezvous::lend_pipes() {
+  bool advanced = false;
+  while (may_lend_ && pipes_lent_ < most_pipes) {
+    Incoming* incoming = awaiting_pipe_.take([&](const Incoming& waiting) {
+      return draining_.find([&](const Incoming& busy) { return busy.peer == waiting.peer; }) ==
+             nullptr;
+    });
+    if (incoming == nullptr) break;
+    if (spare_pipes_.empty()) spare_pipes_.push_back(memory_.allocate(sizeof(Pipe)));
+    incoming->pipe = spare_pipes_.back();
+    spare_pipes_.pop_back();
+    ++pipes_lent_;
+    auto& pipe = *reinterpret_cast<Pipe*>(memory_.map(incoming->pipe, sizeof(Pipe)));
+    pipe.filled.store(0, std::memory_order_relaxed);
+    pipe.drained.store(0, std::memory_order_relaxed);
+    const bool is_ours = answer(*incoming, open, taken);
+    if (is_ours) answer_of(*incoming).pipe = incoming->pipe;
+    if (is_ours && answer(*incoming, taken, piped)) {
+      draining_.push(incoming);
+    } else {
+      retire(incoming);
+    }
+    advanced = true;
+  }
+  may_lend_ = false;
+  return advanced;
+}
+
+void Rendezvous::retire(Incoming* incoming) {
+  spare_pipes_.push_back(incoming->pipe);
+  --pipes_lent_;
+  may_lend_ = true;
+  incoming_.release(incoming);
+}
+
+// The counter says how many offers have an answer, so the search stops at the last of them.
+bool Rendezvous::read_answers() {
+  const std::uint64_t answered = control_.rank(index_).offers_answered.load();
+  bool advanced = false;
+  while (answers_read_ < answered) {
+    std::uint64_t state = 0;
+    Outgoing* outgoing = offered_.take([&](const Outgoing& candidate) {
+      state = candidate.answer->state.load(std::memory_order_acquire) % states;
+      return state == piped || state == finished;
+    });
+    if (outgoing == nullptr) break;
+    ++answers_read_;
+    advanced = true;
+    if (state == piped) {
+      outgoing->pipe = reinterpret_cast<Pipe*>(memory_.map(outgoing->answer->pipe, sizeof(Pipe)));
+      filling_.push(outgoing);
+    } else {
+      host_.completed(host_.context, outgoing->transfer);
+      outgoing_.release(outgoing);
+    }
+  }
+  return advanced;
+}
+
+bool Rendezvous::fill(Outgoing& outgoing) {
+  Pipe& pipe = *outgoing.pipe;
+  const std::size_t before = outgoing.moved;
+  const std::size_t room = before == 0 ? 0 : pipe.drained.load(std::memory_order_acquire);
+  const std::size_t end = std::min<std::size_t>(outgoing.offer.bytes, room + pipe_bytes);
+  while (outgoing.moved < end) {
+    const std::size_t bytes =
+        std::min(pipe_piece_bytes - outgoing.moved % pipe_piece_bytes, end - outgoing.moved);
+    std::memcpy(&pipe.ring[outgoing.moved % pipe_bytes], offset_by(outgoing.data, outgoing.moved),
+                bytes);
+    outgoing.moved += bytes;
+    pipe.filled.store(outgoing.moved, std::memory_order_release);
+    control_.ring(outgoing.peer);
+  }
+  return outgoing.moved != before;
+}
+
+bool Rendezvous::drain(Incoming& incoming) {
+  auto& pipe = *reinterpret_cast<Pipe*>(memory_.map(incoming.pipe, sizeof(Pipe)));
+  const std::uint64_t filled = pipe.filled.load(std::memory_order_acquire);
+  if (filled == Pipe::abandoned) {
+    incoming.transfer = nullptr;
+    incoming.moved = incoming.offer.bytes;
+    return true;
+  }
+  const std::size_t before = incoming.moved;
+  const std::size_t end = std::min(filled, incoming.offer.bytes);
+  while (incoming.moved < end) {
+    const std::size_t bytes =
+        std::min(pipe_piece_bytes - incoming.moved % pipe_piece_bytes, end - incoming.moved);
+    if (incoming.data != nullptr) {
+      std::memcpy(offset_by(incoming.data, incoming.moved), &pipe.ring[incoming.moved % pipe_bytes],
+                  bytes);
+    }
+    incoming.moved += bytes;
+    pipe.drained.store(incoming.moved, std::memory_order_release);
+    control_.ring(incoming.peer);
+  }
+  return incoming.moved != before;
+}
+
+bool Rendezvous::progress() {
+  bool advanced = !offered_.empty() && read_answers();
+  filling_.for_each([&](Outgoing& outgoing) { advanced |= fill(outgoing); });
+  draining_.for_each([&](Incoming& incoming) { advanced |= drain(incoming); });
+  const auto is_whole = [](const auto& item) { return item.moved == item.offer.bytes; };
+  while (Outgoing* outgoing = filling_.take(is_whole)) {
+    host_.completed(host_.context, outgoing->transfer);
+    outgoing_.release(outgoing);
+  }
+  while (Incoming* incoming = draining_.take(is_whole)) {
+    if (incoming->transfer != nullptr) host_.completed(host_.context, incoming->transfer);
+    retire(incoming);
+  }
+  return lend_pipes() || advanced;
+}
+
+void Rendezvous::withdraw(Outgoing* outgoing) {
+  std::atomic<std::uint64_t>& state = outgoing->answer->state;
+  std::uint64_t seen = state.load();
+  // A thread that is reading the caller's buffer is waited for. A process can only be reading
+  // shared memory, and may be stopped or dead.
+  while ((seen % states == taken && memory_.exposes_everything()) ||
+         !state.compare_exchange_strong(seen, stamp(outgoing->offer, withdrawn))) {
+    std::this_thread::yield();
+    seen = state.load();
+  }
+  if (seen % states == piped || seen % states == finished) ++answers_read_;
+  if (seen % states == piped) {
+    reinterpret_cast<Pipe*>(memory_.map(outgoing->answer->pipe, sizeof(Pipe)))
+        ->filled.store(Pipe::abandoned);
+  }
+  if (seen % states == taken) outgoing->answer = nullptr;  // the receiver may yet write to it
+  outgoing_.release(outgoing);
+}
+
+void Rendezvous::cancel(const void* transfer) {
+  const auto matches = [transfer](const auto& item) { return item.transfer == transfer; };
+  if (Outgoing* offered = offered_.take(matches)) {
+    withdraw(offered);
+  } else if (Outgoing* filling = filling_.take(matches)) {
+    filling->pipe->filled.store(Pipe::abandoned);
+    outgoing_.release(filling);
+  } else if (Incoming* waiting = awaiting_pipe_.take(matches)) {
+    incoming_.release(waiting);
+  } else if (Incoming* draining = draining_.find(matches)) {
+    draining->data = draining->transfer = nullptr;
+  }
+}
+
+void Rendezvous::forget_peer(int peer) {
+  const auto matches = [peer](const Incoming& item) { return item.peer == peer; };
+  while (Incoming* incoming = draining_.take(matches)) retire(incoming);
+  while (Incoming* incoming = awaiting_pipe_.take(matches)) incoming_.release(incoming);
+}
+
+}  // namespace stretto::detail

@@ -1,0 +1,116 @@
+// Messages that do not fit a cell. The sender offers one; once its receive is posted, the receiver
+// copies it directly if it can reach the buffer, or else lends a pipe for the sender to fill.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <vector>
+
+#include "stretto/transport.h"
+#include "support/intrusive.hpp"
+#include "transports/common/control.hpp"
+#include "transports/common/shared_memory.hpp"
+
+namespace stretto::detail {
+
+inline constexpr std::size_t pipe_bytes = 128 * kib;
+inline constexpr std::size_t pipe_piece_bytes = 16 * kib;
+inline constexpr std::size_t most_pipes = 4;
+
+/// What travels through the inbox.
+struct Offer {
+  Address answer;
+  std::uint64_t serial;
+  std::uint64_t bytes;
+  Address data;  // 0 if the receiver cannot reach it
+};
+
+class Rendezvous {
+ public:
+  Rendezvous(const stretto_host& host, SharedMemory& memory, Control control, int index)
+      : host_(host), memory_(memory), control_(control), index_(index) {}
+
+  Offer offer(int peer, const void* data, std::size_t bytes, void* transfer);
+  /// The handle that the library later passes to `accept`.
+  void* hold(int peer, const Offer& offer);
+  stretto_result accept(void* handle, void* data, void* transfer);
+
+  [[nodiscard]] bool is_idle() const {
+    return offered_.empty() && filling_.empty() && draining_.empty() && awaiting_pipe_.empty();
+  }
+  bool progress();
+  void cancel(const void* transfer);
+  void forget_peer(int peer);
+
+ private:
+  enum State : std::uint64_t { open, taken, piped, finished, withdrawn, states };
+
+  /// In the sender's shared memory. The serial in `state` tells this offer from the next.
+  struct alignas(cache_line) Answer {
+    std::atomic<std::uint64_t> state;
+    Address pipe;
+  };
+
+  struct Pipe {
+    static constexpr std::uint64_t abandoned = UINT64_MAX;
+    alignas(cache_line) std::atomic<std::uint64_t> filled;
+    alignas(cache_line) std::atomic<std::uint64_t> drained;
+    alignas(cache_line) std::array<std::byte, pipe_bytes> ring;
+  };
+
+  struct Outgoing {
+    Outgoing* next = nullptr;
+    Answer* answer = nullptr;  // kept when the item is reused
+    Offer offer{};
+    int peer = 0;
+    const void* data = nullptr;
+    void* transfer = nullptr;
+    Pipe* pipe = nullptr;
+    std::size_t moved = 0;
+  };
+
+  struct Incoming {
+    Incoming* next = nullptr;
+    Offer offer{};
+    int peer = 0;
+    void* data = nullptr;  // null once cancelled: the rest is drained and dropped
+    void* transfer = nullptr;
+    Address pipe = 0;
+    std::size_t moved = 0;
+  };
+
+  static std::uint64_t stamp(const Offer& offer, State state) {
+    return offer.serial * states + state;
+  }
+  Answer& answer_of(const Incoming& incoming);
+  bool answer(const Incoming& incoming, State from, State to);
+
+  bool read_answers();
+  bool lend_pipes();
+  bool fill(Outgoing& outgoing);
+  bool drain(Incoming& incoming);
+  void withdraw(Outgoing* outgoing);
+  void retire(Incoming* incoming);
+
+  const stretto_host& host_;
+  SharedMemory& memory_;
+  Control control_;
+  int index_;
+
+  Pool<Outgoing> outgoing_;
+  Queue<Outgoing> offered_;
+  Queue<Outgoing> filling_;
+  std::uint64_t serial_ = 0;
+  std::uint64_t answers_read_ = 0;
+  Address spare_answers_ = 0;
+  std::size_t spare_answer_count_ = 0;
+
+  Pool<Incoming> incoming_;
+  Queue<Incoming> awaiting_pipe_;
+  Queue<Incoming> draining_;
+  std::vector<Address> spare_pipes_;
+  std::size_t pipes_lent_ = 0;
+  bool may_lend_ = false;
+};
+
+}  // namespace stretto::detail

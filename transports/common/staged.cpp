@@ -1,0 +1,87 @@
+#include "transports/common/staged.hpp"
+
+#include "support/system.hpp"
+
+namespace stretto::detail {
+
+std::byte* StagedEngine::cell(int giver, int taker) const {
+  if (!is_pairwise_) return rows_[giver] + (is_odd_round_ ? largest_cell_bytes : 0);
+  if (is_odd_round_) std::swap(giver, taker);
+  return rows_[giver] + static_cast<std::size_t>(taker) * cell_bytes_;
+}
+
+void StagedEngine::begin(const Pattern& pattern, std::byte* row) {
+  rows_[pattern.rank()] = row;
+  is_odd_round_ = false;
+  is_pairwise_ = pattern.is_personal() || pattern.is_sliced() || pattern.size() == 2;
+  is_streaming_ = pattern.output_bytes() >= streaming_bytes() &&
+                  !(pattern.is_sliced() && pattern.input() == pattern.output());
+  const bool has_one_giver = !is_pairwise_ && pattern.only_root_gives();
+  const std::size_t cell = (has_one_giver ? largest_cell_bytes : cell_bytes_) / pattern.bytes(1);
+  piece_ = {0, std::min(pattern.count(), pattern.is_sliced() ? cell * pattern.size() : cell)};
+  give(pattern);
+}
+
+void StagedEngine::give(const Pattern& pattern) const {
+  const int rank = pattern.rank();
+  if (!pattern.gives(rank)) return;
+  for (int taker = pattern.next(rank); taker != rank; taker = pattern.next(taker)) {
+    if (!pattern.is_sliced() && !pattern.takes(taker)) continue;
+    const Slice part = pattern.is_sliced() ? pattern.slice_of(piece_, taker) : piece_;
+    std::memcpy(cell(rank, taker),
+                offset_by(pattern.input(), pattern.input_offset(taker) + pattern.bytes(part.first)),
+                pattern.bytes(part.count));
+    if (!is_pairwise_) break;
+  }
+}
+
+void StagedEngine::reduce_slice(const Pattern& pattern) {
+  const int rank = pattern.rank();
+  const Slice slice = pattern.slice_of(piece_, rank);
+  const std::size_t offset = pattern.bytes(slice.first);
+  std::size_t takers = 0;
+  sources_[rank] = offset_by(pattern.input(), offset);
+  if (pattern.takes(rank)) targets_[takers++] = offset_by(pattern.output(), offset);
+  const std::size_t streaming = is_streaming_ ? takers : 0;
+  for (int giver = pattern.next(rank); giver != rank; giver = pattern.next(giver)) {
+    sources_[giver] = cell(giver, rank);
+    if (pattern.takes(giver)) targets_[takers++] = cell(giver, rank);
+  }
+  pattern.reduce(sources_, {targets_.data(), takers}, slice.count, streaming);
+}
+
+void StagedEngine::collect_slices(const Pattern& pattern) const {
+  const int rank = pattern.rank();
+  for (int member = pattern.next(rank); member != rank; member = pattern.next(member)) {
+    const Slice slice = pattern.slice_of(piece_, member);
+    pattern.copy(offset_by(pattern.output(), pattern.bytes(slice.first)), cell(member, rank),
+                 slice.count, is_streaming_);
+  }
+}
+
+bool StagedEngine::turn(const Pattern& pattern) {
+  const int rank = pattern.rank();
+  if (pattern.is_sliced() && !is_odd_round_) {
+    reduce_slice(pattern);
+    is_odd_round_ = true;
+    return true;
+  }
+  if (pattern.takes(rank)) {
+    if (pattern.is_sliced()) {
+      collect_slices(pattern);
+    } else {
+      const std::size_t own = pattern.input_offset(rank) + pattern.bytes(piece_.first);
+      pattern.take(piece_, sources_, is_streaming_, [&](int giver) -> const std::byte* {
+        return giver == rank ? offset_by(pattern.input(), own) : cell(giver, rank);
+      });
+    }
+  }
+  is_odd_round_ = !is_odd_round_;
+  piece_.first += piece_.count;
+  piece_.count = std::min(piece_.count, pattern.count() - piece_.first);
+  if (piece_.count == 0) return false;
+  give(pattern);
+  return true;
+}
+
+}  // namespace stretto::detail

@@ -1,0 +1,53 @@
+// Moves private buffers through shared staging, one cache-sized piece a round.
+//
+// Each member's staging is a row with a cell for every peer. A pair of members trades its two cells
+// every round, so each writes to the lines that it has just read and still holds. Between distant
+// cores that is twice as fast as writing to lines that the peer read last.
+//
+// A sliced reduction takes two rounds a piece: members hand out slices, and each reduces its slice
+// and writes the result over the operands, where their givers collect it.
+#pragma once
+
+#include <vector>
+
+#include "transports/common/pattern.hpp"
+#include "transports/common/team_memory.hpp"
+
+namespace stretto::detail {
+
+inline constexpr std::size_t largest_cell_bytes = 64 * kib;
+
+constexpr std::size_t cell_bytes_for(std::size_t size) {
+  return std::min(largest_cell_bytes, staging_bytes / size / cache_line * cache_line);
+}
+
+class StagedEngine {
+ public:
+  explicit StagedEngine(int size)
+      : cell_bytes_(cell_bytes_for(size)), rows_(size), sources_(size), targets_(size) {}
+
+  [[nodiscard]] bool fits(const Pattern& pattern) const { return pattern.bytes(1) <= cell_bytes_; }
+
+  /// Stages the first piece in this member's row.
+  void begin(const Pattern& pattern, std::byte* row);
+  void set_row(int member, std::byte* row) { rows_[member] = row; }
+  /// Takes what all have staged, and stages what comes next. False if nothing does.
+  bool turn(const Pattern& pattern);
+
+ private:
+  [[nodiscard]] std::byte* cell(int giver, int taker) const;
+  void give(const Pattern& pattern) const;
+  void reduce_slice(const Pattern& pattern);
+  void collect_slices(const Pattern& pattern) const;
+
+  std::size_t cell_bytes_;
+  std::vector<std::byte*> rows_;
+  std::vector<const void*> sources_;
+  std::vector<void*> targets_;
+  Slice piece_{};
+  bool is_odd_round_ = false;
+  bool is_pairwise_ = false;  // otherwise all takers read one copy, double-buffered
+  bool is_streaming_ = false;
+};
+
+}  // namespace stretto::detail

@@ -1,0 +1,62 @@
+// Collectives among ranks that share memory. Three engines carry the same patterns:
+//   eager   one round; the data rides in the slots
+//   direct  an opening round gives addresses; members work in each other's buffers; a closing round
+//   staged  a round for each cache-sized piece, through staging memory
+#pragma once
+
+#include <vector>
+
+#include "stretto/transport.h"
+#include "transports/common/direct.hpp"
+#include "transports/common/pattern.hpp"
+#include "transports/common/rounds.hpp"
+#include "transports/common/staged.hpp"
+#include "transports/common/team_memory.hpp"
+
+namespace stretto::detail {
+
+class Team {
+ public:
+  Team(const stretto_host& host, TeamMemory& memory, Control control, const stretto_roster& roster,
+       std::vector<int> indices);
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+  ~Team();
+
+  stretto_result run(const stretto_collective* call, stretto_report* report);
+  int awaits(int member) noexcept { return static_cast<int>(rounds_.awaits(member)); }
+  void abort() noexcept;
+
+  [[nodiscard]] const stretto_host& host() const { return host_; }
+
+ private:
+  enum class Phase : std::uint8_t { idle, eager, reopening, opening, direct, staged, closing };
+
+  /// The payload of an opening round. With no staging, the member hopes to work directly.
+  struct Opening {
+    Address staging;
+    Address input;
+    Address output;
+  };
+
+  void post_eager(const Pattern& pattern);
+  stretto_result finish_eager(const Pattern& pattern, stretto_report& report);
+  stretto_result run_large(const Pattern& pattern, stretto_report& report);
+  stretto_result open(const Pattern& pattern, bool may_be_direct);
+  Phase choose_engine(const Pattern& pattern);
+  stretto_result finish(const char* algorithm, stretto_report& report);
+
+  Rounds rounds_;
+  Phase phase_ = Phase::idle;
+  std::size_t eager_bytes_;
+  std::vector<const void*> sources_;
+
+  const stretto_host& host_;
+  TeamMemory& memory_;
+  Address staging_ = 0;
+  std::atomic<bool> staging_is_safe_ = true;
+  DirectEngine direct_;
+  StagedEngine staged_;
+};
+
+}  // namespace stretto::detail
