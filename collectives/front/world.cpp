@@ -1,0 +1,63 @@
+#include <dlfcn.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "collectives/runtime/modules.hpp"
+#include "collectives/runtime/settings.hpp"
+#include "stretto/communicator.hpp"
+#include "support/raise.hpp"
+#include "transports/mpi/world.hpp"
+
+namespace stretto {
+namespace {
+
+struct Launch {
+  const char* variable = nullptr;
+  long ranks = 1;
+};
+
+/// The launcher's variable that shows the most ranks. Some give only this rank's number.
+Launch find_launch() {
+  Launch launch;
+  const auto consider = [&](const char* variable, long ranks_beyond_value) {
+    const char* value = std::getenv(variable);
+    if (value == nullptr) return;
+    const long ranks = std::strtol(value, nullptr, 10) + ranks_beyond_value;
+    if (launch.variable == nullptr || ranks > launch.ranks) launch = {variable, ranks};
+  };
+  for (const char* size : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE",
+                           "SLURM_STEP_NUM_TASKS", "WORLD_SIZE"}) {
+    consider(size, 0);
+  }
+  for (const char* rank : {"PMIX_RANK", "PMI_RANK", "PMI_ID", "PALS_RANKID"}) consider(rank, 1);
+  return launch;
+}
+
+bool program_has_started_mpi() {
+  const auto query = reinterpret_cast<int (*)(int*)>(dlsym(RTLD_DEFAULT, "MPI_Initialized"));
+  int started = 0;
+  return query != nullptr && query(&started) == 0 && started != 0;
+}
+
+}  // namespace
+
+Communicator Communicator::world(const Options& options) {
+  const Launch launch = find_launch();
+  Bootstrap bootstrap;
+  // A lone rank has no use for MPI, whose start-up is slow.
+  if (launch.variable != nullptr || program_has_started_mpi() ||
+      detail::Settings(options).transport == "mpi") {
+    reinterpret_cast<decltype(&stretto_mpi_world)>(
+        detail::module_symbol("mpi", "stretto_mpi_world"))(bootstrap);
+  }
+  if (launch.ranks > 1 && bootstrap.size == 1) {
+    detail::raise(ErrorCode::unavailable,
+                  "{} shows at least {} ranks, but MPI sees only one: start the program with the "
+                  "mpirun of the MPI that Stretto was built with",
+                  launch.variable, launch.ranks);
+  }
+  return Communicator(bootstrap, options);
+}
+
+}  // namespace stretto

@@ -1,0 +1,53 @@
+arithmetic = static_library(
+  'arithmetic',
+  files('arithmetic/half.cpp', 'arithmetic/kernels.cpp', 'arithmetic/reduction.cpp'),
+  include_directories: all_headers,
+  dependencies: highway,
+  gnu_symbol_visibility: 'inlineshidden',
+  override_options: standard,
+)
+
+schedules = static_library(
+  'schedules',
+  files(
+    'schedules/all_to_all.cpp',
+    'schedules/builder.cpp',
+    'schedules/direct.cpp',
+    'schedules/doubling.cpp',
+    'schedules/placement.cpp',
+    'schedules/rings.cpp',
+    'schedules/selection.cpp',
+    'schedules/trees.cpp',
+  ),
+  include_directories: all_headers,
+  gnu_symbol_visibility: 'inlineshidden',
+  override_options: standard,
+)
+
+runtime_sources = files(
+  'front/communicator.cpp',
+  'front/replicas.cpp',
+  'front/request.cpp',
+  'front/threads.cpp',
+  'front/world.cpp',
+  'runtime/checks.cpp',
+  'runtime/collective_queue.cpp',
+  'runtime/cpus.cpp',
+  'runtime/executor.cpp',
+  'runtime/fabric.cpp',
+  'runtime/failure.cpp',
+  'runtime/group.cpp',
+  'runtime/link.cpp',
+  'runtime/meeting.cpp',
+  'runtime/messages.cpp',
+  'runtime/modules.cpp',
+  'runtime/names.cpp',
+  'runtime/process.cpp',
+  'runtime/progress_thread.cpp',
+  'runtime/settings.cpp',
+  'runtime/shrink.cpp',
+  'runtime/start_up.cpp',
+  'runtime/streams.cpp',
+  'runtime/waiting.cpp',
+  'runtime/watchdog.cpp',
+)

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstdint>
+#include <optional>
+
+#include "stretto/transport.h"
+
+namespace stretto::detail {
+
+/// Numbers a communicator's collectives and remembers the last few, to compare with a peer's late
+/// message or query. The fast path records without the lock, while another thread may read.
+class CallHistory {
+ public:
+  void record(stretto_signature& signature) {
+    signature.call = last_.load(std::memory_order_relaxed) + 1;
+    const auto words = std::bit_cast<Words>(signature);
+    Entry& entry = entries_[signature.call % length];
+    for (std::size_t i = 0; i < words.size(); ++i)
+      entry[i].store(words[i], std::memory_order_release);
+    last_.store(signature.call, std::memory_order_release);
+  }
+
+  /// The library's own first calls take numbers that come before 1, so users count only theirs.
+  void begin_start_up() { last_.store(start_up_calls, std::memory_order_release); }
+  void end_start_up() { last_.store(0, std::memory_order_release); }
+  static constexpr std::uint32_t start_up_calls = 0xffffff00;
+
+  [[nodiscard]] std::uint32_t last() const { return last_.load(std::memory_order_acquire); }
+
+  /// Call numbers wrap.
+  static bool is_before(std::uint32_t call, std::uint32_t other) {
+    return static_cast<std::int32_t>(call - other) < 0;
+  }
+
+  [[nodiscard]] std::optional<stretto_signature> find(std::uint32_t call) const {
+    const auto is_kept = [&] { return last() - call < length - 1; };
+    if (!is_kept()) return std::nullopt;
+    Words words{};
+    for (std::size_t i = 0; i < words.size(); ++i) words[i] = entries_[call % length][i].load();
+    if (!is_kept()) return std::nullopt;
+    return std::bit_cast<stretto_signature>(words);
+  }
+
+ private:
+  static constexpr std::uint32_t length = 32;
+  using Words = std::array<std::uint64_t, 3>;
+  using Entry = std::array<std::atomic<std::uint64_t>, 3>;
+
+  std::atomic<std::uint32_t> last_ = 0;
+  std::array<Entry, length> entries_{};
+};
+
+}  // namespace stretto::detail

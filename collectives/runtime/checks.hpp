@@ -1,0 +1,45 @@
+// Checks a call's arguments before anything is sent, and describes it for the engines.
+#pragma once
+
+#include <exception>
+
+#include "collectives/arithmetic/reduction.hpp"
+#include "collectives/schedules/schedule.hpp"
+#include "stretto/detail/call.hpp"
+#include "stretto/transport.h"
+
+namespace stretto::detail {
+
+inline constexpr int stream_ids = 247;
+inline constexpr std::size_t stream_capacity_bytes = std::size_t{64} << 20;
+
+constexpr bool is_collective(const Call& call) { return call.kind <= STRETTO_REDUCE_SCATTER_V; }
+constexpr bool is_variable(unsigned kind) {
+  return kind >= STRETTO_SCATTER_V && kind <= STRETTO_REDUCE_SCATTER_V;
+}
+constexpr bool is(const Call& call, Verb verb) { return call.kind == static_cast<unsigned>(verb); }
+constexpr bool is_compressed(const Call& call) { return call.wire != call.type; }
+
+/// Whether a kind's input, and its output, hold a block for every rank.
+bool has_input_blocks(unsigned kind);
+bool has_output_blocks(unsigned kind);
+
+/// A checked collective. A transport sees the base, and `reduce` leads back here.
+struct Collective : stretto_collective {
+  Collective() = default;
+  /// Leaves the call number 0, and the blocks of a _v form unchecked.
+  Collective(const Call& call, int rank, int size, const KernelTable& kernels);
+
+  Reduction reduction;
+  /// What a user's operator threw.
+  mutable std::exception_ptr exception;
+};
+
+/// Checks the blocks of a _v form into `shape`, and completes `collective`.
+void check_blocks(const Call& call, int rank, int size, Collective& collective, Shape& shape);
+
+/// For the calls that are not collective.
+void check_message(const Call& call, int size);
+void check_local(const Call& call, const KernelTable& kernels);
+
+}  // namespace stretto::detail

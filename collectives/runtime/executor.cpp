@@ -1,0 +1,111 @@
+#include "collectives/runtime/executor.hpp"
+
+#include "collectives/runtime/group.hpp"
+
+namespace stretto::detail {
+
+void Executor::start(Operation& operation, const Collective& collective) {
+  Shape& shape = operation.shape;
+  shape.kind = static_cast<stretto_kind>(collective.signature.kind);
+  shape.count = collective.count;
+  shape.root = collective.signature.root;
+  shape.stored_bytes = static_cast<std::uint32_t>(collective.element_bytes);
+  shape.partial_bytes = static_cast<std::uint32_t>(collective.reduction.partial_bytes());
+  // A user's function may not commute.
+  shape.any_order =
+      group_.settings().order == Order::any && collective.signature.op != STRETTO_USER_OP;
+  shape.in_place = has_input_blocks(shape.kind) && has_output_blocks(shape.kind) &&
+                   collective.input == collective.output;
+
+  const auto known = std::find_if(plans_.begin(), plans_.end(),
+                                  [&](const Plan& plan) { return plan.shape == shape; });
+  if (known != plans_.end()) {
+    plans_.splice(plans_.begin(), plans_, known);
+  } else {
+    constexpr std::size_t most_plans = 64;
+    if (plans_.size() == most_plans) plans_.pop_back();
+    const Problem problem{group_.placement(), shape, group_.wire()};
+    plans_.push_front({shape, build_schedule(select_algorithm(problem, group_.settings().algorithm),
+                                             problem, group_.rank())});
+  }
+  const Schedule& schedule = plans_.front().schedule;
+  scratch_.reserve(schedule.scratch_bytes);
+  cursor_ = Cursor(schedule);
+}
+
+std::byte* Executor::locate(const Collective& collective, const Region& region) const {
+  if (cursor_.count() == 0) return nullptr;
+  const void* base = scratch_.data();
+  if (region.area == Area::input) base = collective.input;
+  if (region.area == Area::output) base = collective.output;
+  // Only sends and sources lie in the input, and neither is written.
+  return offset_by(const_cast<void*>(base), cursor_.offset(region));
+}
+
+void Executor::communicate(Operation& operation, const Collective& collective) {
+  const Step& step = cursor_.step();
+  if (transfers_used_ == transfers_.size()) transfers_.emplace_back();
+  Transfer& transfer = transfers_[transfers_used_++];
+  transfer = {.owner = &operation,
+              .peer = step.peer,
+              .data = locate(collective, step.region),
+              .bytes = cursor_.count() * step.region.element_bytes,
+              .signature = collective.signature};
+  if (step.length.total != Length::unlimited) transfer.signature.count = step.length.total;
+  if (step.action == Action::send) {
+    group_.post_send(transfer, Channel::collective);
+  } else {
+    group_.post_receive(transfer, Channel::collective);
+  }
+}
+
+void Executor::compute(const Collective& collective) {
+  const Step& step = cursor_.step();
+  void* target = locate(collective, step.region);
+  sources_.clear();
+  unsigned partial = 0;
+  for (const Region& source : cursor_.sources()) {
+    if (source.partial) partial |= 1U << sources_.size();
+    sources_.push_back(locate(collective, source));
+  }
+  if (step.action == Action::copy) {
+    copy_bytes(target, sources_.front(), cursor_.count() * step.region.element_bytes);
+  } else if (cursor_.count() != 0) {
+    collective.reduction.apply({sources_, partial}, {{&target, 1}, 0, step.region.partial},
+                               cursor_.count());
+  }
+}
+
+stretto_result Executor::advance(Operation& operation, const Collective& collective) {
+  stretto_result result = STRETTO_STALLED;
+  for (; !cursor_.at_end() && !group_.has_failed(); cursor_.advance(), result = STRETTO_ADVANCED) {
+    const Action action = cursor_.step().action;
+    if (action == Action::wait) {
+      if (operation.pending != 0) return result;
+      transfers_used_ = 0;
+    } else if (action == Action::send || action == Action::receive) {
+      communicate(operation, collective);
+    } else {
+      try {
+        compute(collective);
+      } catch (...) {
+        collective.exception = std::current_exception();
+        return STRETTO_FAILED;
+      }
+    }
+  }
+  return cursor_.at_end() ? STRETTO_DONE : result;
+}
+
+void Executor::cancel() {
+  for (std::size_t i = 0; i < transfers_used_; ++i) group_.fabric().cancel(transfers_[i]);
+  transfers_used_ = 0;
+}
+
+void Executor::list_awaited(std::vector<int>& ranks) const {
+  for (std::size_t i = 0; i < transfers_used_; ++i) {
+    if (transfers_[i].is_pending) ranks.push_back(transfers_[i].peer);
+  }
+}
+
+}  // namespace stretto::detail

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <deque>
+#include <list>
+#include <vector>
+
+#include "collectives/runtime/operation.hpp"
+#include "collectives/schedules/selection.hpp"
+
+namespace stretto::detail {
+
+/// Runs one schedule at a time over a group's messages, and stops wherever it has to wait.
+class Executor {
+ public:
+  explicit Executor(Group& group) : group_(group) {}
+
+  void start(Operation& operation, const Collective& collective);
+  /// STRETTO_DONE, _ADVANCED or _STALLED; _FAILED if a user's operator threw.
+  stretto_result advance(Operation& operation, const Collective& collective);
+  void cancel();
+
+  [[nodiscard]] const char* algorithm() const { return plans_.front().schedule.algorithm; }
+  void list_awaited(std::vector<int>& ranks) const;
+
+ private:
+  struct Plan {
+    Shape shape;
+    Schedule schedule;
+  };
+
+  [[nodiscard]] std::byte* locate(const Collective& collective, const Region& region) const;
+  void communicate(Operation& operation, const Collective& collective);
+  void compute(const Collective& collective);
+
+  Group& group_;
+  std::list<Plan> plans_;  // the most recently used first
+  Cursor cursor_;
+  Scratch scratch_;
+  std::deque<Transfer> transfers_;
+  std::size_t transfers_used_ = 0;
+  std::vector<const void*> sources_;
+};
+
+}  // namespace stretto::detail

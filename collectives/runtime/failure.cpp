@@ -1,0 +1,120 @@
+#include "collectives/runtime/group.hpp"
+#include "collectives/runtime/names.hpp"
+
+namespace stretto::detail {
+namespace {
+
+constexpr std::size_t longest_failure_text = 1000;
+
+}  // namespace
+
+void Group::fail(ErrorCode code, std::string message, Tell tell) {
+  if (failure_) return;
+  failure_.emplace(code, message);
+  has_failed_.store(true, std::memory_order_relaxed);
+  fabric_->activate(*this);
+  if (tell == Tell::no_one) return;
+  message.resize(std::min(message.size(), longest_failure_text));
+  stretto_signature signature{};
+  signature.detail = static_cast<std::uint32_t>(code);
+  for (int rank = 0; rank < size(); ++rank) {
+    if (rank != rank_) notify(rank, Notice::failure, signature, std::as_bytes(std::span(message)));
+  }
+}
+
+void Group::abort(std::string_view reason) noexcept {
+  if (!fabric_->is_usable_here()) return;
+  const Lock lock = fabric_->lock();
+  fail(ErrorCode::aborted, fmt::format("rank {} aborted the communicator{}{}", rank_,
+                                       reason.empty() ? "" : ": ", reason));
+  fabric_->settle();
+}
+
+void Group::fail_for_loss(int rank, std::string_view context) {
+  const std::optional<Loss>& loss = fabric_->loss_of(members_[rank].peer);
+  fail(ErrorCode::peer_lost, loss && loss->cause
+                                 ? fmt::format("rank {} has died ({})", rank, *loss->cause)
+                                 : fmt::format("rank {} has left, but {}", rank, context));
+}
+
+void Group::fail_if_member_died(Clock::time_point before) {
+  for (int rank = 0; rank < size() && !failure_; ++rank) {
+    const std::optional<Loss>& loss = fabric_->loss_of(members_[rank].peer);
+    if (loss && loss->cause && loss->when <= before) fail_for_loss(rank, {});
+  }
+}
+
+void Group::await_reason() {
+  const Clock::time_point now = Clock::now();
+  if (!revoked_at_) revoked_at_ = now;
+  if (now - *revoked_at_ > std::chrono::milliseconds(50)) {
+    fail(ErrorCode::aborted, "another rank has failed the communicator", Tell::no_one);
+  }
+}
+
+void Group::end_operations() {
+  has_ended_operations_ = true;
+  collectives_.cancel();
+  compressed_ = {};
+  for (Mailbox& box : mailboxes_) box.clear([this](Arrival* arrival) { drop(arrival); });
+  streams_.clear();
+  operations_.for_each([&](Operation& operation) {
+    if (operation.state != Operation::State::running) return;
+    fabric_->cancel(operation.send.transfer);
+    fabric_->cancel(operation.receive.transfer);
+    operation.pending = 0;
+    if (!operation.error && failure_) operation.error = std::make_exception_ptr(*failure_);
+    finish(operation);
+  });
+}
+
+void Group::notify(int rank, Notice notice, const stretto_signature& signature,
+                   std::span<const std::byte> payload) {
+  const Member& member = members_[rank];
+  fabric_->notify(member.peer,
+                  {member.group, rank_, static_cast<int>(notice), Channel::notice, 0, 0, signature},
+                  payload);
+}
+
+void Group::read_notice(const Arrival& arrival) {
+  const Envelope& envelope = arrival.envelope;
+  if (arrival.offer != nullptr) raise(ErrorCode::system, "a notice was not delivered eagerly");
+  const std::span payload(static_cast<const std::byte*>(arrival.data), arrival.bytes);
+  switch (static_cast<Notice>(envelope.tag)) {
+    case Notice::failure:
+      fail(static_cast<ErrorCode>(std::clamp<std::uint32_t>(envelope.signature.detail,
+                                                            STRETTO_UNAVAILABLE, STRETTO_SYSTEM)),
+           {reinterpret_cast<const char*>(payload.data()), payload.size()}, Tell::no_one);
+      break;
+    case Notice::query: {
+      Query query{};
+      if (payload.size() != sizeof query || envelope.source >= size()) break;
+      std::memcpy(&query, payload.data(), sizeof query);
+      if (envelope.signature.call != 0) compare_with_own(envelope.source, envelope.signature);
+      stretto_signature position{};
+      position.call = history_.last();
+      if (query.wants_position != 0) notify(envelope.source, Notice::position, position);
+      break;
+    }
+    case Notice::position: news_[envelope.source].position = envelope.signature.call; break;
+    case Notice::departure:
+      if (!news_[envelope.source].departed) news_[envelope.source].departed = Clock::now();
+      break;
+    case Notice::join: news_[envelope.source].joined_as = envelope.signature.detail; break;
+    case Notice::proposal:
+      news_[envelope.source].proposal.emplace(payload.begin(), payload.end());
+      break;
+  }
+}
+
+void Group::compare_with_own(int peer, const stretto_signature& theirs) {
+  std::optional<stretto_signature> ours = history_.find(theirs.call);
+  if (!ours && !CallHistory::is_before(history_.last(), theirs.call)) {
+    ours = collectives_.find(theirs.call);
+  }
+  if (ours && std::memcmp(&*ours, &theirs, sizeof theirs) != 0) {
+    fail(ErrorCode::mismatch, describe_mismatch(rank_, *ours, peer, theirs));
+  }
+}
+
+}  // namespace stretto::detail

@@ -1,0 +1,69 @@
+#include "collectives/runtime/modules.hpp"
+
+#include <dlfcn.h>
+
+#include <filesystem>
+
+#include "support/raise.hpp"
+#include "transports/shm/shm.hpp"
+#include "transports/threads/threads.hpp"
+
+namespace stretto::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Found when the library is loaded, since its path may be relative to where the program started.
+const fs::path own_directory = [] {
+  Dl_info self{};
+  std::error_code ignored;
+  return dladdr(reinterpret_cast<void*>(&module_symbol), &self) != 0
+             ? fs::canonical(self.dli_fname, ignored).parent_path()
+             : fs::path();
+}();
+
+/// Beside libstretto, or else wherever the dynamic loader finds it.
+std::string file_for(const std::string& module) {
+  if (module.find('/') != std::string::npos) return module;
+  const std::string name = "libstretto-transport-" + module + ".so";
+  return fs::exists(own_directory / name) ? (own_directory / name).string() : name;
+}
+
+}  // namespace
+
+void* module_symbol(const std::string& module, const char* symbol) {
+  // Never closed: MPI and UCX leave threads and exit handlers behind.
+  void* handle = dlopen(file_for(module).c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* address = handle != nullptr ? dlsym(handle, symbol) : nullptr;
+  if (address != nullptr) return address;
+  const char* cause = dlerror();
+  const bool is_ours = module == "ucx" || module == "mpi";
+  raise(
+      ErrorCode::unavailable, "transport '{}' cannot be loaded: {}{}", module, cause,
+      is_ours ? "" : ". The choices are auto, threads, shm, ucx, mpi, or a plugin's name or path");
+}
+
+const stretto_transport& find_transport(const std::string& name) {
+  if (name == "threads") return threads_transport();
+  if (name == "shm") return shm_transport();
+  const auto get_table = reinterpret_cast<decltype(&stretto_transport_table)>(
+      module_symbol(name, "stretto_transport_table"));
+  const stretto_transport* table = get_table();
+  if (table == nullptr) raise(ErrorCode::unavailable, "transport '{}' gave no table", name);
+  if (table->version != STRETTO_TRANSPORT_VERSION) {
+    raise(ErrorCode::unavailable,
+          "transport '{}' has table version {}, but this library needs version {}", name,
+          table->version, STRETTO_TRANSPORT_VERSION);
+  }
+  const bool has_team = table->team_close != nullptr && table->team_run != nullptr &&
+                        table->team_awaits != nullptr && table->team_abort != nullptr;
+  if (table->name == nullptr || table->open == nullptr || table->close == nullptr ||
+      table->send == nullptr || table->progress == nullptr || table->cancel == nullptr ||
+      (table->team_open != nullptr && !has_team) || !(table->bytes_per_second > 0)) {
+    raise(ErrorCode::unavailable, "transport '{}' leaves a required entry of its table empty",
+          name);
+  }
+  return *table;
+}
+
+}  // namespace stretto::detail

@@ -1,0 +1,55 @@
+#include "collectives/runtime/names.hpp"
+
+#include <fmt/format.h>
+
+#include <bit>
+
+#include "collectives/runtime/call_history.hpp"
+
+namespace stretto::detail {
+
+std::string describe_call(const stretto_signature& signature) {
+  if (signature.call > CallHistory::start_up_calls) return "the communicator's start-up";
+  return fmt::format("call {} ({})", signature.call, name_in(kind_names, signature.kind));
+}
+
+std::string describe_ranks(std::span<const int> ranks) {
+  std::string text = ranks.size() == 1 ? "rank " : "ranks ";
+  constexpr int most_runs = 16;
+  int runs = 0;
+  for (std::size_t first = 0, end = 1; first < ranks.size(); first = end++) {
+    if (++runs > most_runs) return fmt::format("{} and {} more", text, ranks.size() - first);
+    while (end < ranks.size() && ranks[end] == ranks[end - 1] + 1) ++end;
+    text += fmt::format("{}{}", first == 0 ? "" : ", ", ranks[first]);
+    if (end - first > 1) text += fmt::format("{}{}", end - first > 2 ? "-" : ", ", ranks[end - 1]);
+  }
+  return text;
+}
+
+std::string describe_mismatch(int rank, const stretto_signature& ours, int peer,
+                              const stretto_signature& theirs) {
+  if (peer < rank) return describe_mismatch(peer, theirs, rank, ours);
+  if (ours.call != theirs.call) {
+    return fmt::format("mismatch in the order of calls: rank {} is in {} but rank {} is in {}",
+                       rank, describe_call(ours), peer, describe_call(theirs));
+  }
+  const auto differ = [&](std::string_view field, const auto& first, const auto& second) {
+    return fmt::format(
+        "mismatch in {}: {} is {} on rank {} but {} on rank {}",
+        ours.kind == theirs.kind ? describe_call(ours) : fmt::format("call {}", ours.call), field,
+        first, rank, second, peer);
+  };
+  const auto named = [&](std::string_view field, const auto& names, auto member) {
+    return differ(field, name_in(names, ours.*member), name_in(names, theirs.*member));
+  };
+  if (ours.kind != theirs.kind) return named("operation", kind_names, &stretto_signature::kind);
+  if (ours.type != theirs.type) return named("type", type_names, &stretto_signature::type);
+  if (ours.op != theirs.op) return named("operator", op_names, &stretto_signature::op);
+  if (ours.wire != theirs.wire) return named("wire type", type_names, &stretto_signature::wire);
+  if (ours.root != theirs.root) return differ("root", ours.root, theirs.root);
+  if (ours.detail == theirs.detail) return differ("count", ours.count, theirs.count);
+  if (ours.op != STRETTO_SCALED_SUM) return differ("element size", ours.detail, theirs.detail);
+  return differ("factor", std::bit_cast<float>(ours.detail), std::bit_cast<float>(theirs.detail));
+}
+
+}  // namespace stretto::detail

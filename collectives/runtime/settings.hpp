@@ -1,0 +1,27 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "stretto/codes.h"
+#include "stretto/options.hpp"
+
+namespace stretto::detail {
+
+/// Options with every gap filled from the environment or the defaults, and checked.
+struct STRETTO_EXPORT Settings {
+  explicit Settings(const Options& options);
+
+  /// Each variable's name and its value here.
+  [[nodiscard]] std::vector<std::pair<std::string, std::string>> variables() const;
+
+  std::string transport;
+  std::string algorithm;
+  Order order;
+  std::chrono::duration<double> timeout;
+  bool progress_thread;
+};
+
+}  // namespace stretto::detail

@@ -1,0 +1,93 @@
+project(
+  'stretto',
+  'c',
+  'cpp',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>=1.0',
+  default_options: ['cpp_std=c++20', 'c_std=c11', 'buildtype=release', 'warning_level=2'],
+)
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments(
+  # A fused multiply-add rounds once instead of twice, so it would change results.
+  '-ffp-contract=off',
+  '-fno-fast-math',
+  '-DSTRETTO_VERSION="@0@"'.format(meson.project_version()),
+  language: 'cpp',
+)
+# A parent project's standard and build type override ours.
+standard = ['cpp_std=c++20']
+
+threads = dependency('threads')
+dl = dependency('dl')
+fmt = dependency('fmt', include_type: 'system')
+highway = dependency('libhwy', include_type: 'system')
+tbb = dependency('tbb', required: get_option('tbb'), include_type: 'system')
+mpi = dependency(get_option('mpi_pkg'), method: 'pkg-config', required: false, include_type: 'system')
+if not mpi.found() or get_option('mpi').disabled()
+  mpi = dependency('mpi', language: 'c', required: get_option('mpi'), include_type: 'system')
+endif
+if mpi.found()
+  mpi = declare_dependency(
+    dependencies: mpi,
+    compile_args: ['-DOMPI_SKIP_MPICXX', '-DMPICH_SKIP_MPICXX'],
+  )
+endif
+
+public_headers = include_directories('include')
+all_headers = include_directories('include', '.')
+
+subdir('collectives')
+subdir('transports')
+
+libstretto = shared_library(
+  'stretto',
+  runtime_sources + built_in_transport_sources,
+  include_directories: all_headers,
+  cpp_args: tbb.found() ? ['-DSTRETTO_HAS_TBB'] : [],
+  link_whole: [arithmetic, schedules],
+  dependencies: [threads, dl, fmt, highway, tbb],
+  gnu_symbol_visibility: 'inlineshidden',
+  override_options: standard,
+  version: meson.project_version(),
+  install: true,
+)
+stretto_dep = declare_dependency(
+  link_with: libstretto,
+  include_directories: public_headers,
+  dependencies: threads,
+)
+meson.override_dependency('stretto', stretto_dep)
+
+# libstretto looks for its modules beside itself, so they are built and installed there.
+modules = []
+foreach name, module : transport_modules
+  modules += shared_module(
+    'stretto-transport-' + name,
+    module['sources'],
+    include_directories: all_headers,
+    dependencies: [module['dependency'], fmt, threads],
+    gnu_symbol_visibility: 'inlineshidden',
+    override_options: standard,
+    install: true,
+  )
+endforeach
+
+subdir('packaging')
+
+# A parent project gets the library alone, unless it asks for more.
+programs = get_option('programs').disable_auto_if(meson.is_subproject())
+cli11 = dependency('CLI11', required: programs, include_type: 'system')
+json = dependency('nlohmann_json', required: programs, include_type: 'system')
+has_programs = cli11.found() and json.found()
+program_rpath = get_option('prefix') / get_option('libdir')
+if has_programs
+  subdir('bench')
+endif
+
+tests = get_option('tests').disable_auto_if(meson.is_subproject())
+gtest = dependency('gtest', required: tests, include_type: 'system')
+if gtest.found()
+  subdir('tests')
+endif

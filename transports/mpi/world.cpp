@@ -1,0 +1,42 @@
+#include "transports/mpi/world.hpp"
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <mutex>
+
+#include "transports/mpi/library.hpp"
+
+namespace stretto::detail {
+namespace {
+
+pid_t starter = 0;
+
+// MPI_Finalize waits for all ranks. After a failure it is skipped, so that mpirun ends the job.
+void finalize(int status, void* /*argument*/) {
+  int finished = 0;
+  if (status != 0 || getpid() != starter || PMPI_Finalized(&finished) != MPI_SUCCESS) return;
+  if (finished == 0 && PMPI_Finalize() != MPI_SUCCESS) std::fputs("MPI_Finalize failed\n", stderr);
+}
+
+void start_mpi() {
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  check_mpi_family();
+  int started = 0;
+  check_mpi(PMPI_Initialized(&started), "MPI_Initialized");
+  if (started != 0) return;
+  int provided = 0;
+  check_mpi(PMPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided),
+            "MPI_Init_thread");
+  starter = getpid();
+  if (on_exit(finalize, nullptr) != 0) raise(ErrorCode::system, "on_exit failed");
+}
+
+}  // namespace
+}  // namespace stretto::detail
+
+void stretto_mpi_world(stretto::Bootstrap& bootstrap) {
+  stretto::detail::start_mpi();
+  bootstrap = stretto::detail::mpi_bootstrap(MPI_COMM_WORLD);
+}

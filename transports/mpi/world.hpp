@@ -1,0 +1,7 @@
+#pragma once
+
+#include "stretto/communicator.hpp"
+
+/// The bootstrap of MPI_COMM_WORLD, exported by the mpi module. It starts MPI unless the program
+/// has.
+extern "C" STRETTO_EXPORT void stretto_mpi_world(stretto::Bootstrap& bootstrap);
