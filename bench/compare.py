@@ -1,0 +1,199 @@
+#!/usr/bin/env python3
+"""Compares Stretto with Open MPI 4 and 5, UCC, MPICH and Intel MPI on this host.
+
+All contenders run worker.cpp, and take turns batch by batch. Peers that are missing from
+--peers are installed there from conda-forge with micromamba.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import select
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+PACKAGES = {"ucc": ["openmpi", "ucc", "ucx"], "mpich": ["mpich"], "impi": ["impi_rt"]}
+PEERS = ["openmpi", "openmpi5", "ucc", "mpich", "impi"]
+# Nothing here needs a network.
+ENVIRONMENT = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_btl_tcp_if_include": "lo",
+    "PMIX_MCA_pif_base_retain_loopback": "1",
+    "UCX_NET_DEVICES": "lo",
+    "FI_TCP_IFACE": "lo",
+}
+UCC_SETTINGS = {
+    "OMPI_MCA_pml": "ucx",
+    "OMPI_MCA_pml_ucx_tls": "any",
+    "OMPI_MCA_pml_ucx_devices": "any",
+    "OMPI_MCA_coll_ucc_enable": "1",
+    "OMPI_MCA_coll_ucc_priority": "100",
+}
+
+
+@dataclass
+class Contender:
+    name: str
+    launcher: list[str]
+    worker: Path
+    environment: dict[str, str] = field(default_factory=dict)
+    arguments: list[str] = field(default_factory=list)
+
+
+class Job:
+    """A running contender, asleep until it is asked for a batch."""
+
+    def __init__(self, contender: Contender, ranks: int, folder: Path) -> None:
+        self.name = contender.name
+        folder.mkdir()
+        pipes = [folder / name for name in [*map(str, range(ranks)), "answers"]]
+        for pipe in pipes:
+            os.mkfifo(pipe)
+        *self.orders, self.answers = (os.open(pipe, os.O_RDWR) for pipe in pipes)
+        self.process = subprocess.Popen(
+            [*contender.launcher, "-n", str(ranks), contender.worker, folder, *contender.arguments],
+            env=os.environ | ENVIRONMENT | contender.environment,
+            stdin=subprocess.DEVNULL,
+        )
+
+    def time_batch(self, op: str, size: int, seconds: float) -> float:
+        for pipe in self.orders:
+            os.write(pipe, f"{op} {size} {seconds}\n".encode())
+        while not select.select([self.answers], [], [], 1)[0]:
+            if self.process.poll() is not None:
+                sys.exit(f"{self.name} ended with status {self.process.returncode}")
+        return float(os.read(self.answers, 100))
+
+    def close(self) -> None:
+        for pipe in self.orders:
+            os.write(pipe, b"end end\n")
+        try:
+            self.process.wait(30)
+        except subprocess.TimeoutExpired:
+            self.process.terminate()
+        for pipe in [*self.orders, self.answers]:
+            os.close(pipe)
+
+
+def install(peers: Path, name: str) -> Path:
+    prefix = peers / name
+    if not (prefix / "bin/mpiexec").exists():
+        print(f"Installing {' '.join(PACKAGES[name])} in {prefix}", file=sys.stderr)
+        command = ["micromamba", "create", "-qy", "-p", str(prefix), "-c", "conda-forge"]
+        subprocess.run([*command, *PACKAGES[name]], check=True, stdout=sys.stderr)
+    return prefix
+
+
+def compile_worker(target: Path, compiler: str, *flags: str) -> Path:
+    source = ROOT / "bench/worker.cpp"
+    common = ["-std=c++20", "-O3", "-DWORKER_USES_MPI", "-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX"]
+    subprocess.run([compiler, *common, f"-I{ROOT}", source, "-o", target, *flags], check=True)
+    return target
+
+
+def compile_for(target: Path, headers: Path, prefix: Path) -> Path:
+    library = prefix / "lib"
+    return compile_worker(
+        target, "c++", f"-I{headers}/include", f"-L{library}", f"-Wl,-rpath,{library}", "-lmpi"
+    )
+
+
+def contenders(options: argparse.Namespace, folder: Path) -> Iterator[Contender]:
+    is_crowded = options.ranks > len(os.sched_getaffinity(0))
+    binding = ["--oversubscribe", "--bind-to", "none"] if is_crowded else ["--bind-to", "core"]
+    arguments = ["allocate"] if options.allocate else []
+    yield Contender("stretto", ["mpirun", *binding], options.build / "bench/worker", {}, arguments)
+    for name in options.against:
+        worker = folder / f"{name}-worker"
+        if name == "openmpi":
+            yield Contender(name, ["mpirun", *binding], compile_worker(worker, "mpicxx"))
+        elif name in ("openmpi5", "ucc"):
+            prefix = install(options.peers, "ucc")
+            launcher = [f"{prefix}/bin/mpirun", *binding]
+            settings = UCC_SETTINGS if name == "ucc" else {"OMPI_MCA_pml": "ob1"}
+            yield Contender(name, launcher, compile_for(worker, prefix, prefix), settings)
+        elif name == "mpich":
+            prefix = install(options.peers, name)
+            launcher = [f"{prefix}/bin/mpiexec", "-bind-to", "none" if is_crowded else "core"]
+            yield Contender(name, launcher, compile_for(worker, prefix, prefix))
+        else:
+            # Intel's runtime has no headers, and runs programs compiled with MPICH's.
+            prefix = install(options.peers, name)
+            compile_for(worker, install(options.peers, "mpich"), prefix)
+            settings = {"I_MPI_ROOT": str(prefix), "I_MPI_FABRICS": "shm"}
+            settings["PATH"] = f"{prefix}/bin:{os.environ['PATH']}"
+            yield Contender(name, [f"{prefix}/bin/mpiexec.hydra"], worker, settings)
+
+
+def measure(jobs: list[Job], options: argparse.Namespace, size: int) -> dict[str, float]:
+    """Each contender's median, in microseconds. The one to go first changes every round."""
+    times: dict[str, list[float]] = {job.name: [] for job in jobs}
+    for turn in range(options.rounds):
+        for job in jobs[turn % len(jobs) :] + jobs[: turn % len(jobs)]:
+            times[job.name].append(job.time_batch(options.op, size, options.batch_ms / 1e3) * 1e6)
+    return {name: statistics.median(values) for name, values in times.items()}
+
+
+def parse_options() -> argparse.Namespace:
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--op", default="all_reduce", help="as in stretto-bench")
+    parser.add_argument("--ranks", type=int, default=2)
+    parser.add_argument("--sizes", type=int, nargs="+", default=[1 << n for n in range(6, 27)])
+    parser.add_argument("--against", nargs="+", choices=PEERS, default=PEERS)
+    parser.add_argument("--allocate", action="store_true", help="give Stretto allocated buffers")
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--batch-ms", type=float, default=10)
+    parser.add_argument("--build", type=Path, default=ROOT / "build")
+    parser.add_argument("--peers", type=Path, default=cache / "stretto/peers")
+    parser.add_argument("--json", type=Path, help="also write the results to this file")
+    options = parser.parse_args()
+    if not (options.build / "bench/worker").exists():
+        parser.error(f"{options.build} has no bench/worker: run ./dev build first")
+    if min(options.ranks, options.rounds, *options.sizes) < 1:
+        parser.error("--ranks, --rounds and --sizes must be positive")
+    options.peers = options.peers.resolve()
+    return options
+
+
+def main() -> None:
+    options = parse_options()
+    rows = []
+    ratios = []
+    with tempfile.TemporaryDirectory() as temporary, contextlib.ExitStack() as stack:
+        folder = Path(temporary)
+        jobs = []
+        for contender in list(contenders(options, folder)):
+            jobs.append(Job(contender, options.ranks, folder / contender.name))
+            stack.callback(jobs[-1].close)
+            jobs[-1].time_batch(options.op, options.sizes[0], 0)
+        print(f"# {options.op} of f32, {options.ranks} ranks; microseconds, rewriting included")
+        print(f"{'bytes':>10}", *(f"{job.name:>10}" for job in jobs), f"{'ratio':>7}")
+        for size in options.sizes:
+            medians = measure(jobs, options, size)
+            ratios.append(min(medians[name] for name in options.against) / medians["stretto"])
+            cells = (f"{time:10.{3 if time < 100 else 0}f}" for time in medians.values())
+            print(f"{size:10}", *cells, f"{ratios[-1]:6.2f}x", flush=True)
+            rows.append({"bytes": size, "median_us": medians})
+    mean = statistics.geometric_mean(ratios)
+    print(f"# Over the fastest peer at each size: geometric mean {mean:.2f}, least {min(ratios):.2f}")
+    if options.json:
+        document = {"format": "stretto-compare", "version": 1, "op": options.op}
+        document |= {"ranks": options.ranks, "allocated": options.allocate, "results": rows}
+        options.json.write_text(json.dumps(document, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (OSError, subprocess.CalledProcessError) as error:
+        sys.exit(f"compare.py: {error}")

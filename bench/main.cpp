@@ -1,0 +1,106 @@
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "bench/dtypes.hpp"
+#include "bench/simulator.hpp"
+#include "bench/sweep.hpp"
+#include "collectives/schedules/selection.hpp"
+
+namespace bench {
+namespace {
+
+void add_model_options(CLI::App& app, Config& config) {
+  CLI::Option* simulate =
+      app.add_flag("--simulate", config.simulate, "Replay schedules on a model instead of running")
+          ->group("Simulation")
+          ->excludes("--threads", "--against", "--transport");
+  const auto add = [&](const char* name, auto& value, const char* help) {
+    return app.add_option(name, value, help)->group("Simulation")->needs(simulate);
+  };
+  Model& model = config.model;
+  const CLI::Range rate(1e-6, 1e6);
+  add("--ranks", model.ranks, "Ranks in all")->check(CLI::Range(1, 4096));
+  add("--ranks-per-host", model.ranks_per_host, "Adjacent ranks on a host")
+      ->check(CLI::Range(1, 4096));
+  add("--latency", model.latency_us, "Between hosts, microseconds")->check(rate);
+  add("--bandwidth", model.gigabytes_per_second, "Between hosts, GB/s")->check(rate);
+  add("--local-latency", model.local_latency_us, "On a host, microseconds")->check(rate);
+  add("--local-bandwidth", model.local_gigabytes_per_second, "On a host, GB/s")->check(rate);
+  add("--compute-rate", model.compute_gigabytes_per_second, "Copying and reducing, GB/s")
+      ->check(rate);
+}
+
+void add_options(CLI::App& app, Config& config) {
+  std::vector<std::string> ops;
+  for (const auto& [name, op] : ops_by_name()) ops.push_back(name);
+  std::vector<std::string> algorithms{"auto", "schedule"};
+  for (const std::string_view name : stretto::detail::algorithm_names())
+    algorithms.emplace_back(name);
+  const auto size = CLI::AsSizeValue(false).description("");
+  const CLI::Range size_range(std::size_t{1}, std::size_t{1} << 40);
+
+  app.option_defaults()->always_capture_default();
+  app.set_version_flag("--version", STRETTO_VERSION);
+  app.add_option("--op", config.op, "The operation")->check(CLI::IsMember(ops));
+  app.add_option("--dtype", config.dtype, "The element type")->check(CLI::IsMember(dtype_names()));
+  app.add_option("-b,--begin", config.smallest, "The smallest size in bytes, such as 8 or 4K")
+      ->transform(size)
+      ->check(size_range);
+  app.add_option("-e,--end", config.largest, "The largest size")
+      ->transform(size)
+      ->check(size_range);
+  app.add_option("-f,--factor", config.factor, "From one size to the next")
+      ->check(CLI::Range(1.01, 1e12));
+  app.add_option("--threads", config.threads, "Run this many threads as the ranks, without MPI")
+      ->check(CLI::Range(1, 4096));
+  app.add_option("--transport", config.options.transport, "As STRETTO_TRANSPORT");
+  app.add_option("--algorithm", config.options.algorithm, "As STRETTO_ALGORITHM")
+      ->check(CLI::IsMember(algorithms));
+  app.add_flag_callback(
+      "--any-order", [&config] { config.options.order = stretto::Order::any; },
+      "As STRETTO_ORDER=any");
+  app.add_flag("--in-place", config.in_place, "One buffer for input and output");
+  app.add_flag("--allocate", config.allocate, "Use buffers from Communicator::allocate");
+  app.add_option("--against", config.against,
+                 "Also time the host MPI, or the plain threaded all-reduce, in alternating batches")
+      ->check(CLI::IsMember({"mpi", "plain"}));
+  app.add_option("--rounds", config.rounds, "Batches for each size")->check(CLI::Range(1, 10000));
+  app.add_option("--batch-ms", config.batch_ms, "The length of a batch")
+      ->check(CLI::Range(0.0, 1e4));
+  app.add_option("--json", config.json, "Also write the results to this file");
+  add_model_options(app, config);
+}
+
+void check_combination(Config& config) {
+  if (config.smallest > config.largest) throw CLI::ValidationError("--begin is larger than --end");
+  if (config.against == "mpi" && config.threads != 0) {
+    throw CLI::ValidationError("--against mpi needs mpirun's ranks, not --threads");
+  }
+  if (config.against == "plain") {
+    if (config.threads == 0 || config.op != "all_reduce") {
+      throw CLI::ValidationError("--against plain needs --threads and --op all_reduce");
+    }
+    config.in_place = true;
+  }
+}
+
+}  // namespace
+}  // namespace bench
+
+int main(int argc, char** argv) try {
+  bench::Config config;
+  CLI::App app("Times Stretto's operations. Start it with mpirun, or give --threads.",
+               "stretto-bench");
+  bench::add_options(app, config);
+  app.final_callback([&] { bench::check_combination(config); });
+  CLI11_PARSE(app, argc, argv);
+  if (config.simulate) {
+    bench::run_simulation(config);
+  } else {
+    bench::run_sweep(config);
+  }
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << "stretto-bench: " + std::string(error.what()) + "\n";
+  return 1;
+}

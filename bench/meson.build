@@ -1,0 +1,19 @@
+stretto_bench = executable(
+  'stretto-bench',
+  files('main.cpp', 'report.cpp', 'simulator.cpp', 'sweep.cpp'),
+  include_directories: all_headers,
+  cpp_args: mpi.found() ? ['-DSTRETTO_HAS_MPI'] : [],
+  link_with: schedules,
+  dependencies: [stretto_dep, cli11, json, fmt, mpi],
+  override_options: standard,
+  install: true,
+  install_rpath: program_rpath,
+)
+
+executable(
+  'worker',
+  'worker.cpp',
+  include_directories: all_headers,
+  dependencies: stretto_dep,
+  override_options: standard,
+)

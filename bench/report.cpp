@@ -1,0 +1,106 @@
+#include "bench/report.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <cstdio>
+#include <filesystem>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <system_error>
+
+namespace bench {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int json_version = 1;
+
+std::size_t bytes_of(const Row& row) { return row.which.longer_count() * row.element_bytes; }
+double gigabytes_per_second(const Row& row) {
+  return row.median > 0 ? static_cast<double>(bytes_of(row)) / row.median / 1e9 : 0;
+}
+std::string microseconds(std::optional<double> seconds) {
+  return seconds ? fmt::format("{:.{}f}", *seconds * 1e6, *seconds < 1e-4 ? 3 : 0) : "-";
+}
+
+[[noreturn]] void cannot_write(const std::string& path, int error) {
+  throw std::system_error(error, std::generic_category(), "cannot write " + path);
+}
+
+}  // namespace
+
+Report::Report(const Config& config, int ranks, std::string transport)
+    : config_(config), ranks_(ranks), transport_(std::move(transport)) {
+  if (!config.json.empty()) {
+    if (fs::is_directory(config.json)) cannot_write(config.json, EISDIR);
+    if (access(fs::absolute(config.json).parent_path().c_str(), W_OK) != 0) {
+      cannot_write(config.json, errno);
+    }
+  }
+  fmt::print("# {} of {}, {} rank{} on {}, {}, {} buffers\n", config.op, config.dtype, ranks,
+             ranks == 1 ? "" : "s", transport_, config.in_place ? "in place" : "out of place",
+             config.allocate ? "allocated" : "ordinary");
+  if (!config.simulate) fmt::print("# Times include rewriting the input. Results are checked.\n");
+  fmt::print("{:>11} {:>11} {:>11} {:>9} {:>9}  {:<18}", "bytes", "median us", "p99 us", "alg GB/s",
+             "bus GB/s", "algorithm");
+  if (!config.against.empty()) fmt::print(" {:>11} {:>7}", config.against + " us", "ratio");
+  fmt::print("\n");
+}
+
+void Report::add(const Row& row) {
+  rows_.push_back(row);
+  fmt::print("{:>11} {:>11} {:>11} {:>9.2f} {:>9.2f}  {:<18}", bytes_of(row),
+             microseconds(row.median), microseconds(row.tail), gigabytes_per_second(row),
+             gigabytes_per_second(row) * row.which.bus_factor(), row.algorithm);
+  if (row.rival) fmt::print(" {:>11} {:>6.2f}x", microseconds(row.rival), *row.rival / row.median);
+  fmt::print("\n");
+  if (std::fflush(stdout) != 0) cannot_write("the standard output", errno);
+}
+
+void Report::finish() const {
+  if (!config_.against.empty()) {
+    double logs = 0;
+    for (const Row& row : rows_) logs += std::log(row.rival.value_or(row.median) / row.median);
+    fmt::print("# Geometric mean: {:.2f} times as fast as {}\n",
+               std::exp(logs / static_cast<double>(rows_.size())), config_.against);
+  }
+  if (!config_.json.empty()) write_json();
+}
+
+void Report::write_json() const {
+  nlohmann::ordered_json document{
+      {"format", "stretto-bench"}, {"version", json_version},      {"stretto", STRETTO_VERSION},
+      {"op", config_.op},          {"dtype", config_.dtype},       {"ranks", ranks_},
+      {"transport", transport_},   {"in_place", config_.in_place}, {"allocated", config_.allocate}};
+  if (!config_.against.empty()) document["against"] = config_.against;
+  for (const Row& row : rows_) {
+    nlohmann::ordered_json entry{
+        {"bytes", bytes_of(row)},
+        {"count", row.which.count},
+        {"algorithm", row.algorithm},
+        {"median_us", row.median * 1e6},
+        {"algorithm_gb_per_s", gigabytes_per_second(row)},
+        {"bus_gb_per_s", gigabytes_per_second(row) * row.which.bus_factor()}};
+    if (row.tail) entry["p99_us"] = *row.tail * 1e6;
+    if (row.rival) entry["against_us"] = *row.rival * 1e6;
+    document["results"].push_back(entry);
+  }
+  // An earlier file is replaced only by a whole one. A pipe or a device is written as it is.
+  const bool is_special = fs::is_other(config_.json);
+  const std::string target =
+      is_special ? config_.json : fs::weakly_canonical(config_.json).string();
+  const std::string draft = is_special ? target : fmt::format("{}.{}.tmp", target, getpid());
+  std::ofstream file(draft);
+  file << document.dump(2) << '\n';
+  file.close();
+  if (!file) {
+    const int error = errno;
+    if (!is_special) fs::remove(draft);
+    cannot_write(config_.json, error);
+  }
+  if (!is_special) fs::rename(draft, target);
+}
+
+}  // namespace bench

@@ -1,0 +1,222 @@
+// The model. A rank spends a third of the latency on each message that it sends. A message then
+// holds its sender's and its receiver's port for its bytes over the bandwidth, and lands the rest
+// of the latency later. Between hosts, a host's ranks share one port each way. Copies and
+// reductions take their source bytes over the compute rate.
+#include "bench/simulator.hpp"
+
+#include <queue>
+#include <unordered_map>
+
+#include "bench/dtypes.hpp"
+#include "bench/report.hpp"
+#include "collectives/schedules/selection.hpp"
+
+namespace bench {
+namespace {
+
+using namespace stretto::detail;
+
+/// A step without its addresses, small enough to keep thousands of ranks' schedules at once.
+struct Event {
+  float bytes;
+  unsigned peer : 29;
+  unsigned action : 3;
+};
+
+struct Rank {
+  std::vector<Event> events;
+  std::vector<Loop> loops;
+  std::size_t loop = 0;
+  std::size_t event = 0;
+  std::size_t repeat = 0;
+  double clock = 0;
+  double transfers_end = 0;
+  int unmatched_receives = 0;
+  bool is_waiting = false;
+
+  explicit Rank(const Schedule& schedule) {
+    for (const Loop& original : schedule.loops) {
+      const std::size_t first = events.size();
+      for (std::size_t i = original.first_step; i < original.end_step; ++i) {
+        const Step& step = schedule.steps[i];
+        const auto bytes = static_cast<float>(step.length.count * step.region.element_bytes *
+                                              std::max(step.source_count, 1U));
+        const Action action = step.action == Action::reduce ? Action::copy : step.action;
+        if (action == Action::copy && events.size() > first &&
+            events.back().action == static_cast<unsigned>(Action::copy)) {
+          events.back().bytes += bytes;
+        } else {
+          events.push_back(
+              {bytes, static_cast<unsigned>(step.peer), static_cast<unsigned>(action)});
+        }
+      }
+      loops.push_back({first, events.size(), original.repeats});
+    }
+    events.shrink_to_fit();
+  }
+
+  void advance() {
+    if (++event < loops[loop].end_step) return;
+    if (++repeat < loops[loop].repeats) {
+      event = loops[loop].first_step;
+    } else {
+      ++loop;
+      repeat = 0;
+    }
+  }
+};
+
+class Simulation {
+ public:
+  Simulation(const Model& model, const Problem& problem, const Algorithm& algorithm)
+      : model_(model),
+        placement_(problem.placement),
+        ports_(model.ranks + placement_.hosts()),
+        balances_(model.ranks) {
+    ranks_.reserve(model.ranks);
+    for (int rank = 0; rank < model.ranks; ++rank) {
+      ranks_.emplace_back(build_schedule(algorithm, problem, rank));
+      runnable_.emplace(0, rank);
+    }
+  }
+
+  /// The time at which the last rank finishes.
+  double run() {
+    double end = 0;
+    while (!runnable_.empty()) {
+      const int rank = runnable_.top().second;
+      runnable_.pop();
+      run_until_wait(rank);
+      end = std::max(end, ranks_[rank].clock);
+    }
+    return end;
+  }
+
+ private:
+  struct Port {
+    double outgoing_free = 0;
+    double incoming_free = 0;
+  };
+
+  /// Between one pair: receives ahead of their sends, or else the landing times of early messages.
+  struct Balance {
+    int receives = 0;
+    std::vector<float> landings;
+  };
+
+  void run_until_wait(int id) {
+    Rank& rank = ranks_[id];
+    while (rank.loop < rank.loops.size()) {
+      const Event event = rank.events[rank.event];
+      rank.advance();
+      switch (static_cast<Action>(event.action)) {
+        case Action::send: send(id, static_cast<int>(event.peer), event.bytes); break;
+        case Action::receive: receive(id, static_cast<int>(event.peer)); break;
+        case Action::wait:
+          rank.is_waiting = true;
+          release(id);
+          return;
+        default: rank.clock += event.bytes / (model_.compute_gigabytes_per_second * 1e9);
+      }
+    }
+  }
+
+  void release(int id) {
+    Rank& rank = ranks_[id];
+    if (!rank.is_waiting || rank.unmatched_receives != 0) return;
+    rank.is_waiting = false;
+    rank.clock = std::max(rank.clock, rank.transfers_end);
+    runnable_.emplace(rank.clock, id);
+  }
+
+  void send(int from, int to, double bytes) {
+    const bool is_local = placement_.host_of(from) == placement_.host_of(to);
+    const auto port = [&](int rank) -> Port& {
+      return ports_[is_local ? rank : model_.ranks + placement_.host_of(rank)];
+    };
+    const double latency = (is_local ? model_.local_latency_us : model_.latency_us) / 1e6;
+    const double duration =
+        bytes / (is_local ? model_.local_gigabytes_per_second : model_.gigabytes_per_second) / 1e9;
+    Rank& sender = ranks_[from];
+    sender.clock += latency / 3;
+    const double start = std::max(sender.clock, port(from).outgoing_free);
+    port(from).outgoing_free = start + duration;
+    port(to).incoming_free = std::max(start, port(to).incoming_free) + duration;
+    sender.transfers_end = std::max(sender.transfers_end, start + duration);
+    const double landing = port(to).incoming_free + latency * 2 / 3;
+
+    const auto entry = balances_[to].try_emplace(from).first;
+    if (entry->second.receives == 0) {
+      entry->second.landings.push_back(static_cast<float>(landing));
+      return;
+    }
+    if (--entry->second.receives == 0) balances_[to].erase(entry);
+    --ranks_[to].unmatched_receives;
+    ranks_[to].transfers_end = std::max(ranks_[to].transfers_end, landing);
+    release(to);
+  }
+
+  void receive(int id, int from) {
+    const auto entry = balances_[id].try_emplace(from).first;
+    std::vector<float>& landings = entry->second.landings;
+    if (landings.empty()) {
+      ++entry->second.receives;
+      ++ranks_[id].unmatched_receives;
+      return;
+    }
+    ranks_[id].transfers_end = std::max<double>(ranks_[id].transfers_end, landings.front());
+    landings.erase(landings.begin());
+    if (landings.empty()) balances_[id].erase(entry);
+  }
+
+  using Wakeup = std::pair<double, int>;
+
+  const Model& model_;
+  const Placement& placement_;
+  std::vector<Rank> ranks_;
+  std::vector<Port> ports_;                                 // ranks', then hosts'
+  std::vector<std::unordered_map<int, Balance>> balances_;  // by receiver, then sender
+  std::priority_queue<Wakeup, std::vector<Wakeup>, std::greater<>> runnable_;
+};
+
+stretto_kind kind_of(Op op) {
+  constexpr std::array kinds{STRETTO_ALL_REDUCE, STRETTO_REDUCE,     STRETTO_REDUCE_SCATTER,
+                             STRETTO_SCAN,       STRETTO_BCAST,      STRETTO_SCATTER,
+                             STRETTO_GATHER,     STRETTO_ALL_GATHER, STRETTO_ALL_TO_ALL,
+                             STRETTO_BARRIER};
+  if (op == Op::ping_pong) throw std::runtime_error("ping_pong has no schedule to simulate");
+  return kinds[static_cast<std::size_t>(op)];
+}
+
+}  // namespace
+
+void run_simulation(const Config& config) {
+  const Model& model = config.model;
+  const stretto_kind kind = kind_of(ops_by_name().at(config.op));
+  std::vector<int> hosts(model.ranks);
+  for (int rank = 0; rank < model.ranks; ++rank) hosts[rank] = rank / model.ranks_per_host;
+  const Placement placement(hosts);
+  const Wire wire =
+      placement.hosts() > 1
+          ? Wire{model.latency_us / 1e6, model.gigabytes_per_second * 1e9}
+          : Wire{model.local_latency_us / 1e6, model.local_gigabytes_per_second * 1e9};
+  Shape shape{.kind = kind, .any_order = config.options.order == stretto::Order::any};
+  for_each_dtype([&]<class T>(const char* name, T /*element*/) {
+    if (name != config.dtype) return;
+    shape.stored_bytes = sizeof(T);
+    const bool accumulates_wide = std::is_class_v<T> && ops_by_name().at(config.op) <= Op::scan;
+    shape.partial_bytes = accumulates_wide ? sizeof(float) : sizeof(T);
+  });
+
+  Report report(config, model.ranks, "a model");
+  for (const Case& which : config.cases(model.ranks, shape.stored_bytes)) {
+    shape.count = which.count;
+    const Problem problem{placement, shape, wire};
+    const Algorithm& algorithm = select_algorithm(problem, config.options.algorithm.value_or(""));
+    report.add(
+        {which, shape.stored_bytes, algorithm.name, Simulation(model, problem, algorithm).run()});
+  }
+  report.finish();
+}
+
+}  // namespace bench

@@ -1,0 +1,122 @@
+#include "bench/sweep.hpp"
+
+#include <sched.h>
+
+#include <optional>
+#include <system_error>
+
+#include "bench/dtypes.hpp"
+#include "bench/plain_contender.hpp"
+#include "bench/report.hpp"
+#include "bench/stretto_contender.hpp"
+#include "bench/timing.hpp"
+#ifdef STRETTO_HAS_MPI
+#include "bench/mpi_contender.hpp"
+#endif
+
+namespace bench {
+namespace {
+
+/// Times one batch of the rival.
+using Turn = std::function<double()>;
+
+template <class Contender, class T>
+Turn prepare_turn(Contender& contender, Workload<T>& workload, double seconds) {
+  verify(contender, workload);
+  return [&contender, &workload, calls = calls_for(contender, workload, seconds)] {
+    return time_batch(contender, workload, calls);
+  };
+}
+
+template <class T>
+Row measure(const Config& config, stretto::Communicator& comm, const Case& which,
+            PlainContender& plain) {
+  StrettoContender ours(comm);
+  Workload<T> workload(which, comm.rank(),
+                       config.allocate ? ours.shared_allocator() : Allocator(allocate_ordinary));
+  const double seconds = config.batch_ms / 1e3;
+  verify(ours, workload);
+  Row row{which, sizeof(T), which.op == Op::ping_pong ? "-" : std::string(comm.last_algorithm())};
+  const std::size_t calls = calls_for(ours, workload, seconds);
+
+  Turn rival;
+  if (config.against == "plain") rival = prepare_turn(plain, workload, seconds);
+#ifdef STRETTO_HAS_MPI
+  MpiContender mpi;
+  if (config.against == "mpi") rival = prepare_turn(mpi, workload, seconds);
+#endif
+  std::vector<double> means;
+  std::vector<double> singles;
+  std::vector<double> rival_means;
+  for (int round = 0; round < config.rounds; ++round) {
+    means.push_back(time_batch(ours, workload, calls));
+    if (rival) rival_means.push_back(rival());
+  }
+  for (int round = 0; round < (config.rounds + 2) / 3; ++round) {
+    time_each(ours, workload, calls, singles);
+  }
+  row.median = quantile(means, 0.5);
+  row.tail = ours.slowest(quantile(singles, 0.99));
+  if (rival) row.rival = quantile(rival_means, 0.5);
+  return row;
+}
+
+void sweep(const Config& config, stretto::Communicator& comm, PlainContender& plain) {
+  if (config.op == "ping_pong" && comm.size() < 2) {
+    throw std::runtime_error("ping_pong needs two ranks: use mpirun or --threads");
+  }
+  std::optional<Report> report;
+  if (comm.rank() == 0) report.emplace(config, comm.size(), std::string(comm.transport()));
+  for_each_dtype([&]<class T>(const char* name, T /*element*/) {
+    if (name != config.dtype) return;
+    for (const Case& which : config.cases(comm.size(), sizeof(T))) {
+      const Row row = measure<T>(config, comm, which, plain);
+      if (report) report->add(row);
+    }
+  });
+  if (report) report->finish();
+}
+
+/// Gives each thread a processor of its own where there are enough, as mpirun does for processes.
+void pin_thread(int rank, int threads) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) < threads) return;
+  int cpu = -1;
+  for (int found = 0; found <= rank; found += CPU_ISSET(cpu, &allowed) ? 1 : 0) ++cpu;
+  CPU_ZERO(&allowed);
+  CPU_SET(cpu, &allowed);
+  if (sched_setaffinity(0, sizeof allowed, &allowed) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot pin a thread");
+  }
+}
+
+}  // namespace
+
+void run_sweep(const Config& config) {
+  PlainContender plain(config.threads);
+  if (config.threads > 0) {
+    stretto::run_threads(
+        config.threads,
+        [&](stretto::Communicator& comm) {
+          pin_thread(comm.rank(), comm.size());
+          sweep(config, comm, plain);
+        },
+        config.options);
+    return;
+  }
+#ifdef STRETTO_HAS_MPI
+  // Started here, so that MPI runs at its fastest thread level.
+  if (config.against == "mpi") MPI_Init(nullptr, nullptr);
+#else
+  if (config.against == "mpi") throw std::runtime_error("this build has no MPI");
+#endif
+  {
+    auto world = stretto::Communicator::world(config.options);
+    sweep(config, world, plain);
+  }
+#ifdef STRETTO_HAS_MPI
+  if (config.against == "mpi") MPI_Finalize();
+#endif
+}
+
+}  // namespace bench
