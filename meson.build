@@ -67,7 +67,8 @@ foreach name, module : transport_modules
     'stretto-transport-' + name,
     module['sources'],
     include_directories: all_headers,
-    dependencies: [module['dependency'], fmt, threads],
+    dependencies: [module['dependency'], stretto_dep, fmt],
+    install_rpath: '$ORIGIN',
     gnu_symbol_visibility: 'inlineshidden',
     override_options: standard,
     install: true,
@@ -80,9 +81,8 @@ subdir('packaging')
 programs = get_option('programs').disable_auto_if(meson.is_subproject())
 cli11 = dependency('CLI11', required: programs, include_type: 'system')
 json = dependency('nlohmann_json', required: programs, include_type: 'system')
-has_programs = cli11.found() and json.found()
 program_rpath = get_option('prefix') / get_option('libdir')
-if has_programs
+if cli11.found() and json.found()
   subdir('bench')
 endif
 
@@ -90,4 +90,5 @@ tests = get_option('tests').disable_auto_if(meson.is_subproject())
 gtest = dependency('gtest', required: tests, include_type: 'system')
 if gtest.found()
   subdir('tests')
+  subdir('docs/examples')
 endif

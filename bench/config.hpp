@@ -9,6 +9,12 @@
 
 namespace bench {
 
+inline std::vector<std::string> op_names() {
+  std::vector<std::string> names;
+  for (const auto& [name, op] : ops_by_name()) names.push_back(name);
+  return names;
+}
+
 /// A network of hosts for --simulate.
 struct Model {
   int ranks = 4096;

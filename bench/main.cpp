@@ -31,8 +31,6 @@ void add_model_options(CLI::App& app, Config& config) {
 }
 
 void add_options(CLI::App& app, Config& config) {
-  std::vector<std::string> ops;
-  for (const auto& [name, op] : ops_by_name()) ops.push_back(name);
   std::vector<std::string> algorithms{"auto", "schedule"};
   for (const std::string_view name : stretto::detail::algorithm_names())
     algorithms.emplace_back(name);
@@ -41,7 +39,7 @@ void add_options(CLI::App& app, Config& config) {
 
   app.option_defaults()->always_capture_default();
   app.set_version_flag("--version", STRETTO_VERSION);
-  app.add_option("--op", config.op, "The operation")->check(CLI::IsMember(ops));
+  app.add_option("--op", config.op, "The operation")->check(CLI::IsMember(op_names()));
   app.add_option("--dtype", config.dtype, "The element type")->check(CLI::IsMember(dtype_names()));
   app.add_option("-b,--begin", config.smallest, "The smallest size in bytes, such as 8 or 4K")
       ->transform(size)

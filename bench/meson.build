@@ -10,6 +10,17 @@ stretto_bench = executable(
   install_rpath: program_rpath,
 )
 
+stretto_info = executable(
+  'stretto-info',
+  'info.cpp',
+  include_directories: all_headers,
+  link_with: schedules,
+  dependencies: [stretto_dep, cli11, fmt],
+  override_options: standard + ['optimization=1'],
+  install: true,
+  install_rpath: program_rpath,
+)
+
 executable(
   'worker',
   'worker.cpp',

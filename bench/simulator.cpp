@@ -7,9 +7,8 @@
 #include <queue>
 #include <unordered_map>
 
-#include "bench/dtypes.hpp"
 #include "bench/report.hpp"
-#include "collectives/schedules/selection.hpp"
+#include "bench/shape.hpp"
 
 namespace bench {
 namespace {
@@ -179,35 +178,17 @@ class Simulation {
   std::priority_queue<Wakeup, std::vector<Wakeup>, std::greater<>> runnable_;
 };
 
-stretto_kind kind_of(Op op) {
-  constexpr std::array kinds{STRETTO_ALL_REDUCE, STRETTO_REDUCE,     STRETTO_REDUCE_SCATTER,
-                             STRETTO_SCAN,       STRETTO_BCAST,      STRETTO_SCATTER,
-                             STRETTO_GATHER,     STRETTO_ALL_GATHER, STRETTO_ALL_TO_ALL,
-                             STRETTO_BARRIER};
-  if (op == Op::ping_pong) throw std::runtime_error("ping_pong has no schedule to simulate");
-  return kinds[static_cast<std::size_t>(op)];
-}
-
 }  // namespace
 
 void run_simulation(const Config& config) {
   const Model& model = config.model;
-  const stretto_kind kind = kind_of(ops_by_name().at(config.op));
-  std::vector<int> hosts(model.ranks);
-  for (int rank = 0; rank < model.ranks; ++rank) hosts[rank] = rank / model.ranks_per_host;
-  const Placement placement(hosts);
+  const Placement placement = adjacent_placement(model.ranks, model.ranks_per_host);
   const Wire wire =
       placement.hosts() > 1
           ? Wire{model.latency_us / 1e6, model.gigabytes_per_second * 1e9}
           : Wire{model.local_latency_us / 1e6, model.local_gigabytes_per_second * 1e9};
-  Shape shape{.kind = kind, .any_order = config.options.order == stretto::Order::any};
-  for_each_dtype([&]<class T>(const char* name, T /*element*/) {
-    if (name != config.dtype) return;
-    shape.stored_bytes = sizeof(T);
-    const bool accumulates_wide = std::is_class_v<T> && ops_by_name().at(config.op) <= Op::scan;
-    shape.partial_bytes = accumulates_wide ? sizeof(float) : sizeof(T);
-  });
 
+  Shape shape = shape_of(config);
   Report report(config, model.ranks, "a model");
   for (const Case& which : config.cases(model.ranks, shape.stored_bytes)) {
     shape.count = which.count;

@@ -25,6 +25,8 @@ schedules = static_library(
 )
 
 runtime_sources = files(
+  'front/c_communicator.cpp',
+  'front/c_operations.cpp',
   'front/communicator.cpp',
   'front/replicas.cpp',
   'front/request.cpp',
@@ -41,6 +43,7 @@ runtime_sources = files(
   'runtime/meeting.cpp',
   'runtime/messages.cpp',
   'runtime/modules.cpp',
+  'runtime/mpi_calls.cpp',
   'runtime/names.cpp',
   'runtime/process.cpp',
   'runtime/progress_thread.cpp',

@@ -42,6 +42,12 @@ class Scratch {
     return data();
   }
 
+  /// For memory that something outside may still write to.
+  void leak() {
+    static_cast<void>(lines_.release());  // NOLINT(bugprone-unused-return-value)
+    capacity_ = 0;
+  }
+
   [[nodiscard]] std::byte* data() const { return reinterpret_cast<std::byte*>(lines_.get()); }
   [[nodiscard]] std::size_t capacity() const { return capacity_; }
 

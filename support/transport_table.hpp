@@ -10,13 +10,18 @@
 
 namespace stretto::detail {
 
+inline void gather_bytes(const stretto_roster& roster, const void* mine, void* all,
+                         std::size_t bytes) {
+  if (roster.all_gather(roster.context, mine, all, bytes) != STRETTO_DONE) {
+    raise(ErrorCode::aborted, "another rank failed");
+  }
+}
+
 template <class T>
 std::vector<T> gather_from(const stretto_roster& roster, const T& mine) {
   static_assert(std::is_trivially_copyable_v<T>);
   std::vector<T> all(static_cast<std::size_t>(roster.size));
-  if (roster.all_gather(roster.context, &mine, all.data(), sizeof(T)) != STRETTO_DONE) {
-    raise(ErrorCode::aborted, "another rank failed");
-  }
+  gather_bytes(roster, &mine, all.data(), sizeof(T));
   return all;
 }
 
@@ -66,6 +71,7 @@ constexpr stretto_transport table_for(const char* name) {
   return table;
 }
 
+/// The class has one base at most, so that its address is its base's too.
 template <class Endpoint>
 stretto_result open_endpoint(const stretto_host* host, const stretto_roster* roster,
                              void** endpoint) {

@@ -1,0 +1,147 @@
+# Tests spend their time in the library and in support/, and compile much faster unoptimised.
+unoptimised = standard + ['optimization=0']
+
+support = static_library(
+  'support',
+  files(
+    'collectives/verifier.cpp',
+    'support/main.cpp',
+    'support/processes.cpp',
+    'support/ranks.cpp',
+    'support/reference.cpp',
+    'support/trial.cpp',
+  ),
+  include_directories: all_headers,
+  dependencies: [gtest, stretto_dep],
+  override_options: standard + ['optimization=1'],
+)
+support_dep = declare_dependency(
+  link_with: support,
+  include_directories: all_headers,
+  dependencies: [gtest, stretto_dep, fmt],
+)
+
+conformance = executable(
+  'stretto-conformance',
+  files(
+    'conformance/arguments_test.cpp',
+    'conformance/arithmetic_test.cpp',
+    'conformance/collectives_test.cpp',
+    'conformance/communicators_test.cpp',
+    'conformance/compression_test.cpp',
+    'conformance/failures_test.cpp',
+    'conformance/large_test.cpp',
+    'conformance/messages_test.cpp',
+    'conformance/requests_test.cpp',
+    'conformance/streams_test.cpp',
+  ),
+  dependencies: support_dep,
+  override_options: unoptimised,
+  install: true,
+  install_rpath: program_rpath,
+)
+
+collectives_test = executable(
+  'collectives-test',
+  files(
+    'collectives/kernels_test.cpp',
+    'collectives/schedules_test.cpp',
+    'collectives/settings_test.cpp',
+    'collectives/threads_test.cpp',
+  ),
+  link_with: schedules,
+  dependencies: [support_dep, highway],
+  override_options: unoptimised,
+)
+
+# These fork, so their main process must never have started a thread.
+faults_test = executable(
+  'faults-test',
+  files(
+    '../collectives/runtime/cpus.cpp',
+    'transports/chaos_test.cpp',
+    'transports/containers_test.cpp',
+    'transports/faults_test.cpp',
+    'transports/start_up_test.cpp',
+  ),
+  dependencies: support_dep,
+  override_options: unoptimised,
+)
+resources_test = executable(
+  'resources-test',
+  'transports/resources_test.cpp',
+  dependencies: support_dep,
+  override_options: unoptimised,
+)
+
+loopback = {}
+foreach line : import('fs').read('loopback.env').split()
+  loopback += {line.split('=')[0]: line.split('=')[1]}
+endforeach
+quick = '-Slow*'
+faults = 'Death.*:Leaving.*:Recovery.*:Fork.*:Load.*:Chaos.*'
+
+# Name, suites, command, transport, GoogleTest filter. Sanitized builds run the suites named for them.
+runs = [
+  ['collectives', ['quick', 'address'], [collectives_test], 'auto', quick],
+  ['threads', ['thread'], [collectives_test], 'auto', 'Threads.*'],
+  ['conformance on threads', ['quick', 'address', 'thread'], [conformance], 'threads', quick],
+  ['conformance on shm', ['quick', 'address'], [conformance], 'shm', quick],
+  ['faults on shm', ['quick'], [faults_test], 'auto', quick],
+  ['chaos on shm', ['address'], [faults_test], 'auto', 'Chaos.*:Recovery.*:Fork.*'],
+  ['resources', ['quick'], [resources_test], 'auto', quick],
+  ['schedules at scale', ['slow'], [collectives_test], 'auto', 'Slow*'],
+  ['many splits', ['slow'], [resources_test], 'auto', 'Slow*'],
+  ['large counts on threads', ['slow'], [conformance], 'threads', 'Slow*'],
+  ['large counts on shm', ['slow'], [conformance], 'shm', 'Slow*'],
+]
+if ucx.found()
+  runs += [
+    ['faults on ucx', ['quick'], [faults_test], 'ucx', faults],
+    ['large counts on ucx', ['slow'], [conformance], 'ucx', 'Slow*'],
+  ]
+endif
+mpirun = find_program('mpirun', required: false)
+if mpi.found() and mpirun.found()
+  foreach transport : ['shm', 'mpi'] + (ucx.found() ? ['ucx'] : [])
+    runs += [
+      [
+        'conformance on @0@ under mpirun'.format(transport),
+        [transport == 'shm' ? 'quick' : 'slow'],
+        [mpirun, '-n', '9', conformance],
+        transport,
+        quick,
+      ],
+    ]
+  endforeach
+  runs += [['large counts on mpi', ['slow'], [mpirun, '-n', '4', conformance], 'mpi', 'Slow*']]
+endif
+
+foreach run : runs
+  arguments = []
+  foreach index : range(1, run[2].length())
+    arguments += run[2][index]
+  endforeach
+  test(
+    run[0],
+    run[2][0],
+    args: arguments + ['--gtest_filter=' + run[4]],
+    # Meson's own value would fill gigabyte buffers twice.
+    env: loopback + {'STRETTO_TRANSPORT': run[3], 'MALLOC_PERTURB_': '0'},
+    depends: modules,
+    suite: run[1],
+    protocol: 'gtest',
+    is_parallel: false,
+    timeout: 900,
+  )
+endforeach
+
+test(
+  'C API',
+  executable('c-api-test', 'collectives/c_api_test.c', dependencies: stretto_dep),
+  suite: ['quick', 'address', 'thread'],
+)
+add_test_setup('quick', exclude_suites: ['slow'], is_default: true)
+add_test_setup('all')
+
+executable('launch', 'programs/launch.cpp', dependencies: stretto_dep, override_options: unoptimised)

@@ -11,7 +11,12 @@ built_in_transport_sources = files(
   'threads/threads.cpp',
 )
 
+wire = files('wire/endpoint.cpp')
 transport_modules = {}
 if mpi.found()
-  transport_modules += {'mpi': {'sources': files('mpi/world.cpp'), 'dependency': mpi}}
+  transport_modules += {'mpi': {'sources': wire + files('mpi/endpoint.cpp', 'mpi/world.cpp'), 'dependency': mpi}}
+endif
+ucx = dependency('ucx', version: '>=1.13', required: get_option('ucx'), include_type: 'system')
+if ucx.found()
+  transport_modules += {'ucx': {'sources': wire + files('ucx/endpoint.cpp'), 'dependency': ucx}}
 endif

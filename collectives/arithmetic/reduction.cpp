@@ -5,6 +5,7 @@
 
 #include "collectives/arithmetic/order.hpp"
 #include "support/bytes.hpp"
+#include "support/per_thread.hpp"
 
 namespace stretto::detail {
 
@@ -83,7 +84,7 @@ class Reduction::Block {
 
 void Reduction::apply_in_blocks(const Sources& sources, const Targets& targets,
                                 std::size_t count) const {
-  thread_local Scratch temporaries;
+  auto& temporaries = per_thread<Scratch, Block>();
   const DefaultFloatMode mode;
   const std::size_t ranks = sources.pointers.size();
   const std::size_t block = std::max<std::size_t>(block_bytes / partial_bytes(), 1);

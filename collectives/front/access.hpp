@@ -13,15 +13,7 @@ inline Group& group_of(const std::shared_ptr<Group>& group) {
 
 /// For the C API, whose types are known only at run time.
 struct Access {
-  static Status run(Communicator& comm, const Call& call) {
-    if (!is_collective(call)) return comm.run_with_status(call);
-    comm.run(call);
-    return {};
-  }
-  static std::optional<Status> probe(Communicator& comm, int peer, int tag,
-                                     std::size_t element_bytes, bool wait) {
-    return comm.find_message(peer, tag, element_bytes, wait);
-  }
+  static Group* group(const Communicator& comm) { return comm.group_.get(); }
 };
 
 }  // namespace stretto::detail

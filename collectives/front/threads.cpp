@@ -6,6 +6,7 @@
 #include <optional>
 #include <thread>
 
+#include "collectives/runtime/exceptions.hpp"
 #include "support/raise.hpp"
 
 namespace stretto {
@@ -61,23 +62,14 @@ class FirstCause {
  public:
   /// Call it from a handler. Returns the exception's text.
   std::string record() {
-    std::string text = "an exception that is not a std::exception";
-    bool is_echo = false;
-    try {
-      throw;
-    } catch (const Error& error) {
-      text = error.what();
-      is_echo = error.code() == ErrorCode::aborted || error.code() == ErrorCode::peer_lost;
-    } catch (const std::exception& error) {
-      text = error.what();
-    } catch (...) {  // NOLINT(bugprone-empty-catch): it is kept below
-    }
+    const Error error = detail::as_error(std::current_exception());
+    const bool is_echo = error.code() == ErrorCode::aborted || error.code() == ErrorCode::peer_lost;
     const std::scoped_lock lock(mutex_);
     if (!exception_ || (is_echo_ && !is_echo)) {
       exception_ = std::current_exception();
       is_echo_ = is_echo;
     }
-    return text;
+    return error.what();
   }
 
   void rethrow() const {

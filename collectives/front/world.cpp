@@ -49,7 +49,7 @@ Communicator Communicator::world(const Options& options) {
   if (launch.variable != nullptr || program_has_started_mpi() ||
       detail::Settings(options).transport == "mpi") {
     reinterpret_cast<decltype(&stretto_mpi_world)>(
-        detail::module_symbol("mpi", "stretto_mpi_world"))(bootstrap);
+        detail::module_symbol("mpi", "stretto_mpi_world"))(options, bootstrap);
   }
   if (launch.ranks > 1 && bootstrap.size == 1) {
     detail::raise(ErrorCode::unavailable,

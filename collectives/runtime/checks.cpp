@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "collectives/runtime/names.hpp"
+#include "support/per_thread.hpp"
 #include "support/raise.hpp"
 
 namespace stretto::detail {
@@ -140,7 +141,7 @@ std::size_t read_blocks(const Call& call, const char* name, const Blocks& blocks
 }
 
 void check_disjoint(const Call& call, const std::vector<Block>& blocks) {
-  thread_local std::vector<Block> sorted;
+  auto& sorted = per_thread<std::vector<Block>, Block>();
   sorted.assign(blocks.begin(), blocks.end());
   std::erase_if(sorted, [](Block block) { return block.count == 0; });
   std::sort(sorted.begin(), sorted.end(), [](Block a, Block b) { return a.offset < b.offset; });
@@ -300,8 +301,7 @@ void check_local(const Call& call, const KernelTable& kernels) {
   check_operand(is(call, Verb::copy) ? "in" : "left", call.input, call.input_count);
   if (is(call, Verb::combine)) {
     check_operator(call, Reduction(kernels, call, 2));
-    const std::span<const std::byte> right = call.extras->right_operand;
-    check_operand("right", right.data(), right.size() / call.element_bytes);
+    check_operand("right", call.extras->right, call.extras->right_count);
   }
 }
 

@@ -1,5 +1,6 @@
 #include "collectives/runtime/collective_queue.hpp"
 
+#include "collectives/runtime/exceptions.hpp"
 #include "collectives/runtime/group.hpp"
 #include "collectives/runtime/names.hpp"
 
@@ -9,16 +10,6 @@ namespace {
 bool uses_streams(const Operation& operation) { return operation.extras.input_stream != -1; }
 bool is_adapted(const Operation& operation) {
   return is_compressed(operation.call) || uses_streams(operation);
-}
-
-std::string text_of(const std::exception_ptr& exception) {
-  try {
-    std::rethrow_exception(exception);
-  } catch (const std::exception& error) {
-    return error.what();
-  } catch (...) {
-    return "an exception";
-  }
 }
 
 }  // namespace
@@ -106,7 +97,7 @@ void CollectiveQueue::report_failure(stretto_result result, Operation& operation
   if (collective.exception) {
     operation.error = std::exchange(collective.exception, nullptr);
     group_.fail(ErrorCode::aborted, fmt::format("the operator of {} threw on rank {}: {}", call,
-                                                group_.rank(), text_of(operation.error)));
+                                                group_.rank(), as_error(operation.error).what()));
   } else if (result == STRETTO_DIFFERS) {
     group_.fail(ErrorCode::mismatch,
                 describe_mismatch(group_.rank(), report_.ours, report_.peer, report_.theirs));
@@ -186,7 +177,7 @@ void CollectiveQueue::drain(Operation& operation) {
 }
 
 void CollectiveQueue::cancel() {
-  if (team_ != nullptr) team_link_->table().team_abort(team_);
+  if (team_ != nullptr && !is_team_spared_) team_link_->table().team_abort(team_);
   executor_.cancel();
   queue_ = {};
 }

@@ -42,7 +42,9 @@ class CollectiveQueue {
   bool advance();
   /// Fails the group for a result that is neither success nor a wait.
   void report_failure(stretto_result result, Operation& operation, const Collective& collective);
+  /// Revokes the team too, unless it has been spared.
   void cancel();
+  void spare_team() { is_team_spared_ = true; }
 
   [[nodiscard]] Operation* front() const { return queue_.front(); }
   [[nodiscard]] std::optional<stretto_signature> find(std::uint32_t call) const;
@@ -61,6 +63,7 @@ class CollectiveQueue {
   Link* team_link_ = nullptr;
   void* team_ = nullptr;
   decltype(stretto_transport::team_run) team_run_ = nullptr;
+  bool is_team_spared_ = false;
   stretto_report report_{};
   std::atomic<const char*> algorithm_ = "";
   std::atomic<std::size_t> length_ = 0;

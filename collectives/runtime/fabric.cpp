@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 
 // Back-pressure. A rank may have this much sent eagerly to one peer and not yet received. Beyond
 // that it makes offers, so its sends wait and the receiver stores nothing.
-std::size_t window_for(int size) { return std::clamp(64 * mib / size, 64 * kib, 4 * mib); }
+std::size_t window_for(int size) { return std::clamp(64 * mib / size, 512 * kib, 4 * mib); }
 std::size_t charge_for(std::size_t bytes) { return bytes + 2 * sizeof(Arrival); }
 
 constexpr auto peer_check_interval = 20ms;
@@ -30,10 +30,18 @@ Fabric::Fabric(Identity identity, int rank, int size, bool is_crowded)
       window_bytes_(window_for(size)),
       arrival_data_({.max_blocks_per_chunk = 16, .largest_required_pool_block = mib}) {}
 
-Fabric::~Fabric() {
-  progress_thread_.reset();
-  leave();
+std::shared_ptr<Fabric> Fabric::create(Identity identity, int rank, int size, bool is_crowded) {
+  std::shared_ptr<Fabric> owner =
+      make_unless_forked<Fabric>(std::move(identity), rank, size, is_crowded);
+  return {owner.get(), [owner](Fabric* fabric) mutable {
+            if (fabric->is_usable_here() && fabric->progress_thread_ != nullptr) {
+              fabric->progress_thread_->stop(*fabric);
+            }
+            owner.reset();
+          }};
 }
+
+Fabric::~Fabric() { leave(); }
 
 void Fabric::open_local(const stretto_transport& table, const stretto_roster& roster, bool solo) {
   local_ = make_unless_forked<Link>(*this, table, roster, solo);
@@ -48,7 +56,8 @@ void Fabric::open_remote(const stretto_transport& table, const stretto_roster& r
 }
 
 void Fabric::start_progress_thread() {
-  progress_thread_ = std::make_unique<ProgressThread>(weak_from_this());
+  const Lock held = lock();
+  progress_thread_ = std::make_unique<ProgressThread>(shared_from_this());
 }
 
 void Fabric::leave() {
@@ -67,9 +76,7 @@ void Fabric::leave() {
 
 void Fabric::leave_at_exit() {
   const Lock held = lock();
-  for (const auto& [id, group] : groups_) {
-    group->fail(ErrorCode::aborted, "the process is exiting", Group::Tell::no_one);
-  }
+  for (const auto& [id, group] : groups_) group->close_at_exit();
   leave();
 }
 
@@ -211,10 +218,9 @@ void Fabric::completed(Transfer& transfer) noexcept {
   if (transfer.owner != nullptr) transfer.owner->group->completed(*transfer.owner);
 }
 
-void Fabric::lost(int peer, const char* reason) noexcept {
+void Fabric::lost(int peer, bool has_died, const char* cause) noexcept {
   if (peer < 0 || peer >= size() || peers_[peer].loss) return;
-  peers_[peer].loss = {Clock::now(),
-                       reason != nullptr ? std::optional<std::string>(reason) : std::nullopt};
+  peers_[peer].loss = {Clock::now(), has_died, cause != nullptr ? cause : ""};
   has_losses_ = true;
 }
 

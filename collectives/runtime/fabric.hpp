@@ -29,7 +29,8 @@ using Lock = std::unique_lock<std::mutex>;
 
 struct Loss {
   Clock::time_point when;
-  std::optional<std::string> cause;  // none if the peer left in good order
+  bool has_died;
+  std::string cause;  // empty if the peer left in good order
 };
 
 class Fabric : public std::enable_shared_from_this<Fabric> {
@@ -40,6 +41,9 @@ class Fabric : public std::enable_shared_from_this<Fabric> {
     std::string transport_setting;
     bool has_progress_thread;
   };
+
+  /// The thread that drops the last such handle stops the progress thread, and leaves.
+  static std::shared_ptr<Fabric> create(Identity identity, int rank, int size, bool is_crowded);
 
   Fabric(Identity identity, int rank, int size, bool is_crowded);
   Fabric(const Fabric&) = delete;
@@ -109,7 +113,7 @@ class Fabric : public std::enable_shared_from_this<Fabric> {
   // From the links.
   void arrived(const Arrival& arrival) noexcept;
   void completed(Transfer& transfer) noexcept;
-  void lost(int peer, const char* reason) noexcept;
+  void lost(int peer, bool has_died, const char* cause) noexcept;
 
  private:
   struct Peer {

@@ -17,6 +17,9 @@ void Group::fail(ErrorCode code, std::string message, Tell tell) {
   message.resize(std::min(message.size(), longest_failure_text));
   stretto_signature signature{};
   signature.detail = static_cast<std::uint32_t>(code);
+  const Operation* unfinished = collectives_.front();
+  signature.call =
+      unfinished != nullptr ? unfinished->collective.signature.call : history_.last() + 1;
   for (int rank = 0; rank < size(); ++rank) {
     if (rank != rank_) notify(rank, Notice::failure, signature, std::as_bytes(std::span(message)));
   }
@@ -30,23 +33,47 @@ void Group::abort(std::string_view reason) noexcept {
   fabric_->settle();
 }
 
+// With no collective under way the team is left as it is, since peers may still be finishing one.
+void Group::close_at_exit() {
+  if (!has_failed() && collectives_.front() == nullptr) collectives_.spare_team();
+  fail(ErrorCode::aborted, "the process is exiting", Tell::no_one);
+}
+
 void Group::fail_for_loss(int rank, std::string_view context) {
+  if (report_) fail(report_->code, report_->message, Tell::no_one);  // it says why the rank left
   const std::optional<Loss>& loss = fabric_->loss_of(members_[rank].peer);
-  fail(ErrorCode::peer_lost, loss && loss->cause
-                                 ? fmt::format("rank {} has died ({})", rank, *loss->cause)
-                                 : fmt::format("rank {} has left, but {}", rank, context));
+  if (loss && loss->has_died) {
+    fail(ErrorCode::peer_lost, fmt::format("rank {} has died ({})", rank, loss->cause));
+  } else if (loss && !loss->cause.empty()) {
+    fail(ErrorCode::peer_lost, fmt::format("rank {} has left or cannot be reached ({}), but {}",
+                                           rank, loss->cause, context));
+  } else {
+    fail(ErrorCode::peer_lost, fmt::format("rank {} has left, but {}", rank, context));
+  }
 }
 
 void Group::fail_if_member_died(Clock::time_point before) {
   for (int rank = 0; rank < size() && !failure_; ++rank) {
     const std::optional<Loss>& loss = fabric_->loss_of(members_[rank].peer);
-    if (loss && loss->cause && loss->when <= before) fail_for_loss(rank, {});
+    if (loss && loss->has_died && loss->when <= before) fail_for_loss(rank, {});
+  }
+}
+
+// Without this, the call before a faulty one would fail on whichever rank was slowest to leave it.
+void Group::act_on_report() {
+  if (!report_) return;
+  const Operation* running = collectives_.front();
+  if (running == nullptr || revoked_at_ ||
+      !CallHistory::is_before(running->collective.signature.call, report_->first_failed_call) ||
+      Clock::now() - report_->when > std::chrono::milliseconds(500)) {
+    fail(report_->code, report_->message, Tell::no_one);
   }
 }
 
 void Group::await_reason() {
   const Clock::time_point now = Clock::now();
   if (!revoked_at_) revoked_at_ = now;
+  act_on_report();
   if (now - *revoked_at_ > std::chrono::milliseconds(50)) {
     fail(ErrorCode::aborted, "another rank has failed the communicator", Tell::no_one);
   }
@@ -82,9 +109,14 @@ void Group::read_notice(const Arrival& arrival) {
   const std::span payload(static_cast<const std::byte*>(arrival.data), arrival.bytes);
   switch (static_cast<Notice>(envelope.tag)) {
     case Notice::failure:
-      fail(static_cast<ErrorCode>(std::clamp<std::uint32_t>(envelope.signature.detail,
-                                                            STRETTO_UNAVAILABLE, STRETTO_SYSTEM)),
-           {reinterpret_cast<const char*>(payload.data()), payload.size()}, Tell::no_one);
+      if (report_ && !CallHistory::is_before(envelope.signature.call, report_->first_failed_call))
+        break;
+      report_ = {static_cast<ErrorCode>(std::clamp<std::uint32_t>(
+                     envelope.signature.detail, STRETTO_UNAVAILABLE, STRETTO_SYSTEM)),
+                 {reinterpret_cast<const char*>(payload.data()), payload.size()},
+                 envelope.signature.call,
+                 Clock::now()};
+      act_on_report();
       break;
     case Notice::query: {
       Query query{};

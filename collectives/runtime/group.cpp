@@ -5,6 +5,22 @@
 
 namespace stretto::detail {
 
+/// Keeps an operation out of the pool while continuations run, since one may destroy its request.
+class Group::Pin {
+ public:
+  explicit Pin(Operation& operation) : operation_(operation) { ++operation.pins; }
+  Pin(const Pin&) = delete;
+  Pin& operator=(const Pin&) = delete;
+  ~Pin() {
+    if (--operation_.pins == 0 && std::exchange(operation_.is_abandoned, false)) {
+      operation_.group->release(operation_);
+    }
+  }
+
+ private:
+  Operation& operation_;
+};
+
 Group::Group(std::shared_ptr<Fabric> fabric, Settings settings)
     : fabric_(std::move(fabric)), settings_(std::move(settings)) {
   const Lock lock = fabric_->lock();
@@ -190,7 +206,7 @@ void Group::run_local(Operation& operation) {
     return;
   }
   try {
-    const std::array<const void*, 2> operands{call.input, operation.extras.right_operand.data()};
+    const std::array<const void*, 2> operands{call.input, operation.extras.right};
     Reduction(kernels_, call, 2).apply({operands}, {{&call.output, 1}}, call.output_count);
   } catch (...) {
     operation.error = std::current_exception();
@@ -205,6 +221,7 @@ bool Group::advance() {
         await_reason();
       } else {
         advanced = collectives_.advance();
+        act_on_report();
       }
       if (streams_.has_work()) advanced |= streams_.advance();
       for (Queue<Operation> turn = std::exchange(compressed_, {}); !turn.empty();) {
@@ -239,6 +256,7 @@ void Group::finish(Operation& operation) {
 void Group::resume(Operation& operation, Lock& lock) {
   // The continuation may drop the last request and communicator.
   std::shared_ptr<Group> self = shared_from_this();
+  std::optional<Pin> pin(operation);
   operation.continuing_on = std::this_thread::get_id();
   while (operation.continuation && !operation.error) {
     std::function<void()> continuation = std::exchange(operation.continuation, nullptr);
@@ -256,7 +274,7 @@ void Group::resume(Operation& operation, Lock& lock) {
   operation.continuing_on = {};
   operation.state = Operation::State::finished;
   fabric_->operation_ended();
-  if (std::exchange(operation.is_abandoned, false)) release(operation);
+  pin.reset();
   lock.unlock();
   self.reset();
   lock.lock();
@@ -309,6 +327,7 @@ void Group::restart(Operation& operation) {
 bool Group::test(Operation& operation) {
   check_process();
   Lock lock = fabric_->lock();
+  const Pin pin(operation);
   if (operation.state != Operation::State::finished) {
     Waiter waiter(*fabric_, lock);
     bool advanced = waiter.poll();
@@ -319,8 +338,11 @@ bool Group::test(Operation& operation) {
     }
   }
   if (operation.state != Operation::State::finished) {
-    lock.unlock();
-    if (fabric_->is_crowded()) std::this_thread::yield();
+    if (fabric_->is_crowded()) {
+      lock.unlock();
+      std::this_thread::yield();
+      lock.lock();
+    }
     return false;
   }
   if (operation.error) std::rethrow_exception(operation.error);
@@ -330,6 +352,7 @@ bool Group::test(Operation& operation) {
 Status Group::wait(Operation& operation) {
   check_process();
   Lock lock = fabric_->lock();
+  const Pin pin(operation);
   operation.stall = {};
   await(operation, lock);
   if (operation.error) std::rethrow_exception(operation.error);
@@ -358,10 +381,7 @@ void Group::destroy(Operation& operation) noexcept {
   if (!fabric_->is_usable_here()) return;
   std::function<void()> never_run;  // what it holds is destroyed without the lock
   Lock lock = fabric_->lock();
-  if (operation.continuing_on == std::this_thread::get_id()) {
-    operation.is_abandoned = true;
-    return;
-  }
+  const Pin pin(operation);
   if (operation.state == Operation::State::running &&
       std::uncaught_exceptions() > operation.exceptions_at_start) {
     fail(ErrorCode::aborted, fmt::format("rank {} threw while it had a request in flight", rank_));
@@ -369,7 +389,7 @@ void Group::destroy(Operation& operation) noexcept {
   operation.stall = {};
   await(operation, lock);
   never_run = std::exchange(operation.continuation, nullptr);
-  release(operation);
+  operation.is_abandoned = true;
 }
 
 }  // namespace stretto::detail

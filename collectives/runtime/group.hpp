@@ -74,6 +74,7 @@ class Group : public std::enable_shared_from_this<Group> {
   enum class Tell : std::uint8_t { no_one, everyone };
   /// Only records the failure. `advance` ends what is running.
   void fail(ErrorCode code, std::string message, Tell tell = Tell::everyone);
+  void close_at_exit();
   void fail_if_member_died(Clock::time_point before);
   /// The team has been revoked, and the notice that says why is on its way.
   void await_reason();
@@ -101,6 +102,16 @@ class Group : public std::enable_shared_from_this<Group> {
     std::optional<std::vector<std::byte>> proposal = {};
   };
 
+  /// Another rank's failure, held back while this rank ends calls that the other had finished.
+  struct Report {
+    ErrorCode code;
+    std::string message;
+    std::uint32_t first_failed_call;
+    Clock::time_point when;
+  };
+
+  class Pin;
+
   void open_team(Link& link);
   void finish_collective(const Call& call, const Collective& collective, stretto_result result);
   Operation& acquire(const Call& call);
@@ -124,6 +135,7 @@ class Group : public std::enable_shared_from_this<Group> {
   void read_notice(const Arrival& arrival);
   void compare_with_own(int peer, const stretto_signature& theirs);
   void fail_for_loss(int rank, std::string_view context);
+  void act_on_report();
   void end_operations();
 
   void supervise(Operation& waited, Clock::time_point now, bool has_deadline);
@@ -159,6 +171,7 @@ class Group : public std::enable_shared_from_this<Group> {
   Streams streams_{*this};
 
   std::optional<Error> failure_;
+  std::optional<Report> report_;
   bool has_ended_operations_ = false;
   std::optional<Clock::time_point> revoked_at_;
   std::map<int, News> news_;

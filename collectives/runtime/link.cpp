@@ -4,11 +4,12 @@
 #include <utility>
 
 #include "collectives/runtime/fabric.hpp"
+#include "support/per_thread.hpp"
 
 namespace stretto::detail {
 namespace {
 
-thread_local std::string last_cause;
+std::string& last_cause() { return per_thread<std::string, Link>(); }
 
 }  // namespace
 
@@ -24,18 +25,18 @@ Link::Link(Fabric& fabric, const stretto_transport& table, const stretto_roster&
            [](void* context, void* transfer) {
              static_cast<Link*>(context)->fabric_.completed(*static_cast<Transfer*>(transfer));
            },
-           [](void* context, int peer, const char* reason) {
+           [](void* context, int peer, int has_died, const char* cause) {
              const Link& link = *static_cast<Link*>(context);
-             link.fabric_.lost(peer + link.first_peer_, reason);
+             link.fabric_.lost(peer + link.first_peer_, has_died != 0, cause);
            },
-           [](const char* cause) { last_cause = cause; }};
+           [](const char* cause) { last_cause() = cause; }};
   if (table.open(&host_, &roster, &endpoint_) != STRETTO_DONE) {
     throw Error(ErrorCode::unavailable, explanation());
   }
 }
 
 std::string Link::explanation() const {
-  const std::string cause = std::exchange(last_cause, {});
+  const std::string cause = std::exchange(last_cause(), {});
   return fmt::format("transport {}: {}", table_.name, cause.empty() ? "no cause given" : cause);
 }
 

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "collectives/runtime/exceptions.hpp"
 #include "collectives/runtime/names.hpp"
 #include "support/raise.hpp"
 
@@ -28,16 +29,6 @@ std::array<char, Length> to_field(std::string_view text) {
 template <std::size_t Length>
 std::string_view from_field(const std::array<char, Length>& field) {
   return {field.data(), strnlen(field.data(), Length)};
-}
-
-Error as_error(const std::exception_ptr& exception) {
-  try {
-    std::rethrow_exception(exception);
-  } catch (const Error& error) {
-    return error;
-  } catch (const std::exception& error) {
-    return {ErrorCode::system, error.what()};
-  }
 }
 
 void check_attendance(const std::vector<Presence>& all, std::string_view bootstrap_error) {

@@ -25,7 +25,7 @@ enum class Channel : std::uint8_t {
 
 /// Messages between the ranks' libraries. The tag says which.
 enum class Notice : std::uint8_t {
-  failure,    // signature.detail: the code. Payload: the text
+  failure,    // signature: the code as `detail`, and the first unfinished call. Payload: the text
   query,      // signature: the call that has stalled, if any. Payload: a Query
   position,   // signature.call: the last call started
   departure,  // the sender has destroyed the communicator

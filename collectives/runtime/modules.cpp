@@ -2,7 +2,10 @@
 
 #include <dlfcn.h>
 
+#include <array>
+#include <csignal>
 #include <filesystem>
+#include <mutex>
 
 #include "support/raise.hpp"
 #include "transports/shm/shm.hpp"
@@ -29,11 +32,27 @@ std::string file_for(const std::string& module) {
   return fs::exists(own_directory / name) ? (own_directory / name).string() : name;
 }
 
+/// UCX takes over these signals as it is loaded, but they are the program's to handle.
+void* load_keeping_signals(const std::string& file) {
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  constexpr std::array signals{SIGHUP, SIGILL, SIGBUS, SIGFPE, SIGSEGV};
+  std::array<struct sigaction, signals.size()> handlers{};
+  for (std::size_t i = 0; i < signals.size(); ++i) {
+    checked(sigaction(signals[i], nullptr, &handlers[i]), "sigaction");
+  }
+  // Never closed: MPI and UCX leave threads and exit handlers behind.
+  void* handle = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+  for (std::size_t i = 0; i < signals.size(); ++i) {
+    checked(sigaction(signals[i], &handlers[i], nullptr), "sigaction");
+  }
+  return handle;
+}
+
 }  // namespace
 
 void* module_symbol(const std::string& module, const char* symbol) {
-  // Never closed: MPI and UCX leave threads and exit handlers behind.
-  void* handle = dlopen(file_for(module).c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* handle = load_keeping_signals(file_for(module));
   void* address = handle != nullptr ? dlsym(handle, symbol) : nullptr;
   if (address != nullptr) return address;
   const char* cause = dlerror();

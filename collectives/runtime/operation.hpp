@@ -61,7 +61,8 @@ struct Operation {
   std::exception_ptr error;
   std::function<void()> continuation;
   std::thread::id continuing_on;
-  bool is_abandoned = false;  // its continuation destroyed its request
+  int pins = 0;
+  bool is_abandoned = false;  // its request is gone, so the last pin releases it
   int exceptions_at_start = 0;
 };
 

@@ -2,34 +2,28 @@
 
 #include <condition_variable>
 #include <memory>
-#include <mutex>
 #include <thread>
+
+#include "collectives/runtime/fabric.hpp"
 
 namespace stretto::detail {
 
-class Fabric;
-
-/// Advances a fabric while its owner computes.
+/// Advances a fabric while its owner computes, and keeps it alive until `stop`.
 class ProgressThread {
  public:
-  explicit ProgressThread(std::weak_ptr<Fabric> fabric);
-  ProgressThread(const ProgressThread&) = delete;
-  ProgressThread& operator=(const ProgressThread&) = delete;
-  ~ProgressThread();
+  explicit ProgressThread(const std::shared_ptr<Fabric>& fabric)
+      : thread_([this, fabric] { run(*fabric); }) {}
 
-  void wake();
+  /// With the fabric's lock.
+  void wake() { bell_.notify_one(); }
+  /// Without it.
+  void stop(Fabric& fabric);
 
  private:
-  /// Shared with the thread, which may itself hold the last reference to the fabric.
-  struct Alarm {
-    std::mutex mutex;
-    std::condition_variable bell;
-    bool is_ringing = false;
-  };
+  void run(Fabric& fabric);
 
-  static void run(const std::weak_ptr<Fabric>& fabric, const std::shared_ptr<Alarm>& alarm);
-
-  std::shared_ptr<Alarm> alarm_ = std::make_shared<Alarm>();
+  std::condition_variable bell_;
+  bool is_stopping_ = false;
   std::thread thread_;
 };
 

@@ -24,10 +24,6 @@ std::string one_of(const char* name, std::string value, const std::vector<std::s
   return value;
 }
 
-bool is_second(const char* name, const char* first, const char* second) {
-  return one_of(name, variable(name, first), {first, second}) == second;
-}
-
 std::string checked_algorithm(const Options& options) {
   std::vector<std::string_view> names = algorithm_names();
   names.insert(names.begin(), {"auto", "schedule"});
@@ -35,38 +31,47 @@ std::string checked_algorithm(const Options& options) {
   return one_of("STRETTO_ALGORITHM", variable("STRETTO_ALGORITHM", "auto"), names);
 }
 
-std::chrono::duration<double> checked_timeout(const Options& options) {
-  const std::string text = options.timeout ? fmt::to_string(options.timeout->count())
-                                           : variable("STRETTO_TIMEOUT", "600");
-  double seconds = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
-  if (error != std::errc() || end != text.data() + text.size() || !(seconds >= 0)) {
-    reject("{}: '{}' is not a number of seconds, such as 600 or 0.5, or 0 for no limit",
-           options.timeout ? "Options::timeout" : "STRETTO_TIMEOUT", text);
-  }
-  return std::chrono::duration<double>(seconds);
-}
-
-Order checked_order(const Options& options) {
-  if (options.order) return *options.order;
-  return is_second("STRETTO_ORDER", "fixed", "any") ? Order::any : Order::fixed;
+template <class T, class Parse>
+T given_or_read(const std::optional<T>& given, const char* name, const char* fallback,
+                Parse parse) {
+  return given ? *given : parse(name, variable(name, fallback));
 }
 
 }  // namespace
 
+Order parse_order(const char* name, const std::string& text) {
+  return one_of(name, text, {"fixed", "any"}) == "any" ? Order::any : Order::fixed;
+}
+
+bool parse_switch(const char* name, const std::string& text) {
+  return one_of(name, text, {"0", "1"}) == "1";
+}
+
+std::chrono::duration<double> parse_timeout(const char* name, const std::string& text) {
+  double seconds = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
+  if (error != std::errc() || end != text.data() + text.size() || !(seconds >= 0)) {
+    reject("{}: '{}' is not a number of seconds, such as 600 or 0.5, or 0 for no limit", name,
+           text);
+  }
+  return std::chrono::duration<double>(seconds);
+}
+
 Settings::Settings(const Options& options)
     : transport(options.transport.value_or(variable("STRETTO_TRANSPORT", "auto"))),
       algorithm(checked_algorithm(options)),
-      order(checked_order(options)),
-      timeout(checked_timeout(options)),
-      progress_thread(options.progress_thread ? *options.progress_thread
-                                              : is_second("STRETTO_PROGRESS_THREAD", "0", "1")) {}
+      order(given_or_read(options.order, "STRETTO_ORDER", "fixed", parse_order)),
+      timeout(given_or_read(options.timeout, "STRETTO_TIMEOUT", "600", parse_timeout)),
+      progress_thread(
+          given_or_read(options.progress_thread, "STRETTO_PROGRESS_THREAD", "0", parse_switch)) {
+  if (!(timeout.count() >= 0)) reject("Options::timeout: {} s is not 0 or more", timeout.count());
+}
 
 std::vector<std::pair<std::string, std::string>> Settings::variables() const {
   return {{"STRETTO_TRANSPORT", transport},
           {"STRETTO_ALGORITHM", algorithm},
           {"STRETTO_ORDER", order == Order::any ? "any" : "fixed"},
-          {"STRETTO_TIMEOUT", fmt::to_string(timeout.count())},
+          {"STRETTO_TIMEOUT", fmt::format("{:g}", timeout.count())},
           {"STRETTO_PROGRESS_THREAD", progress_thread ? "1" : "0"}};
 }
 

@@ -10,6 +10,11 @@
 
 namespace stretto::detail {
 
+// Each throws for a bad value, with `name` and the good ones.
+Order parse_order(const char* name, const std::string& text);
+bool parse_switch(const char* name, const std::string& text);
+std::chrono::duration<double> parse_timeout(const char* name, const std::string& text);
+
 /// Options with every gap filled from the environment or the defaults, and checked.
 struct STRETTO_EXPORT Settings {
   explicit Settings(const Options& options);

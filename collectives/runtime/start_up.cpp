@@ -132,10 +132,9 @@ std::shared_ptr<Group> start_group(const Bootstrap& bootstrap, const Options& op
   const bool is_rank_per_process = processes.size() == cards.size() && cards.size() > 1;
   std::shared_ptr<Fabric> fabric = is_rank_per_process ? common_fabric(cards, offered) : nullptr;
   if (fabric == nullptr) {
-    fabric = make_unless_forked<Fabric>(
-        Fabric::Identity{cards[0].new_fabric, agreed.transport, agreed.progress_thread},
-        meeting.rank(), meeting.size(),
-        is_crowded(cpus, cpus[meeting.rank()], agreed.progress_thread ? 2 : 1));
+    fabric = Fabric::create({cards[0].new_fabric, agreed.transport, agreed.progress_thread},
+                            meeting.rank(), meeting.size(),
+                            is_crowded(cpus, cpus[meeting.rank()], agreed.progress_thread ? 2 : 1));
     open_links(*fabric, meeting, agreed.transport, processes.size() == 1);
     meeting.together([&] {
       if (agreed.progress_thread) fabric->start_progress_thread();

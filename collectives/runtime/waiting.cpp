@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <thread>
+#include "support/per_thread.hpp"
 
 namespace stretto::detail {
 namespace {
@@ -13,31 +14,37 @@ constexpr Clock::duration yield_time = 2ms;
 constexpr Clock::duration longest_nap = 20ms;
 constexpr Clock::duration longest_unwatched_nap = 2ms;
 
-thread_local std::vector<std::weak_ptr<Fabric>> started_here;
+auto& started_here() { return per_thread<std::vector<std::weak_ptr<Fabric>>, Waiter>(); }
 
 }  // namespace
 
 void Waiter::share_progress(Fabric& fabric) {
   const std::weak_ptr<Fabric> self = fabric.weak_from_this();
-  for (const auto& known : started_here) {
+  for (const auto& known : started_here()) {
     if (!known.owner_before(self) && !self.owner_before(known)) return;
   }
-  std::erase_if(started_here, [](const auto& known) { return known.expired(); });
-  started_here.push_back(self);
+  std::erase_if(started_here(), [](const auto& known) { return known.expired(); });
+  started_here().push_back(self);
 }
 
 bool Waiter::help_others(bool& advanced) {
+  if (started_here().empty()) return false;
+  lock_.unlock();
+  const bool any_running = poll_started_here(&fabric_, advanced);
+  lock_.lock();
+  return any_running;
+}
+
+bool Waiter::poll_started_here(const Fabric* except, bool& advanced) {
   bool any_running = false;
   // By index, because a continuation may add to the list.
-  for (std::size_t i = 0; i < started_here.size(); ++i) {  // NOLINT(modernize-loop-convert)
-    const std::shared_ptr<Fabric> other = started_here[i].lock();
-    if (other == nullptr || other.get() == &fabric_ || !other->is_usable_here()) continue;
-    lock_.unlock();
+  for (std::size_t i = 0; i < started_here().size(); ++i) {  // NOLINT(modernize-loop-convert)
+    const std::shared_ptr<Fabric> other = started_here()[i].lock();
+    if (other == nullptr || other.get() == except || !other->is_usable_here()) continue;
     if (Lock held = other->try_lock(); !held || other->has_running_operations()) {
       any_running = true;
       if (held) advanced |= Waiter(*other, held).poll();
     }
-    lock_.lock();
   }
   return any_running;
 }

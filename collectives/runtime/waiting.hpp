@@ -37,6 +37,7 @@ class Waiter {
   /// before it can do its part in them.
   static void share_progress(Fabric& fabric);
   /// Returns whether any of those has operations running.
+  static bool poll_started_here(const Fabric* except, bool& advanced);
   bool help_others(bool& advanced);
 
  private:

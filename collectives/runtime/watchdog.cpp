@@ -149,8 +149,10 @@ void Group::supervise(Operation& waited, Clock::time_point now, bool has_deadlin
     fail(ErrorCode::timeout, fmt::format("rank {} timed out after {:g} s {}", rank_,
                                          timeout.count(), describe_wait(operation, awaited)));
   } else if (has_deadline && stalled >= next_report) {
-    fmt::print(stderr, "stretto: warning: rank {} has waited {:g} s {}\n", rank_,
-               next_report.count(), describe_wait(operation, awaited));
+    std::fputs(fmt::format("stretto: warning: rank {} has waited {:g} s {}\n", rank_,
+                           next_report.count(), describe_wait(operation, awaited))
+                   .c_str(),
+               stderr);
     stall.has_warned = true;
     stall.has_called_roll = false;
   }

@@ -3,10 +3,13 @@
 
 #include <mpi.h>
 
+#include <algorithm>
 #include <array>
 #include <string>
+#include <vector>
 
 #include "stretto/communicator.hpp"
+#include "stretto/detail/mpi_calls.hpp"
 #include "stretto/error.hpp"
 
 namespace stretto {
@@ -22,7 +25,7 @@ inline void check_mpi(int code, const char* call) {
 }
 
 // PMPI_ names, so that a profiling layer never sees, or serves, the library's own calls.
-inline Bootstrap mpi_bootstrap(MPI_Comm comm) {
+inline void check_mpi_is_running() {
   int started = 0;
   int finished = 0;
   check_mpi(PMPI_Initialized(&started), "MPI_Initialized");
@@ -31,6 +34,32 @@ inline Bootstrap mpi_bootstrap(MPI_Comm comm) {
     throw Error(ErrorCode::invalid_argument,
                 finished != 0 ? "MPI has been finalized" : "MPI_Init has not been called");
   }
+}
+
+inline void mpi_all_gather(MPI_Comm comm, std::span<const std::byte> mine, std::span<std::byte> all,
+                           const Options& options) {
+  // A collective cannot be cancelled, so after a timeout its memory is left to MPI.
+  auto* memory = new std::vector<std::byte>(mine.begin(), mine.end());
+  memory->resize(mine.size() + all.size());
+  std::byte* gathered = memory->data() + mine.size();
+  const int bytes = static_cast<int>(mine.size());
+  MPI_Request request = MPI_REQUEST_NULL;
+  poll_mpi(options, [&] {
+    if (request == MPI_REQUEST_NULL) {
+      check_mpi(PMPI_Iallgather(memory->data(), bytes, MPI_BYTE, gathered, bytes, MPI_BYTE, comm,
+                                &request),
+                "MPI_Iallgather");
+    }
+    int has_ended = 0;
+    check_mpi(PMPI_Test(&request, &has_ended, MPI_STATUS_IGNORE), "MPI_Test");
+    return has_ended != 0;
+  });
+  std::copy_n(gathered, all.size(), all.begin());
+  delete memory;
+}
+
+inline Bootstrap mpi_bootstrap(MPI_Comm comm, const Options& options) {
+  check_mpi_is_running();
   int joins_two_groups = 0;
   if (comm != MPI_COMM_NULL) {
     check_mpi(PMPI_Comm_test_inter(comm, &joins_two_groups), "MPI_Comm_test_inter");
@@ -41,10 +70,8 @@ inline Bootstrap mpi_bootstrap(MPI_Comm comm) {
   Bootstrap bootstrap;
   check_mpi(PMPI_Comm_rank(comm, &bootstrap.rank), "MPI_Comm_rank");
   check_mpi(PMPI_Comm_size(comm, &bootstrap.size), "MPI_Comm_size");
-  bootstrap.all_gather = [comm](std::span<const std::byte> mine, std::span<std::byte> all) {
-    const int bytes = static_cast<int>(mine.size());
-    check_mpi(PMPI_Allgather(mine.data(), bytes, MPI_BYTE, all.data(), bytes, MPI_BYTE, comm),
-              "MPI_Allgather");
+  bootstrap.all_gather = [comm, options](auto mine, auto all) {
+    mpi_all_gather(comm, mine, all, options);
   };
   bootstrap.mpi_communicator = static_cast<int>(MPI_Comm_c2f(comm));
   return bootstrap;
@@ -54,7 +81,7 @@ inline Bootstrap mpi_bootstrap(MPI_Comm comm) {
 
 /// A new communicator with the ranks of `comm`. Collective. `comm` may be freed afterwards.
 inline Communicator adopt(MPI_Comm comm, const Options& options = {}) {
-  return Communicator(detail::mpi_bootstrap(comm), options);
+  return Communicator(detail::mpi_bootstrap(comm, options), options);
 }
 
 }  // namespace stretto

@@ -164,8 +164,9 @@ class Operations {
             detail::OperatorFor<Out> Op>
     requires detail::OutputFor<Out, const Right>
   auto combine(const Left& left, const Right& right, Out&& out, Op op) {
-    return submit(detail::make_reduction(detail::Verb::combine, left, out, op),
-                  {.right_operand = std::as_bytes(std::span(std::data(right), std::size(right)))});
+    return submit(
+        detail::make_reduction(detail::Verb::combine, left, out, op),
+        {.right = std::data(right), .right_count = static_cast<std::size_t>(std::size(right))});
   }
 
   // A stream is a queue of bytes on one rank, with an id from 0 to 246.

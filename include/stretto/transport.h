@@ -50,14 +50,17 @@ typedef struct stretto_roster {
 /* The library's side of an endpoint. It outlives the endpoint, and never calls back into it. */
 typedef struct stretto_host {
   void* context;
-  /* A message has come. Call in the order in which `peer` sent. Either `offer` is null and `data`
+  /* Call the next three from `progress` only.
+   *
+   * A message has come. Call in the order in which `peer` sent. Either `offer` is null and `data`
    * is readable during the call, or the library later passes `offer` to `receive`. */
   void (*arrived)(void* context, int peer, const stretto_envelope* envelope, const void* data,
                   size_t bytes, void* offer);
   /* A send or receive that did not return STRETTO_DONE has finished with its buffer. */
   void (*completed)(void* context, void* transfer);
-  /* Nothing more will come from `peer`. `reason` is null if it called `leave`. */
-  void (*lost)(void* context, int peer, const char* reason);
+  /* Nothing more will come from `peer`. A death fails every communicator that holds it; any other
+   * loss fails only calls that need it. `cause` may be null for a peer that called `leave`. */
+  void (*lost)(void* context, int peer, int has_died, const char* cause);
   /* Gives the cause of the STRETTO_FAILED that this thread is about to return. */
   void (*explain)(const char* cause);
 } stretto_host;

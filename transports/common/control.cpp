@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <climits>
 #include <ctime>
 
@@ -16,10 +17,11 @@ void Control::arm(int index) const {
 void Control::sleep(int index, std::int64_t nanoseconds) const {
   constexpr std::int64_t second = 1'000'000'000;
   const timespec nap{nanoseconds / second, nanoseconds % second};
-  // Every outcome (rung, timed out, interrupted) sends the caller back to look for work.
-  if (nanoseconds > 0) syscall(SYS_futex, &rank(index).doorbell, FUTEX_WAIT, 1, &nap, nullptr, 0);
+  const bool was_rung = nanoseconds > 0 && (syscall(SYS_futex, &rank(index).doorbell, FUTEX_WAIT, 1,
+                                                    &nap, nullptr, 0) == 0 ||
+                                            errno == EAGAIN);
   // Disarming is a ring, because another thread of this rank may sleep on the same doorbell.
-  ring(index);
+  if (!was_rung) ring(index);
 }
 
 void Control::wake(int index) const {

@@ -160,8 +160,9 @@ bool SharedEndpoint::report_losses() {
   return std::erase_if(losses_, [&](const Loss& loss) {
            if (inbox_.tickets_read() < loss.last_ticket) return false;
            rendezvous_.forget_peer(loss.index);
-           host_.lost(host_.context, ranks_[loss.index],
-                      presence_[loss.index] == Presence::died ? "its process ended" : nullptr);
+           const bool has_died = presence_[loss.index] == Presence::died;
+           host_.lost(host_.context, ranks_[loss.index], static_cast<int>(has_died),
+                      has_died ? "its process ended" : nullptr);
            return true;
          }) != 0;
 }

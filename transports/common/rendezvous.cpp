@@ -69,8 +69,8 @@ stretto_result Rendezvous::accept(void* handle, void* data, void* transfer) {
   } else {
     incoming->data = data;
     incoming->transfer = transfer;
-    awaiting_pipe_.push(incoming);
-    may_lend_ = true;
+    awaiting_pipe_[incoming->peer].push(incoming);
+    if (!is_served_[incoming->peer]) serve_next(incoming->peer);
     lend_pipes();
     return STRETTO_ADVANCED;
   }
@@ -78,15 +78,16 @@ stretto_result Rendezvous::accept(void* handle, void* data, void* transfer) {
   return received ? STRETTO_DONE : STRETTO_STALLED;
 }
 
-// One pipe for each sender, so that a sender that has gone to compute holds up no other.
+void Rendezvous::serve_next(int peer) {
+  Incoming* next = awaiting_pipe_[peer].pop();
+  is_served_[peer] = next != nullptr;
+  if (next != nullptr) next_in_line_.push(next);
+}
+
 bool Rendezvous::lend_pipes() {
   bool advanced = false;
-  while (may_lend_ && pipes_lent_ < most_pipes) {
-    Incoming* incoming = awaiting_pipe_.take([&](const Incoming& waiting) {
-      return draining_.find([&](const Incoming& busy) { return busy.peer == waiting.peer; }) ==
-             nullptr;
-    });
-    if (incoming == nullptr) break;
+  while (!next_in_line_.empty() && pipes_lent_ < most_pipes) {
+    Incoming* incoming = next_in_line_.pop();
     if (spare_pipes_.empty()) spare_pipes_.push_back(memory_.allocate(sizeof(Pipe)));
     incoming->pipe = spare_pipes_.back();
     spare_pipes_.pop_back();
@@ -103,14 +104,15 @@ bool Rendezvous::lend_pipes() {
     }
     advanced = true;
   }
-  may_lend_ = false;
   return advanced;
 }
 
 void Rendezvous::retire(Incoming* incoming) {
-  spare_pipes_.push_back(incoming->pipe);
-  --pipes_lent_;
-  may_lend_ = true;
+  if (incoming->pipe != 0) {
+    spare_pipes_.push_back(incoming->pipe);
+    --pipes_lent_;
+  }
+  serve_next(incoming->peer);
   incoming_.release(incoming);
 }
 
@@ -221,17 +223,22 @@ void Rendezvous::cancel(const void* transfer) {
   } else if (Outgoing* filling = filling_.take(matches)) {
     filling->pipe->filled.store(Pipe::abandoned);
     outgoing_.release(filling);
-  } else if (Incoming* waiting = awaiting_pipe_.take(matches)) {
-    incoming_.release(waiting);
+  } else if (Incoming* waiting = next_in_line_.take(matches)) {
+    retire(waiting);
   } else if (Incoming* draining = draining_.find(matches)) {
     draining->data = draining->transfer = nullptr;
+  } else {
+    for (Queue<Incoming>& queue : awaiting_pipe_) {
+      if (Incoming* queued = queue.take(matches)) incoming_.release(queued);
+    }
   }
 }
 
 void Rendezvous::forget_peer(int peer) {
   const auto matches = [peer](const Incoming& item) { return item.peer == peer; };
-  while (Incoming* incoming = draining_.take(matches)) retire(incoming);
-  while (Incoming* incoming = awaiting_pipe_.take(matches)) incoming_.release(incoming);
+  while (Incoming* incoming = awaiting_pipe_[peer].pop()) incoming_.release(incoming);
+  if (Incoming* incoming = draining_.take(matches)) retire(incoming);
+  if (Incoming* incoming = next_in_line_.take(matches)) retire(incoming);
 }
 
 }  // namespace stretto::detail

@@ -28,7 +28,12 @@ struct Offer {
 class Rendezvous {
  public:
   Rendezvous(const stretto_host& host, SharedMemory& memory, Control control, int index)
-      : host_(host), memory_(memory), control_(control), index_(index) {}
+      : host_(host),
+        memory_(memory),
+        control_(control),
+        index_(index),
+        awaiting_pipe_(control.size()),
+        is_served_(control.size()) {}
 
   Offer offer(int peer, const void* data, std::size_t bytes, void* transfer);
   /// The handle that the library later passes to `accept`.
@@ -36,7 +41,7 @@ class Rendezvous {
   stretto_result accept(void* handle, void* data, void* transfer);
 
   [[nodiscard]] bool is_idle() const {
-    return offered_.empty() && filling_.empty() && draining_.empty() && awaiting_pipe_.empty();
+    return offered_.empty() && filling_.empty() && draining_.empty() && next_in_line_.empty();
   }
   bool progress();
   void cancel(const void* transfer);
@@ -91,6 +96,7 @@ class Rendezvous {
   bool drain(Incoming& incoming);
   void withdraw(Outgoing* outgoing);
   void retire(Incoming* incoming);
+  void serve_next(int peer);
 
   const stretto_host& host_;
   SharedMemory& memory_;
@@ -106,11 +112,14 @@ class Rendezvous {
   std::size_t spare_answer_count_ = 0;
 
   Pool<Incoming> incoming_;
-  Queue<Incoming> awaiting_pipe_;
+  // A sender has one message in line or in a pipe, so one that has gone to compute holds up no
+  // other.
+  std::vector<Queue<Incoming>> awaiting_pipe_;  // by sender
+  std::vector<bool> is_served_;                 // by sender
+  Queue<Incoming> next_in_line_;
   Queue<Incoming> draining_;
   std::vector<Address> spare_pipes_;
   std::size_t pipes_lent_ = 0;
-  bool may_lend_ = false;
 };
 
 }  // namespace stretto::detail

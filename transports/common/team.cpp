@@ -145,14 +145,17 @@ stretto_result Team::run_large(const Pattern& pattern, stretto_report& report) {
   if (phase_ == Phase::opening) phase_ = choose_engine(pattern);
   if (phase_ == Phase::reopening) return open(pattern, false);
 
+  if (phase_ == Phase::staged && staged_.is_collecting_last(pattern)) {
+    staged_.turn(pattern);
+    return finish("staged", report);
+  }
+
   const Rounds::Access access(rounds_);
   if (!access) return STRETTO_REVOKED;
   if (phase_ == Phase::direct) {
     if (direct_.work(pattern)) return STRETTO_ADVANCED;
     phase_ = Phase::closing;
   } else if (!staged_.turn(pattern)) {
-    // A sliced reduction ends with each member reading only its own staging.
-    if (pattern.is_sliced()) return finish("staged", report);
     phase_ = Phase::closing;
   }
   rounds_.post(pattern.signature(), true);

@@ -20,8 +20,7 @@ void finalize(int status, void* /*argument*/) {
 }
 
 void start_mpi() {
-  static std::mutex mutex;
-  const std::scoped_lock lock(mutex);
+  const std::scoped_lock lock(mpi_mutex());
   check_mpi_family();
   int started = 0;
   check_mpi(PMPI_Initialized(&started), "MPI_Initialized");
@@ -36,7 +35,13 @@ void start_mpi() {
 }  // namespace
 }  // namespace stretto::detail
 
-void stretto_mpi_world(stretto::Bootstrap& bootstrap) {
+void stretto_mpi_world(const stretto::Options& options, stretto::Bootstrap& bootstrap) {
   stretto::detail::start_mpi();
-  bootstrap = stretto::detail::mpi_bootstrap(MPI_COMM_WORLD);
+  bootstrap = stretto::detail::mpi_bootstrap(MPI_COMM_WORLD, options);
+}
+
+void stretto_mpi_adopt(int handle, const stretto::Options& options, stretto::Bootstrap& bootstrap) {
+  stretto::detail::check_mpi_family();
+  stretto::detail::check_mpi_is_running();
+  bootstrap = stretto::detail::mpi_bootstrap(MPI_Comm_f2c(handle), options);
 }

@@ -4,4 +4,9 @@
 
 /// The bootstrap of MPI_COMM_WORLD, exported by the mpi module. It starts MPI unless the program
 /// has.
-extern "C" STRETTO_EXPORT void stretto_mpi_world(stretto::Bootstrap& bootstrap);
+extern "C" STRETTO_EXPORT void stretto_mpi_world(const stretto::Options& options,
+                                                 stretto::Bootstrap& bootstrap);
+
+/// The bootstrap of the communicator with this Fortran handle.
+extern "C" STRETTO_EXPORT void stretto_mpi_adopt(int handle, const stretto::Options& options,
+                                                 stretto::Bootstrap& bootstrap);

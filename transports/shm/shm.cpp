@@ -3,8 +3,11 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include <atomic>
+#include <list>
+#include <map>
 #include <mutex>
 
 #include "support/transport_table.hpp"
@@ -21,10 +24,26 @@ struct Unmap {
 };
 using Mapping = std::unique_ptr<std::byte, Unmap>;
 
+/// Closing any descriptor of a file drops all of the process's locks on it, so ranks that are
+/// threads of one process close theirs together.
+std::shared_ptr<const FileDescriptor> share_in_process(FileDescriptor file) {
+  using Descriptors = std::list<FileDescriptor>;
+  static std::mutex mutex;
+  static auto& by_inode = *new std::map<ino_t, std::weak_ptr<Descriptors>>;
+  struct stat status{};
+  checked(fstat(file.get(), &status), "fstat");
+  const std::scoped_lock lock(mutex);
+  std::erase_if(by_inode, [](const auto& entry) { return entry.second.expired(); });
+  std::shared_ptr<Descriptors> all = by_inode[status.st_ino].lock();
+  if (all == nullptr) by_inode[status.st_ino] = all = std::make_shared<Descriptors>();
+  return {all, &all->emplace_back(std::move(file))};
+}
+
 /// An address is an offset in the island's file: the control block first, then each rank's heap.
 class FileMemory final : public SharedMemory {
  public:
-  explicit FileMemory(const stretto_roster& roster) : handover_(hand_over_file(roster)) {
+  explicit FileMemory(const stretto_roster& roster)
+      : handover_(hand_over_file(roster)), file_(share_in_process(std::move(handover_.file))) {
     for (int rank = 0; rank < roster.size; ++rank) {
       if (handover_.islands[rank] != handover_.islands[roster.rank]) continue;
       if (rank == roster.rank) index_ = is_own_process_.size();
@@ -108,7 +127,7 @@ class FileMemory final : public SharedMemory {
     return lock;
   }
 
-  [[nodiscard]] int file() const { return handover_.file.get(); }
+  [[nodiscard]] int file() const { return file_->get(); }
   [[nodiscard]] std::size_t size() const { return is_own_process_.size(); }
 
   // Every rank sets the same size, so none waits for another. The seal means that no mapping can
@@ -142,6 +161,7 @@ class FileMemory final : public SharedMemory {
   }
 
   Handover handover_;
+  std::shared_ptr<const FileDescriptor> file_;
   std::vector<bool> is_own_process_;  // by index
   std::size_t index_ = 0;
   std::size_t page_bytes_ = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));

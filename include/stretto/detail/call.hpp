@@ -84,17 +84,19 @@ void apply_function(const void* function, const void* left, const void* right, v
   }
 }
 
+template <class Function>
+std::shared_ptr<const void> clone_function(const void* function) {
+  const auto& original = *static_cast<const Function*>(function);
+  if constexpr (std::is_empty_v<Function>) {
+    static const Function stateless(original);
+    return {std::shared_ptr<void>(), &stateless};
+  } else {
+    return std::make_shared<const Function>(original);
+  }
+}
+
 template <class T, class Function>
-inline constexpr UserFunction user_function{
-    apply_function<T, Function>, [](const void* function) -> std::shared_ptr<const void> {
-      const auto& original = *static_cast<const Function*>(function);
-      if constexpr (std::is_empty_v<Function>) {
-        static const Function stateless(original);
-        return {std::shared_ptr<void>(), &stateless};
-      } else {
-        return std::make_shared<const Function>(original);
-      }
-    }};
+inline constexpr UserFunction user_function{apply_function<T, Function>, clone_function<Function>};
 
 struct Combiner {
   Operator builtin = {};
@@ -127,7 +129,8 @@ enum class Verb : std::uint8_t {
 struct Extras {
   Blocks input_blocks = {};
   Blocks output_blocks = {};
-  std::span<const std::byte> right_operand = {};
+  const void* right = nullptr;  // the second operand of a combine
+  std::size_t right_count = 0;
   int source = any_source;
   int source_tag = any_tag;
   int input_stream = -1;

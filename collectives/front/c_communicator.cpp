@@ -1,0 +1,212 @@
+#include <map>
+#include <mutex>
+
+#include "collectives/front/c_api.hpp"
+#include "collectives/runtime/exceptions.hpp"
+#include "collectives/runtime/modules.hpp"
+#include "stretto/threads.hpp"
+#include "support/per_thread.hpp"
+#include "transports/mpi/world.hpp"
+
+using namespace stretto;
+using namespace stretto::detail;
+
+namespace {
+
+std::string& last_error() { return per_thread<std::string, stretto_comm>(); }
+
+Options options_from(const stretto_options* given) {
+  Options options;
+  if (given == nullptr) return options;
+  if (given->transport != nullptr) options.transport = given->transport;
+  if (given->algorithm != nullptr) options.algorithm = given->algorithm;
+  if (given->order != nullptr) options.order = parse_order("order", given->order);
+  if (given->timeout != nullptr) options.timeout = parse_timeout("timeout", given->timeout);
+  if (given->progress_thread != nullptr) {
+    options.progress_thread = parse_switch("progress_thread", given->progress_thread);
+  }
+  return options;
+}
+
+stretto_comm* handle_for(std::optional<Communicator> comm) {
+  return comm ? new stretto_comm{std::make_shared<Communicator>(std::move(*comm))} : nullptr;
+}
+
+/// Stores what `make` returns, or null if it fails.
+template <class T, class Make>
+int create(T** result, Make make) {
+  return status_of([&] {
+    required(result, "the place for the result") = nullptr;
+    *result = make();
+  });
+}
+
+struct Allocations {
+  std::mutex mutex;
+  std::map<void*, Buffer<std::byte>> buffers;
+};
+
+Allocations& allocations() {
+  static auto* all = new Allocations;  // outlives static objects that free in their destructors
+  return *all;
+}
+
+}  // namespace
+
+int stretto::detail::report_exception() noexcept {
+  const Error error = as_error(std::current_exception());
+  last_error() = error.what();
+  return static_cast<int>(error.code());
+}
+
+const char* stretto_last_error() { return last_error().c_str(); }
+
+int stretto_world(const stretto_options* options, stretto_comm** comm) {
+  return create(comm, [&] { return handle_for(Communicator::world(options_from(options))); });
+}
+
+int stretto_adopt(int mpi_comm, const stretto_options* options, stretto_comm** comm) {
+  return create(comm, [&] {
+    Bootstrap bootstrap;
+    reinterpret_cast<decltype(&stretto_mpi_adopt)>(module_symbol("mpi", "stretto_mpi_adopt"))(
+        mpi_comm, options_from(options), bootstrap);
+    return handle_for(Communicator(bootstrap, options_from(options)));
+  });
+}
+
+int stretto_bootstrap(int rank, int size, int (*all_gather)(const void*, void*, size_t, void*),
+                      void* context, const stretto_options* options, stretto_comm** comm) {
+  return create(comm, [&] {
+    required(all_gather, "all_gather");
+    const auto exchange = [&](std::span<const std::byte> mine, std::span<std::byte> all) {
+      if (const int code = all_gather(mine.data(), all.data(), mine.size(), context); code != 0) {
+        throw std::runtime_error(fmt::format("the bootstrap's all_gather returned {}", code));
+      }
+    };
+    return handle_for(Communicator({rank, size, exchange}, options_from(options)));
+  });
+}
+
+int stretto_run_threads(int size, int (*body)(stretto_comm*, void*), void* context,
+                        const stretto_options* options) {
+  return status_of([&] {
+    required(body, "body");
+    const auto run_rank = [&](Communicator& comm) {
+      stretto_comm handle{{std::shared_ptr<void>(), &comm}};
+      const int code = body(&handle, context);
+      if (code == 0) return;
+      // A body usually passes on the code of the call that failed.
+      if (code > 0 && code <= STRETTO_SYSTEM && !last_error().empty()) {
+        throw Error(static_cast<ErrorCode>(code), last_error());
+      }
+      throw std::runtime_error(fmt::format("rank {} returned {}", comm.rank(), code));
+    };
+    run_threads(size, run_rank, options_from(options));
+  });
+}
+
+int stretto_make_thread_comms(int size, const stretto_options* options, stretto_comm** comms) {
+  return status_of([&] {
+    required(comms, "comms");
+    for (Communicator& comm : make_thread_communicators(size, options_from(options))) {
+      *comms++ = handle_for(std::move(comm));
+    }
+  });
+}
+
+int stretto_split(stretto_comm* comm, int color, int key, stretto_comm** part) {
+  return create(part, [&] { return handle_for(comm_of(comm).split(color, key)); });
+}
+
+int stretto_split_by_host(stretto_comm* comm, stretto_comm** part) {
+  return create(part, [&] { return handle_for(comm_of(comm).split_by_host()); });
+}
+
+int stretto_duplicate(stretto_comm* comm, stretto_comm** copy) {
+  return create(copy, [&] { return handle_for(comm_of(comm).duplicate()); });
+}
+
+int stretto_shrink(stretto_comm* comm, stretto_comm** survivors) {
+  return create(survivors, [&] { return handle_for(comm_of(comm).shrink()); });
+}
+
+int stretto_persistent(stretto_comm* comm, stretto_comm** view) {
+  return create(view,
+                [&] { return new stretto_comm{required(comm, "comm").comm, true, comm->wire}; });
+}
+
+int stretto_compressed(stretto_comm* comm, stretto_type wire, stretto_comm** view) {
+  return create(view, [&] {
+    if (wire != STRETTO_F16 && wire != STRETTO_BF16)
+      reject("wire is not STRETTO_F16 or STRETTO_BF16");
+    return new stretto_comm{required(comm, "comm").comm, comm->is_persistent, wire};
+  });
+}
+
+void stretto_abort(stretto_comm* comm, const char* reason) {
+  if (comm != nullptr) comm->comm->abort(reason != nullptr ? reason : "");
+}
+
+void stretto_comm_free(stretto_comm* comm) { delete comm; }
+
+int stretto_rank(const stretto_comm* comm) { return comm != nullptr ? comm->comm->rank() : -1; }
+
+int stretto_size(const stretto_comm* comm) { return comm != nullptr ? comm->comm->size() : -1; }
+
+const char* stretto_transport_name(const stretto_comm* comm) {
+  return comm != nullptr ? Access::group(*comm->comm)->transport().c_str() : "";
+}
+
+const char* stretto_last_algorithm(const stretto_comm* comm) {
+  return comm != nullptr ? Access::group(*comm->comm)->last_algorithm() : "";
+}
+
+int stretto_allocate(stretto_comm* comm, size_t bytes, void** memory) {
+  return create(memory, [&]() -> void* {
+    Buffer<std::byte> buffer = comm_of(comm).allocate<std::byte>(bytes);
+    if (buffer.empty()) return nullptr;
+    const std::scoped_lock lock(allocations().mutex);
+    void* data = buffer.data();
+    allocations().buffers.emplace(data, std::move(buffer));
+    return data;
+  });
+}
+
+int stretto_free(void* memory) {
+  return status_of([&] {
+    const std::scoped_lock lock(allocations().mutex);
+    if (memory != nullptr && allocations().buffers.erase(memory) == 0) {
+      reject("free: the memory is not from stretto_allocate");
+    }
+  });
+}
+
+int stretto_test(stretto_request* request, int* is_finished, stretto_status* status) {
+  return status_of([&] {
+    required(is_finished, "is_finished") = 0;
+    if (!required(request, "request").get().test()) return;
+    *is_finished = 1;
+    store(request->get().wait(), status);
+  });
+}
+
+int stretto_wait(stretto_request* request, stretto_status* status) {
+  return status_of([&] { store(required(request, "request").get().wait(), status); });
+}
+
+int stretto_then(stretto_request* request, void (*continuation)(void*), void* context) {
+  return status_of([&] {
+    required(continuation, "continuation");
+    required(request, "request").get().then([=] { continuation(context); });
+  });
+}
+
+int stretto_start(stretto_request* request) {
+  return status_of([&] {
+    auto& persistent = required(request, "request").persistent;
+    if (!persistent) reject("start: the request is not persistent");
+    persistent->start();
+  });
+}
+
+void stretto_request_free(stretto_request* request) { delete request; }

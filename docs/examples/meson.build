@@ -1,0 +1,10 @@
+foreach name : ['all_reduce', 'recovery', 'threads'] + (mpi.found() ? ['with_mpi'] : [])
+  executable(
+    name,
+    name + '.cpp',
+    dependencies: [stretto_dep, name == 'with_mpi' ? mpi : []],
+    override_options: unoptimised,
+  )
+endforeach
+
+shared_module('stretto-transport-socket', 'transport/socket.c', include_directories: public_headers)

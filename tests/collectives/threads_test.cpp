@@ -1,0 +1,123 @@
+#include <array>
+#include <atomic>
+#include <thread>
+
+#include "tests/support/trial.hpp"
+#include "tests/support/types.hpp"
+
+namespace test {
+namespace {
+
+using stretto::run_threads;
+
+TEST(Threads, AnExceptionReleasesTheOthersAndReachesTheCaller) {
+  std::atomic<int> released = 0;
+  const auto body = [&](Communicator& comm) {
+    std::vector<float> values(100000);
+    std::array<int, 1> never{};
+    if (comm.rank() == 2) throw std::out_of_range("the cause");
+    EXPECT_TRUE(fails_with(ErrorCode::aborted, {"rank 2", "the cause"}, [&] {
+      comm.rank() == 0 ? void(comm.recv(never, 1)) : comm.all_reduce(values, stretto::sum);
+    }));
+    ++released;
+    comm.barrier();
+  };
+  EXPECT_THROW(run_threads(4, body), std::out_of_range);
+  EXPECT_EQ(released, 3);
+}
+
+// The sanitizers see it if a peer touches a buffer after its owner has unwound.
+TEST(Threads, UnwindingWithRequestsInFlightFreesTheBuffersSafely) {
+  for (int polls = 0; polls < 30; ++polls) {
+    const auto body = [polls](Communicator& comm) {
+      std::vector<float> values(2000000);
+      const std::vector<float> outgoing(500000);
+      std::vector<float> incoming(500000);
+      const stretto::Request shift =
+          comm.async().send_recv(outgoing, (comm.rank() + 1) % 3, incoming, stretto::any_source);
+      stretto::Request sum = comm.async().all_reduce(values, stretto::sum);
+      for (int poll = 0; poll < polls; ++poll) sum.test();
+      if (comm.rank() == 1) throw 7;
+      sum.wait();
+    };
+    EXPECT_THROW(run_threads(3, body), int);
+  }
+}
+
+TEST(Threads, ARankThatReturnsEarlyIsNamed) {
+  EXPECT_TRUE(fails_with(ErrorCode::peer_lost, {"rank 1 has left", "call 1 (barrier)"}, [] {
+    run_threads(3, [](Communicator& comm) {
+      if (comm.rank() != 1) comm.barrier();
+    });
+  }));
+}
+
+TEST(Threads, CommunicatorsForTheCallersOwnThreads) {
+  std::vector<Communicator> comms = stretto::make_thread_communicators(3);
+  std::vector<std::jthread> threads;
+  for (Communicator& comm : comms) {
+    threads.emplace_back([&comm] {
+      EXPECT_TRUE(passes(comm, {.count = 100000}));
+      EXPECT_EQ(comm.transport(), "threads");
+      EXPECT_EQ(comm.last_algorithm(), "direct");
+    });
+  }
+}
+
+TEST(Threads, OneThreadMayDriveEveryRank) {
+  std::vector<Communicator> comms = stretto::make_thread_communicators(3);
+  std::vector<std::vector<int>> values(3, std::vector<int>(100000, 2));
+  std::vector<stretto::Request> requests;
+  for (Communicator& comm : comms)
+    requests.push_back(comm.async().all_reduce(values[comm.rank()], stretto::sum));
+  for (stretto::Request& request : requests) request.wait();
+  EXPECT_EQ(values, std::vector(3, std::vector<int>(100000, 6)));
+}
+
+TEST(Threads, MisuseIsRefused) {
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, {"size 0"}, [] { run_threads(0, {}); }));
+  Communicator first = Communicator::world();
+  const Communicator second = std::move(first);
+  EXPECT_EQ(second.size(), 1);
+  // NOLINTNEXTLINE(bugprone-use-after-move)
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, {"moved"}, [&] { first.barrier(); }));
+}
+
+TEST(Replicas, MatchTheReferenceForEveryTypeAndOperator) {
+  std::uint64_t seed = 0;
+  for (const stretto_type type : all_types()) {
+    for (const stretto::Operator op : operators_for(type)) {
+      const std::size_t count = ++seed % 4 == 0 ? 70001 : mix(seed) % 3000;
+      std::vector<Bytes> replicas;
+      while (replicas.size() <= seed % 7)
+        replicas.push_back(random_elements(type, count, seed * 8 + replicas.size()));
+      const Bytes expected = reference_reduce(type, op, replicas);
+      with_type(type, [&]<class T>(T /*element*/) {
+        std::vector<std::span<T>> views;
+        views.reserve(replicas.size());
+        for (Bytes& replica : replicas)
+          views.emplace_back(reinterpret_cast<T*>(replica.data()), count);
+        if constexpr (std::is_same_v<T, Triple>) {
+          stretto::all_reduce_replicas(views, tangle);
+        } else {
+          stretto::all_reduce_replicas(views, op);
+        }
+      });
+      for (const Bytes& replica : replicas)
+        EXPECT_TRUE(replica == expected) << type << ' ' << op.code;
+    }
+  }
+}
+
+TEST(Replicas, MustBeAlikeAndApart) {
+  std::vector<std::vector<int>> uneven{{1, 2}, {3}};
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, {"replica 1 has 1"},
+                         [&] { stretto::all_reduce_replicas(uneven, stretto::sum); }));
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, {"overlap"}, [&] {
+    stretto::all_reduce_replicas(std::array{std::span(uneven[0]), std::span(uneven[0])},
+                                 stretto::sum);
+  }));
+}
+
+}  // namespace
+}  // namespace test

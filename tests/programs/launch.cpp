@@ -1,0 +1,68 @@
+// Ways in which a program under mpirun may end. The argument names one.
+#include <array>
+#include <csignal>
+#include <cstdlib>
+#include <iostream>
+#include <optional>
+#include <stretto/stretto.hpp>
+#include <string>
+#include <vector>
+
+namespace {
+
+using stretto::Communicator;
+
+void print_sum(Communicator& comm) {
+  std::array total{1};
+  comm.all_reduce(total, stretto::sum);
+  if (comm.rank() == 0) std::cout << "sum " << total[0] << std::endl;  // NOLINT(performance-avoid-endl)
+}
+
+struct Farewell {
+  Communicator world = Communicator::world();
+  ~Farewell() { print_sum(world); }
+};
+
+std::optional<Communicator> outlives_mpi;
+
+int throw_on_most_ranks(bool catches) try {
+  auto world = Communicator::world();
+  if (world.rank() != 0) throw std::runtime_error("the first error");
+  std::vector<int> all(world.size());
+  world.all_gather(std::array{1}, all);
+  return 0;
+} catch (const std::exception& error) {
+  if (!catches) throw;
+  std::cerr << std::string(error.what()) + "\n";
+  return 1;
+}
+
+}  // namespace
+
+int main(int /*argc*/, char** argv) {
+  const std::string way = argv[1];
+  if (way == "throw" || way == "catch") return throw_on_most_ranks(way == "catch");
+  if (way == "static") {
+    static Farewell farewell;
+    print_sum(farewell.world);
+  } else if (way == "global") {
+    print_sum(outlives_mpi.emplace(Communicator::world()));
+  } else if (way == "exit") {
+    auto world = Communicator::world();
+    auto copy = world.duplicate();
+    print_sum(copy);
+    std::exit(0);
+  } else if (way == "signals") {
+    auto world = Communicator::world();
+    print_sum(world);
+    return std::signal(SIGHUP, SIG_DFL) == SIG_DFL && std::signal(SIGSEGV, SIG_DFL) == SIG_DFL ? 0 : 1;
+  } else if (way == "late") {
+    if (std::getenv("OMPI_COMM_WORLD_RANK") == std::string("1")) {
+      auto first = Communicator::world();
+      std::raise(SIGSTOP);
+    }
+    auto first = Communicator::world();
+    auto second = Communicator::world();
+  }
+  return 0;
+}

@@ -1,0 +1,102 @@
+import json
+
+import pytest
+from conftest import BENCH, BRIEF, INFO, ROOT, BUILD, mpirun, run
+
+OPS = ["all_reduce", "reduce", "reduce_scatter", "scan", "bcast", "scatter", "gather"]
+OPS += ["all_gather", "all_to_all", "barrier", "ping_pong"]
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_each_op_beside_mpi(op, tmp_path):
+    report = tmp_path / "report.json"
+    sizes = ["-b", "24", "-e", "1M", "-f", "32"]
+    output = mpirun(3, BENCH, "--op", op, *sizes, "--against", "mpi", "--json", report, *BRIEF)
+    assert "Geometric mean" in output
+    document = json.loads(report.read_text())
+    assert (document["version"], document["ranks"], document["transport"]) == (1, 3, "shm")
+    expected = [0] if op == "barrier" else [24, 768, 24576, 786432]
+    assert [row["bytes"] for row in document["results"]] == expected
+    assert all(row["median_us"] > 0 < row["against_us"] for row in document["results"])
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u16", "i64", "f16", "bf16", "f64"])
+def test_types_on_threads_in_place(dtype):
+    for op in OPS:
+        arguments = ["--op", op, "--dtype", dtype, "--in-place", "--allocate", "-e", "64K", "-f", "64"]
+        assert "3 ranks on threads" in run(BENCH, "--threads", 3, *arguments, *BRIEF)
+
+
+def test_bus_bandwidth_and_algorithm(tmp_path):
+    report = tmp_path / "report.json"
+    arguments = ["-b", "1M", "-e", "1M", "--against", "plain", "--json", report]
+    run(BENCH, "--threads", 4, "--transport", "shm", *arguments, *BRIEF)
+    [row] = json.loads(report.read_text())["results"]
+    assert row["algorithm"] == "staged"
+    assert row["algorithm_gb_per_s"] == pytest.approx(2**20 / row["median_us"] / 1e3)
+    assert row["bus_gb_per_s"] == pytest.approx(1.5 * row["algorithm_gb_per_s"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("--op sum", "all_reduce"),
+        ("--dtype f8", "bf16"),
+        ("-b 2M -e 1M", "--begin"),
+        ("-b 0", "--begin"),
+        ("-e lots", "--end"),
+        ("-f 1", "--factor"),
+        ("--threads 0", "--threads"),
+        ("--threads 2 --against mpi", "mpirun"),
+        ("--transport pigeon", "threads, shm"),
+        ("--op ping_pong", "two ranks"),
+        ("--json /no/such/folder/x.json", "cannot write"),
+        ("--simulate --ranks 5000", "4096"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, words):
+    assert words in run(BENCH, *arguments.split(), status=None)
+
+
+def test_a_failed_run_keeps_the_old_report(tmp_path):
+    report = tmp_path / "report.json"
+    report.write_text("old")
+    run(BENCH, "--threads", 2, "--against", "plain", "--dtype", "f16", "--json", report, status=None)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def simulate(tmp_path, *arguments):
+    run(BENCH, "--simulate", *arguments, "--json", tmp_path / "model.json")
+    return json.loads((tmp_path / "model.json").read_text())["results"]
+
+
+def test_the_simulator_matches_the_textbook_formulas(tmp_path):
+    model = ["--ranks", 4096, "--latency", 3, "--bandwidth", 1, "--compute-rate", "1e6"]
+    [doubling] = simulate(tmp_path, *model, "-b", 1000, "-e", 1000, "--algorithm", "recursive_doubling")
+    assert doubling["median_us"] == pytest.approx(12 * (3 + 1), rel=1e-3)
+    [halving] = simulate(tmp_path, *model, "-b", "1M", "-e", "1M")
+    assert halving["algorithm"] == "halving_doubling"
+    assert halving["median_us"] == pytest.approx(24 * 3 + 2 * 2**20 / 1e3 * 4095 / 4096, rel=1e-3)
+
+
+def test_compare_runs_against_the_host_mpi():
+    options = ["--against", "openmpi", "--sizes", 64, 65536, "--rounds", 1, "--build", BUILD]
+    assert "geometric mean" in run(ROOT / "bench/compare.py", *options)
+
+
+def test_info_lists_transports_settings_and_the_algorithm():
+    output = mpirun(2, INFO, "--op", "all_reduce", "--bytes", "1M", STRETTO_TIMEOUT=30)
+    words = " ".join(output.split())
+    for expected in ["shm available", "ucx available", "STRETTO_TIMEOUT 30", "2 ranks on shm"]:
+        assert words.count(expected) == 1
+    assert "runs staged" in words
+
+
+def test_info_says_why_a_transport_is_unavailable():
+    assert "unavailable: transport ucx" in run(INFO, UCX_TLS="nothing")
+    assert "unavailable: transport 'pigeon'" in run(INFO, STRETTO_TRANSPORT="pigeon", status=None)
+
+
+def test_info_explains_a_larger_job():
+    output = run(INFO, "--op", "bcast", "--bytes", "64M", "--ranks", 64, "--ranks-per-host", 4)
+    assert [line.split()[0] for line in output.splitlines() if "chosen" in line] == ["pipeline"]

@@ -1,0 +1,61 @@
+"""Jobs across hosts that are network namespaces."""
+
+import os
+import subprocess
+
+import pytest
+from conftest import BENCH, BUILD, EXAMPLES, run
+from hosts import Hosts
+
+CONFORMANCE = BUILD / "tests/stretto-conformance"
+BRIEFLY = "*RandomCalls/auto:Communicators.*:Messages.*:Failures/Mismatch.*/auto"
+
+
+@pytest.fixture(scope="module")
+def hosts():
+    probe = ["unshare", "--net", "--uts", "--mount", "true"]
+    if os.geteuid() != 0 or subprocess.run(probe, check=False).returncode != 0:
+        pytest.skip("network namespaces need root")
+    with Hosts(4) as made:
+        yield made
+
+
+def run_on(hosts, placement, *command, **options):
+    return run(*hosts.mpirun(placement, command), **options)
+
+
+@pytest.mark.parametrize(
+    ("placement", "transport"),
+    [([0, 0, 1, 1], "shm+ucx"), ([0, 1, 0, 1, 2], "shm+ucx"), ([0, 1, 2, 3], "ucx")],
+)
+def test_conformance_in_brief(hosts, placement, transport):
+    output = run_on(hosts, placement, CONFORMANCE, f"--gtest_filter={BRIEFLY}")
+    assert f"processes on {transport}\n" in output
+    assert "PASSED" in output
+
+
+@pytest.mark.slow
+def test_conformance_on_unequal_and_interleaved_hosts(hosts):
+    placement = [0, 0, 1, 1, 0, 2, 2, 3, 2]
+    assert "PASSED" in run_on(hosts, placement, CONFORMANCE, "--gtest_filter=-Slow*")
+
+
+def test_without_ucx_hosts_fall_back_to_mpi(hosts):
+    command = ["env", "UCX_TLS=nothing", CONFORMANCE, "--gtest_filter=*RandomCalls/auto"]
+    assert "processes on shm+mpi\n" in run_on(hosts, [0, 0, 0, 1], *command)
+
+
+def test_forcing_shm_across_hosts_fails_clearly(hosts):
+    command = ["env", "STRETTO_TRANSPORT=shm", BENCH]
+    assert "ranks 0 and 2 cannot share memory" in run_on(hosts, [0, 0, 1], *command, status=None)
+
+
+@pytest.mark.parametrize(("placement", "order"), [([0, 0, 1, 1], "fixed"), ([0, 1, 0, 1], "any")])
+def test_an_all_reduce_crosses_the_link_once(hosts, placement, order):
+    before = [hosts.bytes_sent(host) for host in range(2)]
+    output = run_on(hosts, placement, "env", f"STRETTO_ORDER={order}", EXAMPLES / "all_reduce")
+    assert output == "4 ranks on shm+ucx: 10\n"
+    for host in range(2):
+        share = (hosts.bytes_sent(host) - before[host]) / 4e6
+        print(f"host {host} sent {share:.4f} times the message, start-up included")
+        assert 1 <= share <= 1.05

@@ -1,0 +1,219 @@
+#include "tests/support/reference.hpp"
+
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "tests/support/types.hpp"
+
+namespace test {
+namespace {
+
+struct HalfFormat {
+  int fraction_bits;
+  int bias;
+
+  explicit HalfFormat(stretto_type type)
+      : fraction_bits(type == STRETTO_F16 ? 10 : 7), bias(type == STRETTO_F16 ? 15 : 127) {}
+  [[nodiscard]] int infinity() const { return (2 * bias + 1) << fraction_bits; }
+};
+
+template <class T>
+constexpr bool is_half = std::is_same_v<T, stretto::f16> || std::is_same_v<T, stretto::bf16>;
+
+template <class T>
+T combine_floats(stretto_op op, T a, T b) {
+  if (op == STRETTO_PRODUCT) return a * b;
+  if (op != STRETTO_MIN && op != STRETTO_MAX) return a + b;
+  if (std::isnan(a) || std::isnan(b)) return std::numeric_limits<T>::quiet_NaN();
+  const bool a_is_lower = a < b || (a == b && std::signbit(a));
+  return a_is_lower == (op == STRETTO_MIN) ? a : b;
+}
+
+template <class T>
+T combine_integers(stretto_op op, T a, T b) {
+  const auto wide = [](T value) { return static_cast<std::uint64_t>(value); };
+  switch (op) {
+    case STRETTO_SUM: return static_cast<T>(wide(a) + wide(b));
+    case STRETTO_PRODUCT: return static_cast<T>(wide(a) * wide(b));
+    case STRETTO_MIN: return std::min(a, b);
+    case STRETTO_MAX: return std::max(a, b);
+    case STRETTO_BIT_AND: return static_cast<T>(wide(a) & wide(b));
+    case STRETTO_BIT_OR: return static_cast<T>(wide(a) | wide(b));
+    case STRETTO_BIT_XOR: return static_cast<T>(wide(a) ^ wide(b));
+    case STRETTO_LOGICAL_AND: return static_cast<T>(a != 0 && b != 0);
+    case STRETTO_LOGICAL_OR: return static_cast<T>(a != 0 || b != 0);
+    default: return static_cast<T>((a != 0) != (b != 0));
+  }
+}
+
+/// Holds bool without std::vector<bool>.
+template <class T>
+struct Value {
+  T value;
+};
+
+template <class T>
+auto to_accumulator(stretto_type type, stretto::Operator op, T stored) {
+  if constexpr (is_half<T>) {
+    return decode_half(type, stored.bits) * static_cast<float>(op.factor);
+  } else if constexpr (std::is_floating_point_v<T>) {
+    return stored * static_cast<T>(op.factor);
+  } else if constexpr (std::is_integral_v<T>) {
+    return op.code >= STRETTO_LOGICAL_AND ? static_cast<T>(stored != 0) : stored;
+  } else {
+    return stored;
+  }
+}
+
+template <class T>
+Bytes evaluate(stretto_type type, stretto::Operator op, std::span<const Bytes> operands,
+               bool is_scan) {
+  using Wide = decltype(to_accumulator(type, op, T{}));
+  const auto combine = [op](Value<Wide> a, Value<Wide> b) -> Value<Wide> {
+    if constexpr (std::is_floating_point_v<Wide>) {
+      return {combine_floats(op.code, a.value, b.value)};
+    } else if constexpr (std::is_integral_v<Wide>) {
+      return {combine_integers(op.code, a.value, b.value)};
+    } else {
+      return {tangle(a.value, b.value)};
+    }
+  };
+  Bytes result(operands[0].size());
+  std::vector<Value<Wide>> values(operands.size());
+  for (std::size_t offset = 0; offset < result.size(); offset += sizeof(T)) {
+    T stored{};
+    for (std::size_t rank = 0; rank < operands.size(); ++rank) {
+      std::memcpy(&stored, &operands[rank][offset], sizeof(T));
+      values[rank] = {to_accumulator(type, op, stored)};
+    }
+    if (is_scan) promised_scan(values, combine);
+    Wide total = is_scan ? values.back().value : promised_tree(values, combine).value;
+    if constexpr (std::is_floating_point_v<Wide>) {
+      if (op.code == STRETTO_AVERAGE) total /= static_cast<Wide>(operands.size());
+      if (std::isnan(total)) total = std::numeric_limits<Wide>::quiet_NaN();
+    }
+    if constexpr (is_half<T>) {
+      stored.bits = encode_half(type, total);
+    } else {
+      stored = total;
+    }
+    std::memcpy(&result[offset], &stored, sizeof(T));
+  }
+  return result;
+}
+
+/// Three in four lie within a few powers of two, where rounding shows the order of a sum.
+template <class Bits>
+Bits random_float(std::uint64_t random, int fraction_bits) {
+  constexpr int width = 8 * sizeof(Bits);
+  const std::uint64_t sign = std::uint64_t{1} << (width - 1);
+  const std::uint64_t fraction = (std::uint64_t{1} << fraction_bits) - 1;
+  const std::uint64_t infinity = (sign - 1) & ~fraction;
+  const std::uint64_t one = infinity >> 1 & ~fraction;
+  const std::uint64_t bits = mix(random);
+  const std::array<std::uint64_t, 8> rare{
+      0, 0, 0, bits & fraction, infinity, infinity - 1, infinity | (bits & fraction), bits};
+  const std::uint64_t near_one =
+      one + (((random >> 8) % 8 - 4) << fraction_bits) + (bits & fraction);
+  return static_cast<Bits>((bits & sign) | (random % 32 < 8 ? rare[random % 8] : near_one));
+}
+
+template <class T>
+T random_element(std::uint64_t random) {
+  if constexpr (std::is_same_v<T, bool>) {
+    return random % 2 == 1;
+  } else if constexpr (std::is_integral_v<T>) {
+    const std::array<T, 4> rare{0, 0, std::numeric_limits<T>::min(), std::numeric_limits<T>::max()};
+    return random % 16 < 4 ? rare[random % 4] : static_cast<T>(mix(random));
+  } else if constexpr (is_half<T>) {
+    return std::bit_cast<T>(
+        random_float<std::uint16_t>(random, std::is_same_v<T, stretto::f16> ? 10 : 7));
+  } else if constexpr (std::is_same_v<T, float>) {
+    return std::bit_cast<T>(random_float<std::uint32_t>(random, 23));
+  } else if constexpr (std::is_same_v<T, double>) {
+    return std::bit_cast<T>(random_float<std::uint64_t>(random, 52));
+  } else {
+    const auto word = [&](int shift) { return static_cast<std::uint32_t>(random >> shift); };
+    return {word(0), word(16), word(32)};
+  }
+}
+
+}  // namespace
+
+std::uint64_t mix(std::uint64_t value) {
+  for (int round = 0; round < 2; ++round) {
+    value = (value ^ value >> 29 ^ 0x632be59bd9b4e019) * 0x9e3779b97f4a7c15;
+  }
+  return value ^ value >> 32;
+}
+
+float decode_half(stretto_type type, std::uint16_t bits) {
+  const HalfFormat format(type);
+  const int magnitude = bits & 0x7fff;
+  if (magnitude > format.infinity()) return std::numeric_limits<float>::quiet_NaN();
+  const int exponent = std::max(magnitude >> format.fraction_bits, 1);
+  const int units = magnitude - ((exponent - 1) << format.fraction_bits);
+  const float value =
+      magnitude == format.infinity()
+          ? std::numeric_limits<float>::infinity()
+          : std::ldexp(static_cast<float>(units), exponent - format.bias - format.fraction_bits);
+  return bits >= 0x8000 ? -value : value;
+}
+
+std::uint16_t encode_half(stretto_type type, float value) {
+  const HalfFormat format(type);
+  if (std::isnan(value))
+    return static_cast<std::uint16_t>(format.infinity() | 1 << (format.fraction_bits - 1));
+  int magnitude = format.infinity();
+  if (std::isfinite(value)) {
+    const int exponent = value == 0 ? 1 : std::max(std::ilogb(value) + format.bias, 1);
+    const double units = std::nearbyint(std::ldexp(static_cast<double>(std::fabs(value)),
+                                                   format.fraction_bits + format.bias - exponent));
+    magnitude =
+        std::min(magnitude, static_cast<int>(units) + ((exponent - 1) << format.fraction_bits));
+  }
+  return static_cast<std::uint16_t>(magnitude | (std::signbit(value) ? 0x8000 : 0));
+}
+
+std::size_t size_of(stretto_type type) {
+  return with_type(type, [](auto element) { return sizeof element; });
+}
+
+std::vector<stretto_type> all_types() {
+  std::vector<stretto_type> types;
+  for (int code = 0; code <= STRETTO_OPAQUE; ++code)
+    types.push_back(static_cast<stretto_type>(code));
+  return types;
+}
+
+std::vector<stretto::Operator> operators_for(stretto_type type) {
+  using namespace stretto;
+  if (type == STRETTO_OPAQUE) return {user_op};
+  if (type >= STRETTO_F16) return {sum, product, min, max, average, scaled_sum(0.3)};
+  return {sum, product, min, max, bit_and, bit_or, bit_xor, logical_and, logical_or, logical_xor};
+}
+
+Bytes random_elements(stretto_type type, std::size_t count, std::uint64_t seed) {
+  return with_type(type, [&]<class T>(T element) {
+    Bytes bytes(count * sizeof(T));
+    const std::uint64_t start = mix(seed);
+    for (std::size_t i = 0; i < count; ++i) {
+      element = random_element<T>(mix(start + i));
+      std::memcpy(&bytes[i * sizeof(T)], &element, sizeof(T));
+    }
+    return bytes;
+  });
+}
+
+Bytes reference_reduce(stretto_type type, stretto::Operator op, std::span<const Bytes> operands) {
+  return with_type(type, [&]<class T>(T) { return evaluate<T>(type, op, operands, false); });
+}
+
+Bytes reference_scan(stretto_type type, stretto::Operator op, std::span<const Bytes> operands) {
+  return with_type(type, [&]<class T>(T) { return evaluate<T>(type, op, operands, true); });
+}
+
+}  // namespace test

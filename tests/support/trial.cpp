@@ -1,0 +1,254 @@
+#include "tests/support/trial.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <optional>
+
+#include "tests/support/types.hpp"
+
+namespace test {
+namespace {
+
+constexpr std::byte filler{0xa5};
+constexpr std::size_t guard_bytes = 128;
+
+/// The blocks of one buffer, in elements.
+struct Layout {
+  std::vector<std::size_t> counts;
+  std::vector<std::size_t> offsets;
+  std::size_t length = 0;
+  bool is_packed = true;
+
+  [[nodiscard]] stretto::Blocks blocks() const {
+    return {counts, is_packed ? std::span<const std::size_t>() : offsets};
+  }
+};
+
+/// Memory with guards, beside an image of what it should hold.
+class Arena {
+ public:
+  Arena(Communicator& comm, bool allocated, std::size_t bytes, std::size_t shift)
+      : expected_(bytes + shift + 2 * guard_bytes, filler), start_(guard_bytes + shift) {
+    if (allocated) {
+      shared_ = comm.allocate<std::byte>(expected_.size());
+    } else {
+      ordinary_.resize(expected_.size());
+    }
+    memory_ = allocated ? shared_.data() : ordinary_.data();
+    std::fill_n(memory_, expected_.size(), filler);
+  }
+
+  [[nodiscard]] std::byte* at(std::size_t offset) const { return memory_ + start_ + offset; }
+  void expect(std::size_t offset, const Bytes& bytes) {
+    std::copy(bytes.begin(), bytes.end(), &expected_[start_ + offset]);
+  }
+  void write(std::size_t offset, const Bytes& bytes) {
+    expect(offset, bytes);
+    std::copy(bytes.begin(), bytes.end(), at(offset));
+  }
+  /// The first wrong byte's offset in the buffer.
+  [[nodiscard]] std::optional<std::ptrdiff_t> first_fault() const {
+    if (std::memcmp(memory_, expected_.data(), expected_.size()) == 0) return std::nullopt;
+    return std::mismatch(expected_.begin(), expected_.end(), memory_).second - at(0);
+  }
+
+ private:
+  Bytes expected_;
+  std::size_t start_;
+  Bytes ordinary_;
+  stretto::Buffer<std::byte> shared_;
+  std::byte* memory_;
+};
+
+template <class Front, class T, class Op>
+auto call(Front&& front, const Trial& trial, std::span<const T> in, stretto::Blocks in_blocks,
+          std::span<T> out, stretto::Blocks out_blocks, Op op) {
+  switch (trial.kind) {
+    case STRETTO_BCAST: return front.bcast(out, trial.root);
+    case STRETTO_SCATTER: return front.scatter(in, out, trial.root);
+    case STRETTO_GATHER: return front.gather(in, out, trial.root);
+    case STRETTO_ALL_GATHER: return front.all_gather(in, out);
+    case STRETTO_ALL_TO_ALL: return front.all_to_all(in, out);
+    case STRETTO_REDUCE: return front.reduce(in, out, op, trial.root);
+    case STRETTO_REDUCE_SCATTER: return front.reduce_scatter(in, out, op);
+    case STRETTO_ALL_REDUCE: return front.all_reduce(in, out, op);
+    case STRETTO_SCAN: return front.scan(in, out, op);
+    case STRETTO_EXCLUSIVE_SCAN: return front.exclusive_scan(in, out, op);
+    case STRETTO_SCATTER_V: return front.scatter_v(in, in_blocks, out, trial.root);
+    case STRETTO_GATHER_V: return front.gather_v(in, out, out_blocks, trial.root);
+    case STRETTO_ALL_GATHER_V: return front.all_gather_v(in, out, out_blocks);
+    case STRETTO_ALL_TO_ALL_V: return front.all_to_all_v(in, in_blocks, out, out_blocks);
+    case STRETTO_REDUCE_SCATTER_V: return front.reduce_scatter_v(in, in_blocks, out, op);
+    default: return front.barrier();
+  }
+}
+
+class Run {
+ public:
+  Run(Communicator& comm, const Trial& trial)
+      : comm_(comm), trial_(trial), rank_(comm.rank()), bytes_(size_of(trial.type)) {}
+
+  testing::AssertionResult check() {
+    const stretto_kind kind = trial_.kind;
+    const bool gives = test::gives(kind, rank_, trial_.root);
+    const bool takes = test::takes(kind, rank_, trial_.root);
+    const bool wants_in_place =
+        trial_.placing == Placing::in_place || (trial_.placing == Placing::mixed && rank_ % 2 == 1);
+    const bool in_place = kind == STRETTO_BCAST || (wants_in_place && gives && takes);
+    const bool allocated =
+        trial_.memory == Memory::allocated || (trial_.memory == Memory::mixed && rank_ % 2 == 0);
+    const Layout in =
+        lay_out(is_personal(kind), gives, [&](int taker) { return count(rank_, taker); });
+    const Layout out =
+        lay_out(collects(kind), takes, [&](int giver) { return count(giver, rank_); });
+
+    const std::size_t shift = (trial_.seed + rank_) % 5 * bytes_;
+    Arena first(comm_, allocated, std::max(in.length, in_place ? out.length : 0) * bytes_, shift);
+    Arena second(comm_, allocated, in_place ? 0 : out.length * bytes_, 2 * shift);
+    Arena& output = in_place ? first : second;
+    std::size_t in_start = 0;
+    std::size_t out_start = 0;
+    if (in_place && collects(kind) && !is_personal(kind)) in_start = out.offsets[rank_];
+    const bool uses_first_block = kind == STRETTO_REDUCE_SCATTER && trial_.seed % 2 == 1;
+    if (in_place && is_personal(kind) && !collects(kind) && !uses_first_block)
+      out_start = in.offsets[rank_];
+
+    for (std::size_t block = 0; block < in.counts.size(); ++block) {
+      first.write((in_start + in.offsets[block]) * bytes_, data(rank_, static_cast<int>(block)));
+    }
+    for (std::size_t block = 0; block < out.counts.size(); ++block) {
+      output.expect((out_start + out.offsets[block]) * bytes_, result(static_cast<int>(block)));
+    }
+    make_call(in.length == 0 ? nullptr : first.at(in_start * bytes_), in,
+              out.length == 0 ? nullptr : output.at(out_start * bytes_), out);
+
+    for (const Arena* arena : {&first, &second}) {
+      if (const auto fault = arena->first_fault())
+        return describe(arena == &output ? "out" : "in", *fault);
+    }
+    return testing::AssertionSuccess();
+  }
+
+ private:
+  /// Symmetric in all-to-all, so that it can be done in place.
+  [[nodiscard]] std::size_t count(int giver, int taker) const {
+    if (trial_.kind < STRETTO_SCATTER_V) return trial_.count;
+    int key = is_personal(trial_.kind) ? taker : giver;
+    if (trial_.kind == STRETTO_ALL_TO_ALL_V) {
+      key = trial_.placing == Placing::apart ? giver * 64 + taker : (giver + 1) * (taker + 1);
+    }
+    const std::uint64_t random = mix(trial_.seed * 4096 + key);
+    if (random % 4 < 2) return random % 4 * trial_.count;
+    return random / 4 % (trial_.count + 1);
+  }
+
+  /// With an odd seed, _v blocks lie backwards, with gaps.
+  template <class Count>
+  [[nodiscard]] Layout lay_out(bool has_blocks, bool is_used, Count count_of) const {
+    const int blocks = has_blocks ? comm_.size() : 1;
+    Layout layout;
+    layout.is_packed = !has_blocks || trial_.kind < STRETTO_SCATTER_V || trial_.seed % 2 == 0;
+    if (!is_used) return layout;
+    layout.counts.resize(blocks);
+    layout.offsets.resize(blocks);
+    for (int step = 0; step < blocks; ++step) {
+      const int block = layout.is_packed ? step : blocks - 1 - step;
+      layout.counts[block] = count_of(block);
+      layout.offsets[block] = layout.length;
+      layout.length += layout.counts[block] + (layout.is_packed ? 0 : 2);
+    }
+    return layout;
+  }
+
+  [[nodiscard]] Bytes data(int giver, int taker) const {
+    if (!is_personal(trial_.kind)) taker = 0;
+    return random_elements(trial_.type, count(giver, taker),
+                           (trial_.seed * 512 + giver) * 512 + taker);
+  }
+
+  [[nodiscard]] Bytes result(int block) const {
+    if (!reduces(trial_.kind)) {
+      return data(collects(trial_.kind) ? block : trial_.root, rank_);
+    }
+    const bool is_scan = test::is_scan(trial_.kind);
+    const int givers = is_scan ? rank_ + (trial_.kind == STRETTO_SCAN ? 1 : 0) : comm_.size();
+    if (givers == 0) return {};
+    std::vector<Bytes> operands;
+    operands.reserve(givers);
+    for (int giver = 0; giver < givers; ++giver) operands.push_back(data(giver, rank_));
+    return (is_scan ? reference_scan : reference_reduce)(trial_.type, trial_.op, operands);
+  }
+
+  void make_call(const void* input, const Layout& in, void* output, const Layout& out) {
+    with_type(trial_.type, [&]<class T>(T /*element*/) {
+      const auto on = [&](auto&& front) {
+        const std::span from(static_cast<const T*>(input), in.length);
+        const std::span to(static_cast<T*>(output), out.length);
+        if constexpr (std::is_same_v<T, Triple>) {
+          return call(front, trial_, from, in.blocks(), to, out.blocks(), tangle);
+        } else {
+          return call(front, trial_, from, in.blocks(), to, out.blocks(), trial_.op);
+        }
+      };
+      if (trial_.mode == Mode::blocking) {
+        on(comm_);
+      } else if (trial_.mode == Mode::persistent) {
+        on(comm_.persistent()).start().wait();
+      } else {
+        stretto::Request request = on(comm_.async());
+        while (trial_.mode == Mode::polled && !request.test()) {
+        }
+        request.wait();
+      }
+    });
+  }
+
+  [[nodiscard]] testing::AssertionResult describe(const char* buffer, std::ptrdiff_t byte) const {
+    const auto number = [](auto value) { return static_cast<int>(value); };
+    return testing::AssertionFailure()
+           << "rank " << rank_ << " of " << comm_.size() << ": byte " << byte << " of " << buffer
+           << " is wrong after " << comm_.last_algorithm() << "; kind " << number(trial_.kind)
+           << ", count " << trial_.count << ", type " << number(trial_.type) << ", op "
+           << number(trial_.op.code) << ", root " << trial_.root << ", placing "
+           << number(trial_.placing) << ", memory " << number(trial_.memory) << ", mode "
+           << number(trial_.mode) << ", seed " << trial_.seed;
+  }
+
+  Communicator& comm_;
+  const Trial& trial_;
+  int rank_;
+  std::size_t bytes_;
+};
+
+}  // namespace
+
+testing::AssertionResult passes(Communicator& comm, const Trial& trial) {
+  return Run(comm, trial).check();
+}
+
+std::vector<stretto_kind> data_kinds() {
+  std::vector<stretto_kind> kinds;
+  for (int kind = STRETTO_BCAST; kind <= STRETTO_REDUCE_SCATTER_V; ++kind) {
+    kinds.push_back(static_cast<stretto_kind>(kind));
+  }
+  return kinds;
+}
+
+Trial random_trial(std::uint64_t seed, int size, std::size_t longest) {
+  std::uint64_t state = seed;
+  const auto below = [&](std::size_t limit) { return (state = mix(state)) % limit; };
+  const auto pick = [&](const auto& choices) { return choices[below(choices.size())]; };
+  Trial trial{pick(data_kinds()), below(1 + (longest >> below(std::bit_width(longest)))),
+              pick(all_types())};
+  trial.op = pick(operators_for(trial.type));
+  if (is_scan(trial.kind) && trial.op.code == STRETTO_AVERAGE) trial.op = stretto::sum;
+  trial.root = static_cast<int>(below(size));
+  trial.placing = static_cast<Placing>(below(3));
+  trial.memory = below(4) == 0 ? static_cast<Memory>(below(3)) : Memory::ordinary;
+  trial.mode = static_cast<Mode>(below(4));
+  trial.seed = seed;
+  return trial;
+}
+
+}  // namespace test

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <vector>
+
+#include "tests/support/kinds.hpp"
+#include "tests/support/ranks.hpp"
+#include "tests/support/reference.hpp"
+
+namespace test {
+
+enum class Memory : std::uint8_t { ordinary, allocated, mixed };
+enum class Mode : std::uint8_t { blocking, waited, polled, persistent };
+enum class Placing : std::uint8_t { apart, in_place, mixed };
+
+/// One collective call on seeded data. "Mixed" differs from rank to rank.
+struct Trial {
+  stretto_kind kind = STRETTO_ALL_REDUCE;
+  /// A block's length. The _v forms draw their lengths from 0 up to it.
+  std::size_t count = 1;
+  stretto_type type = STRETTO_F32;
+  stretto::Operator op = stretto::sum;
+  int root = 0;
+  Placing placing = Placing::apart;
+  Memory memory = Memory::ordinary;
+  Mode mode = Mode::blocking;
+  std::uint64_t seed = 0;
+};
+
+/// Makes the call, on buffers whose alignment differs by rank, and compares every byte of both, and
+/// of the guards round them, with the serial reference. Errors from the library pass through.
+testing::AssertionResult passes(Communicator& comm, const Trial& trial);
+
+/// All but the barrier.
+std::vector<stretto_kind> data_kinds();
+
+/// Anything that is valid on `size` ranks.
+Trial random_trial(std::uint64_t seed, int size, std::size_t longest);
+
+}  // namespace test

@@ -1,0 +1,188 @@
+// The host MPI's point-to-point calls, on a private communicator. Frames have tag 0 and land in a
+// ring of receives that are always posted; bulk data has the tag that its receiver chose.
+#include <array>
+#include <mutex>
+
+#include "support/transport_table.hpp"
+#include "transports/mpi/library.hpp"
+#include "transports/wire/endpoint.hpp"
+
+namespace stretto::detail {
+namespace {
+
+constexpr std::size_t eager_bytes = 32 * kib;
+constexpr int frame_tag = 0;
+
+/// Makes a call with MPI to itself, so that MPI_THREAD_SERIALIZED is enough, and checks it.
+template <class... Params, class... Args>
+void call_mpi(const char* name, int (*function)(Params...), Args... args) {
+  check_mpi(
+      [&] {
+        const std::scoped_lock lock(mpi_mutex());
+        return function(args...);
+      }(),
+      name);
+}
+
+bool is_finalized() {
+  int finished = 0;
+  return PMPI_Finalized(&finished) != MPI_SUCCESS || finished != 0;
+}
+
+class MpiEndpoint final : public WireEndpoint {
+ public:
+  MpiEndpoint(const stretto_host& host, const stretto_roster& roster)
+      : WireEndpoint(host, roster, {.copied_bytes = eager_bytes, .has_connections = false}) {
+    if (roster.mpi_communicator == nullptr) {
+      raise(ErrorCode::unavailable, "it needs a communicator from world() or adopt()");
+    }
+    check_mpi_family();
+    gather_from(roster, 0);  // duplicating would wait for ever for a rank that has failed
+    call_mpi("MPI_Comm_dup", PMPI_Comm_dup, MPI_Comm_f2c(*roster.mpi_communicator), &comm_);
+    call_mpi("MPI_Comm_set_errhandler", PMPI_Comm_set_errhandler, comm_, MPI_ERRORS_RETURN);
+    for (Landing& landing : ring_) post(landing);
+  }
+
+  ~MpiEndpoint() override {
+    if (is_finalized()) return;
+    explaining(host(), [&] {
+      for (Landing& landing : ring_) {
+        if (landing.request == MPI_REQUEST_NULL) continue;
+        call_mpi("MPI_Cancel", PMPI_Cancel, &landing.request);
+        discard(landing.request);
+        if (landing.request != MPI_REQUEST_NULL) landing.memory.leak();
+      }
+      abandon_requests([&](Handle handle, bool is_receive) {
+        if (is_receive) cancel_receive(handle);
+        MPI_Request request = request_of(handle);
+        discard(request);
+      });
+      // MPI reuses a freed communicator's context, and would deliver late frames to its successor.
+      if (have_all_peers_left()) call_mpi("MPI_Comm_free", PMPI_Comm_free, &comm_);
+      return STRETTO_DONE;
+    });
+  }
+
+  void leave_unless_finalized() noexcept {
+    if (!is_finalized()) leave();
+  }
+
+ private:
+  struct Landing {
+    MPI_Request request = MPI_REQUEST_NULL;
+    Scratch memory;
+  };
+
+  // MPI_Request is a pointer or an int, and is never 0 while it is active.
+  static Handle handle_of(MPI_Request request) {
+    Handle handle = 0;
+    std::memcpy(&handle, &request, sizeof(MPI_Request));
+    return handle;
+  }
+  static MPI_Request request_of(Handle handle) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    std::memcpy(&request, &handle, sizeof(MPI_Request));
+    return request;
+  }
+
+  /// Leaves `request` null if it has ended. Otherwise MPI may still use its memory.
+  static void discard(MPI_Request& request) {
+    int has_ended = 0;
+    call_mpi("MPI_Test", PMPI_Test, &request, &has_ended, MPI_STATUS_IGNORE);
+    MPI_Request copy = request;
+    if (has_ended == 0) call_mpi("MPI_Request_free", PMPI_Request_free, &copy);
+  }
+
+  Handle start_receive(int peer, int tag, void* data, std::size_t bytes) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    call_mpi("MPI_Irecv", PMPI_Irecv, data, static_cast<int>(bytes), MPI_BYTE, peer, tag, comm_,
+             &request);
+    return handle_of(request);
+  }
+
+  void post(Landing& landing) {
+    constexpr std::size_t bytes = sizeof(Frame) + eager_bytes;
+    landing.request =
+        request_of(start_receive(MPI_ANY_SOURCE, frame_tag, landing.memory.reserve(bytes), bytes));
+  }
+
+  Handle start_frame(int peer, const Frame& frame, const void* /*payload*/,
+                     std::size_t bytes) override {
+    return start_bulk_send(peer, frame_tag, &frame, sizeof frame + bytes);
+  }
+
+  Handle start_bulk_send(int peer, std::uint32_t tag, const void* data,
+                         std::size_t bytes) override {
+    if (is_finalized()) raise(ErrorCode::system, "MPI has been finalized");
+    MPI_Request request = MPI_REQUEST_NULL;
+    call_mpi("MPI_Isend", PMPI_Isend, data, static_cast<int>(bytes), MPI_BYTE, peer,
+             static_cast<int>(tag), comm_, &request);
+    return handle_of(request);
+  }
+
+  Handle start_bulk_receive(int peer, std::uint32_t tag, void* data, std::size_t bytes) override {
+    return start_receive(peer, static_cast<int>(tag), data, bytes);
+  }
+
+  Outcome test(Handle handle) override {
+    MPI_Request request = request_of(handle);
+    MPI_Status status{};
+    int has_ended = 0;
+    call_mpi("MPI_Test", PMPI_Test, &request, &has_ended, &status);
+    if (has_ended == 0) return Outcome::pending;
+    int was_cancelled = 0;
+    call_mpi("MPI_Test_cancelled", PMPI_Test_cancelled, &status, &was_cancelled);
+    return was_cancelled != 0 ? Outcome::failed : Outcome::done;
+  }
+
+  void cancel_receive(Handle handle) override {
+    MPI_Request request = request_of(handle);
+    call_mpi("MPI_Cancel", PMPI_Cancel, &request);
+  }
+
+  bool poll() override {
+    if (is_finalized()) raise(ErrorCode::system, "MPI has been finalized");
+    std::size_t landed = 0;
+    while (landed < ring_.size() && take_frame()) ++landed;
+    return landed != 0;
+  }
+
+  bool take_frame() {
+    Landing& landing = ring_[next_];
+    MPI_Status status{};
+    int has_landed = 0;
+    call_mpi("MPI_Test", PMPI_Test, &landing.request, &has_landed, &status);
+    if (has_landed == 0) return false;
+    int bytes = 0;
+    call_mpi("MPI_Get_count", PMPI_Get_count, &status, MPI_BYTE, &bytes);
+    if (bytes < static_cast<int>(sizeof(Frame)))
+      raise(ErrorCode::system, "a peer sent a damaged frame");
+    Frame frame;
+    std::memcpy(&frame, landing.memory.data(), sizeof frame);
+    on_frame(frame, landing.memory.data() + sizeof frame, bytes - sizeof frame);
+    post(landing);
+    next_ = (next_ + 1) % ring_.size();
+    return true;
+  }
+
+  MPI_Comm comm_ = MPI_COMM_NULL;
+  std::array<Landing, 16> ring_;
+  std::size_t next_ = 0;
+};
+
+}  // namespace
+}  // namespace stretto::detail
+
+const stretto_transport* stretto_transport_table() {
+  using namespace stretto::detail;
+  static const stretto_transport table = [] {
+    stretto_transport entries = table_for<WireEndpoint>("mpi");
+    entries.eager_bytes = eager_bytes;
+    entries.latency_seconds = 4e-6;
+    entries.bytes_per_second = 4e9;
+    entries.open = open_endpoint<MpiEndpoint>;
+    entries.leave = entry<&MpiEndpoint::leave_unless_finalized>;
+    return entries;
+  }();
+  return &table;
+}
