@@ -185,7 +185,9 @@ def main() -> None:
             print(f"{size:10}", *cells, f"{ratios[-1]:6.2f}x", flush=True)
             rows.append({"bytes": size, "median_us": medians})
     mean = statistics.geometric_mean(ratios)
-    print(f"# Over the fastest peer at each size: geometric mean {mean:.2f}, least {min(ratios):.2f}")
+    print(
+        f"# Over the fastest peer at each size: geometric mean {mean:.2f}, least {min(ratios):.2f}"
+    )
     if options.json:
         document = {"format": "stretto-compare", "version": 1, "op": options.op}
         document |= {"ranks": options.ranks, "allocated": options.allocate, "results": rows}

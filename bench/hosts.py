@@ -74,7 +74,9 @@ class Hosts:
         ip("-n", namespace, "link", "set", "wire", "addrgenmode", "none", "up")
 
     def bytes_sent(self, host: int) -> int:
-        links = json.loads(ip("-n", f"{self.prefix}-{host + 1}", "-s", "-j", "link", "show", "wire"))
+        links = json.loads(
+            ip("-n", f"{self.prefix}-{host + 1}", "-s", "-j", "link", "show", "wire")
+        )
         return int(links[0]["stats64"]["tx"]["bytes"])
 
     def mpirun(self, placement: Sequence[int], command: Sequence[str]) -> list[str]:
@@ -101,7 +103,9 @@ class Hosts:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("placement", type=lambda text: [int(host) for host in text.split(",")])
     parser.add_argument("command", nargs=argparse.REMAINDER)
     options = parser.parse_args()
@@ -110,7 +114,9 @@ def main() -> int:
     if os.geteuid() != 0:
         parser.error("network namespaces need root")
     with Hosts(max(options.placement) + 1) as hosts:
-        return subprocess.run(hosts.mpirun(options.placement, options.command), check=False).returncode
+        return subprocess.run(
+            hosts.mpirun(options.placement, options.command), check=False
+        ).returncode
 
 
 if __name__ == "__main__":

@@ -18,5 +18,5 @@ if mpi.found()
 endif
 ucx = dependency('ucx', version: '>=1.13', required: get_option('ucx'), include_type: 'system')
 if ucx.found()
-  transport_modules += {'ucx': {'sources': wire + files('ucx/endpoint.cpp'), 'dependency': ucx}}
+  transport_modules += {'ucx': {'sources': wire + files('ucx/endpoint.cpp', 'ucx/fork_guard.cpp'), 'dependency': ucx}}
 endif

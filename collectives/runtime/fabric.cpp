@@ -239,6 +239,9 @@ bool Fabric::poll(Link& link) {
 
 bool Fabric::progress() {
   if (has_left_) return settle();
+  // Ranks that never wait long for each other must still learn that a third has died.
+  constexpr unsigned polls_between_clocks = 256;
+  if (++polls_ % polls_between_clocks == 0 && size() > 2) check_peers(Clock::now());
   bool advanced = poll(*local_);
   if (remote_ != nullptr) advanced |= poll(*remote_);
   return settle() || advanced;

@@ -154,6 +154,7 @@ class Fabric : public std::enable_shared_from_this<Fabric> {
   bool has_losses_ = false;
   bool has_left_ = false;
   std::optional<std::string> breakage_;
+  unsigned polls_ = 0;
   Clock::time_point next_peer_check_;
 
   std::unordered_map<std::uint32_t, Group*> groups_;

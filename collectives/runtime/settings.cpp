@@ -1,7 +1,5 @@
 #include "collectives/runtime/settings.hpp"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
@@ -19,7 +17,10 @@ std::string variable(const char* name, const char* fallback) {
 
 std::string one_of(const char* name, std::string value, const std::vector<std::string_view>& good) {
   if (std::find(good.begin(), good.end(), value) == good.end()) {
-    reject("{}: '{}' is not one of {}", name, value, fmt::join(good, ", "));
+    std::string list;
+    for (const std::string_view one : good)
+      list += fmt::format("{}{}", list.empty() ? "" : ", ", one);
+    reject("{}: '{}' is not one of {}", name, value, list);
   }
   return value;
 }

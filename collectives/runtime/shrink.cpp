@@ -28,8 +28,14 @@ void Group::await_news(Lock& lock, std::span<const int> ranks, Field field) {
   Waiter(*fabric_, lock)
       .wait(
           [&] {
-            std::erase_if(silent,
-                          [&](int rank) { return news_[rank].*field || is_gone(rank, now); });
+            // A rank that a lower one has already given up on is not waited for again.
+            const auto decided = std::find_if(news_.begin(), news_.end(), [](const auto& entry) {
+              return entry.second.proposal.has_value();
+            });
+            std::erase_if(silent, [&](int rank) {
+              return news_[rank].*field || is_gone(rank, now) ||
+                     (decided != news_.end() && !holds(*decided->second.proposal, rank));
+            });
             return silent.empty() || fabric_->breakage() ||
                    (settings_.timeout.count() > 0 && now - start > settings_.timeout * 2);
           },

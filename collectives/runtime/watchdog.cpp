@@ -132,10 +132,8 @@ void Group::supervise(Operation& waited, Clock::time_point now, bool has_deadlin
     return ranks;
   };
   if (stalled >= stall.next_query) {
-    // Over a network, only contact shows that a rank has died, whoever is waited for.
     constexpr int most_ranks_to_ask = 64;
-    const bool asks_all =
-        (stalled > 4 * first_query || awaits_anyone(operation)) && size() <= most_ranks_to_ask;
+    const bool asks_all = awaits_anyone(operation) && size() <= most_ranks_to_ask;
     query(is_collective(operation.call) ? operation.collective.signature : stretto_signature{},
           asks_all ? everyone() : awaited, false);
     stall.next_query = stalled + std::min(stalled, query_interval);

@@ -21,7 +21,8 @@ struct Progress {
 void take_step(stretto::Communicator& comm, Progress& progress) {
   std::array<std::uint64_t, 1> sum{};
   const std::uint64_t first = progress.step * numbers_per_step;
-  for (std::uint64_t n = first + comm.rank(); n < first + numbers_per_step; n += comm.size()) sum[0] += n * n;
+  for (std::uint64_t n = first + comm.rank(); n < first + numbers_per_step; n += comm.size())
+    sum[0] += n * n;
   comm.all_reduce(sum, stretto::sum);
   progress = {progress.step + 1, progress.total + sum[0]};
 }
@@ -47,5 +48,6 @@ int main() {
       if (comm.rank() == 0) std::cout << error.what() << '\n';
     }
   }
-  if (comm.rank() == 0) std::cout << comm.size() << " ranks finished: " << progress[0].total << '\n';
+  if (comm.rank() == 0)
+    std::cout << comm.size() << " ranks finished: " << progress[0].total << '\n';
 }

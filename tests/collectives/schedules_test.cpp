@@ -40,6 +40,7 @@ const Algorithm& algorithm_named(stretto_kind kind, std::string_view name) {
 }
 
 void expect_right(const Algorithm& algorithm, const Placement& placement, Scenario scenario) {
+  if (algorithm.kind == STRETTO_BARRIER) scenario.count = 0;
   const Shape shape = shape_for(scenario, 0, placement.size());
   if (!algorithm.applies({placement, shape, {}})) scenario.any_order = true;
   EXPECT_EQ(verify(algorithm, placement, scenario).fault, "")

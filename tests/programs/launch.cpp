@@ -15,7 +15,8 @@ using stretto::Communicator;
 void print_sum(Communicator& comm) {
   std::array total{1};
   comm.all_reduce(total, stretto::sum);
-  if (comm.rank() == 0) std::cout << "sum " << total[0] << std::endl;  // NOLINT(performance-avoid-endl)
+  if (comm.rank() == 0)
+    std::cout << "sum " << total[0] << std::endl;  // NOLINT(performance-avoid-endl)
 }
 
 struct Farewell {
@@ -55,7 +56,8 @@ int main(int /*argc*/, char** argv) {
   } else if (way == "signals") {
     auto world = Communicator::world();
     print_sum(world);
-    return std::signal(SIGHUP, SIG_DFL) == SIG_DFL && std::signal(SIGSEGV, SIG_DFL) == SIG_DFL ? 0 : 1;
+    return std::signal(SIGHUP, SIG_DFL) == SIG_DFL && std::signal(SIGSEGV, SIG_DFL) == SIG_DFL ? 0
+                                                                                               : 1;
   } else if (way == "late") {
     if (std::getenv("OMPI_COMM_WORLD_RANK") == std::string("1")) {
       auto first = Communicator::world();

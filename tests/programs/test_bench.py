@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from conftest import BENCH, BRIEF, INFO, ROOT, BUILD, mpirun, run
+from conftest import BENCH, BRIEF, BUILD, INFO, ROOT, mpirun, run
 
 OPS = ["all_reduce", "reduce", "reduce_scatter", "scan", "bcast", "scatter", "gather"]
 OPS += ["all_gather", "all_to_all", "barrier", "ping_pong"]
@@ -23,7 +23,18 @@ def test_each_op_beside_mpi(op, tmp_path):
 @pytest.mark.parametrize("dtype", ["i8", "u16", "i64", "f16", "bf16", "f64"])
 def test_types_on_threads_in_place(dtype):
     for op in OPS:
-        arguments = ["--op", op, "--dtype", dtype, "--in-place", "--allocate", "-e", "64K", "-f", "64"]
+        arguments = [
+            "--op",
+            op,
+            "--dtype",
+            dtype,
+            "--in-place",
+            "--allocate",
+            "-e",
+            "64K",
+            "-f",
+            "64",
+        ]
         assert "3 ranks on threads" in run(BENCH, "--threads", 3, *arguments, *BRIEF)
 
 
@@ -61,7 +72,9 @@ def test_bad_arguments_are_named(arguments, words):
 def test_a_failed_run_keeps_the_old_report(tmp_path):
     report = tmp_path / "report.json"
     report.write_text("old")
-    run(BENCH, "--threads", 2, "--against", "plain", "--dtype", "f16", "--json", report, status=None)
+    run(
+        BENCH, "--threads", 2, "--against", "plain", "--dtype", "f16", "--json", report, status=None
+    )
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
@@ -72,7 +85,9 @@ def simulate(tmp_path, *arguments):
 
 def test_the_simulator_matches_the_textbook_formulas(tmp_path):
     model = ["--ranks", 4096, "--latency", 3, "--bandwidth", 1, "--compute-rate", "1e6"]
-    [doubling] = simulate(tmp_path, *model, "-b", 1000, "-e", 1000, "--algorithm", "recursive_doubling")
+    [doubling] = simulate(
+        tmp_path, *model, "-b", 1000, "-e", 1000, "--algorithm", "recursive_doubling"
+    )
     assert doubling["median_us"] == pytest.approx(12 * (3 + 1), rel=1e-3)
     [halving] = simulate(tmp_path, *model, "-b", "1M", "-e", "1M")
     assert halving["algorithm"] == "halving_doubling"

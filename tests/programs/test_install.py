@@ -52,12 +52,22 @@ def test_meson_subproject_from_git_built_with_mpich(tmp_path):
         executable('program', '{SOURCE}', dependencies: dependency('stretto'))
     """)
     options = ["-Dstretto:mpi_pkg=mpich", "-Dstretto:ucx=disabled", "-Dstretto:tbb=disabled"]
-    run("meson", "setup", "build", "-Ddebug=false", "--force-fallback-for=stretto", *options, cwd=tmp_path)
+    run(
+        "meson",
+        "setup",
+        "build",
+        "-Ddebug=false",
+        "--force-fallback-for=stretto",
+        *options,
+        cwd=tmp_path,
+    )
     run("meson", "compile", "-C", "build", cwd=tmp_path)
     for transport in ["shm", "mpi"]:
-        output = run("mpirun.mpich", "-n", 2, tmp_path / "build/program", STRETTO_TRANSPORT=transport)
+        output = run(
+            "mpirun.mpich", "-n", 2, tmp_path / "build/program", STRETTO_TRANSPORT=transport
+        )
         assert f"2 ranks on {transport}: 3\n" in output
-    assert "sees only one" in mpirun(2, tmp_path / "build/program", status=None) 
+    assert "sees only one" in mpirun(2, tmp_path / "build/program", status=None)
 
 
 def build_plugin(pkg_config, source, folder):
@@ -69,7 +79,9 @@ def build_plugin(pkg_config, source, folder):
 def test_a_plugin_loads_by_name_and_by_path(pkg_config, tmp_path):
     plugin = build_plugin(pkg_config, PLUGIN, tmp_path)
     for name in [plugin, "socket"]:
-        output = mpirun(2, EXAMPLES / "all_reduce", STRETTO_TRANSPORT=name, LD_LIBRARY_PATH=tmp_path)
+        output = mpirun(
+            2, EXAMPLES / "all_reduce", STRETTO_TRANSPORT=name, LD_LIBRARY_PATH=tmp_path
+        )
         assert output == "2 ranks on socket: 3\n"
 
 

@@ -42,7 +42,9 @@ def test_an_exception_ends_the_job_with_its_message(way, transport):
 
 
 def test_start_up_through_mpi_has_a_deadline():
-    assert "start-up timed out" in mpirun(2, LAUNCH, "late", STRETTO_TIMEOUT=2, status=None, timeout=60)
+    assert "start-up timed out" in mpirun(
+        2, LAUNCH, "late", STRETTO_TIMEOUT=2, status=None, timeout=60
+    )
 
 
 def test_ucx_leaves_the_programs_signals_alone():
@@ -51,6 +53,8 @@ def test_ucx_leaves_the_programs_signals_alone():
 
 @pytest.mark.parametrize("transport", ["shm", "ucx"])
 def test_the_recovery_example_finishes_without_a_rank(transport):
-    output = mpirun(4, "--enable-recovery", EXAMPLES / "recovery", STRETTO_TRANSPORT=transport, timeout=60)
+    output = mpirun(
+        4, "--enable-recovery", EXAMPLES / "recovery", STRETTO_TRANSPORT=transport, timeout=60
+    )
     assert "rank 1 has died" in output
     assert f"3 ranks finished: {sum(n * n for n in range(10**6))}" in output

@@ -153,7 +153,9 @@ TEST(Recovery, SurvivorsAgreeWhenAnotherDiesDuringTheShrink) {
             comm = comm.shrink();
             sizes.push_back(comm.size());
             if (old_rank == second_victim) sleep_for_ever();
-            if (comm.size() > 3) EXPECT_THROW(comm.barrier(), stretto::Error);
+            if (comm.size() > 3) {
+              EXPECT_THROW(comm.barrier(), stretto::Error);
+            }
           }
           std::array<std::array<int, 2>, 3> seen{};
           comm.all_gather(std::array<std::array<int, 2>, 1>{{{old_rank, sizes[0]}}}, seen);

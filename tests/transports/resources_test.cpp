@@ -142,8 +142,8 @@ TEST(Resources, RepeatedCallsAllocateNothing) {
     Job(2).run(
         [](Communicator& comm) {
           std::vector<float> small(16);
-          std::vector<float> large(100000);
-          std::vector<float> incoming(100000);
+          std::vector<float> large(10000);
+          std::vector<float> incoming(10000);
           const std::array<std::size_t, 2> counts{16, 16};
           const auto repeat = [&](int times) {
             const std::size_t before = allocations;

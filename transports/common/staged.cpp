@@ -1,5 +1,9 @@
 #include "transports/common/staged.hpp"
 
+#include <sys/mman.h>
+
+#include <utility>
+
 #include "support/system.hpp"
 
 namespace stretto::detail {
@@ -8,6 +12,16 @@ std::byte* StagedEngine::cell(int giver, int taker) const {
   if (!is_pairwise_) return rows_[giver] + (is_odd_round_ ? largest_cell_bytes : 0);
   if (is_odd_round_) std::swap(giver, taker);
   return rows_[giver] + static_cast<std::size_t>(taker) * cell_bytes_;
+}
+
+void StagedEngine::set_row(int member, std::byte* row, int rank) {
+  if (std::exchange(rows_[member], row) == row || cell_bytes_ == largest_cell_bytes) return;
+  // A first read would map the 64 KiB around a cell too, and so make each of many ranks map most
+  // of all rows. A write maps only what it needs. Failing changes nothing else.
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  for (const std::size_t cell : {rank * cell_bytes_, std::size_t{0}, largest_cell_bytes}) {
+    madvise(row + cell / page * page, cell % page + cell_bytes_, MADV_POPULATE_WRITE);
+  }
 }
 
 void StagedEngine::begin(const Pattern& pattern, std::byte* row) {

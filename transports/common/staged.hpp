@@ -30,7 +30,7 @@ class StagedEngine {
 
   /// Stages the first piece in this member's row.
   void begin(const Pattern& pattern, std::byte* row);
-  void set_row(int member, std::byte* row) { rows_[member] = row; }
+  void set_row(int member, std::byte* row, int rank);
   /// Whether all that is left is for this member to read results from its own row.
   [[nodiscard]] bool is_collecting_last(const Pattern& pattern) const {
     return pattern.is_sliced() && is_odd_round_ && piece_.first + piece_.count == pattern.count();

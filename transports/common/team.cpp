@@ -121,7 +121,7 @@ Team::Phase Team::choose_engine(const Pattern& pattern) {
     std::memcpy(&opening, rounds_.payload(member), sizeof opening);
     if (opening.staging != 0) {
       ++staging;
-      staged_.set_row(member, memory.map(opening.staging, staging_bytes));
+      staged_.set_row(member, memory.map(opening.staging, staging_bytes), pattern.rank());
     } else {
       direct_.set_buffers(
           member,

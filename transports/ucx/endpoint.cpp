@@ -7,10 +7,13 @@
 #include <cstdlib>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <thread>
 #include <utility>
 
 #include "support/system.hpp"
 #include "support/transport_table.hpp"
+#include "transports/ucx/fork_guard.hpp"
 #include "transports/wire/endpoint.hpp"
 
 namespace stretto::detail {
@@ -55,9 +58,10 @@ class UcxEndpoint final : public WireEndpoint {
       closing_.push_back(request_of(handle));
     });
     for (int peer = 0; peer < size(); ++peer) sever(peer);
-    const auto deadline = Clock::now() + std::chrono::milliseconds(200);
-    while (!closing_.empty() && Clock::now() < deadline) poll();
-    for (void* request : closing_) ucp_request_free(request);
+    if (settle()) return;
+    // UCX 1.13 aborts if a worker is destroyed while it answers a peer's connection request.
+    static_cast<void>(worker_.release());   // NOLINT(bugprone-unused-return-value)
+    static_cast<void>(context_.release());  // NOLINT(bugprone-unused-return-value)
   }
 
   void arm() noexcept { is_armed_ = ucp_worker_arm(worker_.get()) == UCS_OK; }
@@ -65,8 +69,14 @@ class UcxEndpoint final : public WireEndpoint {
   void sleep(std::int64_t nanoseconds) noexcept {
     pollfd watch{event_descriptor_, POLLIN, 0};
     const timespec nap{nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
-    // Every outcome sends the caller back to look for work.
-    if (is_armed_ && nanoseconds > 0) ppoll(&watch, 1, &nap, nullptr);
+    if (nanoseconds == 0) return;
+    // While a connection waits for a late peer, UCX signals without end.
+    if (false_alarms_ > 2) {
+      std::this_thread::sleep_for(std::chrono::nanoseconds(nanoseconds / 4));
+      false_alarms_ = 2;
+    } else if (!is_armed_ || ppoll(&watch, 1, &nap, nullptr) != 0) {
+      ++false_alarms_;
+    }
   }
 
  private:
@@ -76,6 +86,23 @@ class UcxEndpoint final : public WireEndpoint {
   };
 
   static constexpr Handle failed = 1;
+
+  /// Whether the worker came to rest in time.
+  bool settle() {
+    const auto deadline = Clock::now() + std::chrono::milliseconds(500);
+    const ucp_request_param_t params{};
+    while (Clock::now() < deadline) {
+      if (!closing_.empty()) {
+        if (!poll()) std::this_thread::yield();
+      } else if (void* flush = ucp_worker_flush_nbx(worker_.get(), &params);
+                 UCS_PTR_IS_PTR(flush)) {
+        closing_.push_back(flush);
+      } else {
+        return true;
+      }
+    }
+    return false;
+  }
 
   void open_worker() {
     set_defaults();
@@ -97,6 +124,7 @@ class UcxEndpoint final : public WireEndpoint {
     check(ucp_worker_create(context, &worker_params, &worker), "ucp_worker_create");
     worker_.reset(worker);
     check(ucp_worker_get_efd(worker, &event_descriptor_), "ucp_worker_get_efd");
+    fork_guard_.emplace(event_descriptor_);
 
     ucp_am_handler_param_t handler{};
     handler.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB |
@@ -232,6 +260,7 @@ class UcxEndpoint final : public WireEndpoint {
 
   bool poll() override {
     const bool advanced = ucp_worker_progress(worker_.get()) != 0;
+    if (advanced) false_alarms_.store(0, std::memory_order_relaxed);
     std::erase_if(closing_, [&](void* request) {
       return test(reinterpret_cast<Handle>(request)) != Outcome::pending;
     });
@@ -243,7 +272,9 @@ class UcxEndpoint final : public WireEndpoint {
   Owned<ucp_context, ucp_cleanup> context_;
   Owned<ucp_worker, ucp_worker_destroy> worker_;
   int event_descriptor_ = -1;
+  std::optional<ForkGuard> fork_guard_;
   std::atomic<bool> is_armed_ = false;
+  std::atomic<int> false_alarms_ = 0;
   std::vector<std::byte> addresses_;
   std::size_t address_bytes_ = 0;
   std::vector<void*> closing_;

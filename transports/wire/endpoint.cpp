@@ -224,8 +224,10 @@ void WireEndpoint::await_end(Pending& pending) {
     }
     return pending.handles.empty();
   };
-  if (poll_until(Clock::now() + (peers_[pending.peer].is_lost ? Clock::duration() : patience)))
-    return;
+  const bool is_lost = peers_[pending.peer].is_lost ||
+                       std::any_of(errors_.begin(), errors_.end(),
+                                   [&](const auto& error) { return error.first == pending.peer; });
+  if (poll_until(Clock::now() + (is_lost ? Clock::duration() : patience))) return;
   if (!traits_.has_connections) {
     // Returning now would leave the wire free to touch the caller's memory.
     std::fputs(fmt::format("stretto: warning: a call has failed on rank {} of the job, but cannot "

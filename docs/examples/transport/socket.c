@@ -8,8 +8,8 @@
 #define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier) */
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <stretto/transport.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -69,11 +69,13 @@ static void close_endpoint(void* self) {
 }
 
 /* Each rank calls every rank and says who it is. Returns 0 on failure. */
-static int connect_all(Endpoint* endpoint, const stretto_roster* roster, int listener, struct sockaddr_un* all) {
+static int connect_all(Endpoint* endpoint, const stretto_roster* roster, int listener,
+                       struct sockaddr_un* all) {
   struct sockaddr_un mine = {.sun_family = AF_UNIX};
   socklen_t length = sizeof mine;
   /* Binding to no name makes the kernel choose one, always of the same length. */
-  if (bind(listener, (struct sockaddr*)&mine, sizeof(sa_family_t)) != 0 || listen(listener, SOMAXCONN) != 0 ||
+  if (bind(listener, (struct sockaddr*)&mine, sizeof(sa_family_t)) != 0 ||
+      listen(listener, SOMAXCONN) != 0 ||
       getsockname(listener, (struct sockaddr*)&mine, &length) != 0 ||
       roster->all_gather(roster->context, &mine, all, sizeof mine) != STRETTO_DONE) {
     return 0;
@@ -90,18 +92,21 @@ static int connect_all(Endpoint* endpoint, const stretto_roster* roster, int lis
   for (int i = 0; i < roster->size; ++i) {
     int rank = -1;
     const int in = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    if (in < 0 || read(in, &rank, sizeof rank) != sizeof rank || rank < 0 || rank >= roster->size) return 0;
+    if (in < 0 || read(in, &rank, sizeof rank) != sizeof rank || rank < 0 || rank >= roster->size)
+      return 0;
     endpoint->peers[rank].in = in;
   }
   return 1;
 }
 
-static stretto_result open_endpoint(const stretto_host* host, const stretto_roster* roster, void** result) {
+static stretto_result open_endpoint(const stretto_host* host, const stretto_roster* roster,
+                                    void** result) {
   Endpoint* endpoint = malloc(sizeof(Endpoint) + roster->size * sizeof(Peer));
   if (endpoint == NULL) return fail(host);
   endpoint->host = host;
   endpoint->size = roster->size;
-  for (int rank = 0; rank < roster->size; ++rank) endpoint->peers[rank] = (Peer){-1, -1, NULL, NULL};
+  for (int rank = 0; rank < roster->size; ++rank)
+    endpoint->peers[rank] = (Peer){-1, -1, NULL, NULL};
 
   struct sockaddr_un* all = calloc(roster->size, sizeof *all);
   const int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -126,8 +131,8 @@ static int write_some(Peer* peer) {
   return written > 0;
 }
 
-static stretto_result send_message(void* self, int rank, const stretto_envelope* envelope, const void* data,
-                                   size_t bytes, int eager, void* transfer) {
+static stretto_result send_message(void* self, int rank, const stretto_envelope* envelope,
+                                   const void* data, size_t bytes, int eager, void* transfer) {
   (void)eager;
   Endpoint* endpoint = self;
   Peer* peer = &endpoint->peers[rank];
@@ -138,7 +143,8 @@ static stretto_result send_message(void* self, int rank, const stretto_envelope*
   Message** last = &peer->sending;
   while (*last != NULL) last = &(*last)->next;
   *last = message;
-  if (peer->sending != message || !write_some(peer) || message->moved < length_of(message)) return STRETTO_ADVANCED;
+  if (peer->sending != message || !write_some(peer) || message->moved < length_of(message))
+    return STRETTO_ADVANCED;
   drop_first(peer);
   return STRETTO_DONE;
 }
@@ -150,7 +156,8 @@ static stretto_result read_some(Endpoint* endpoint, int rank) {
   Message* message = peer->receiving;
   if (message == NULL) return fail(host);
   const size_t wanted = message->moved < sizeof(Header) ? sizeof(Header) : length_of(message);
-  const ssize_t got = recv(peer->in, (char*)&message->header + message->moved, wanted - message->moved, MSG_DONTWAIT);
+  const ssize_t got = recv(peer->in, (char*)&message->header + message->moved,
+                           wanted - message->moved, MSG_DONTWAIT);
   if (got < 0 && (errno == EAGAIN || errno == EINTR)) return STRETTO_STALLED;
   if (got > 0) message->moved += got;
 
@@ -159,7 +166,8 @@ static stretto_result read_some(Endpoint* endpoint, int rank) {
     peer->in = -1;
     host->lost(host->context, rank, got <= 0, got <= 0 ? "its socket closed" : NULL);
   } else if (message->moved >= sizeof(Header) && message->moved == length_of(message)) {
-    host->arrived(host->context, rank, &message->header.envelope, message->data, message->header.bytes, NULL);
+    host->arrived(host->context, rank, &message->header.envelope, message->data,
+                  message->header.bytes, NULL);
     free(message);
     peer->receiving = NULL;
   } else if (message->moved == sizeof(Header)) {
@@ -178,7 +186,8 @@ static stretto_result progress(void* self) {
     while (peer->sending != NULL && write_some(peer)) {
       result = STRETTO_ADVANCED;
       if (peer->sending->moved < length_of(peer->sending)) break;
-      if (peer->sending->transfer != NULL) endpoint->host->completed(endpoint->host->context, peer->sending->transfer);
+      if (peer->sending->transfer != NULL)
+        endpoint->host->completed(endpoint->host->context, peer->sending->transfer);
       drop_first(peer);
     }
     const stretto_result outcome = peer->in >= 0 ? read_some(endpoint, rank) : STRETTO_STALLED;
@@ -191,7 +200,8 @@ static stretto_result progress(void* self) {
 static void cancel(void* self, void* transfer) {
   Endpoint* endpoint = self;
   for (int rank = 0; rank < endpoint->size; ++rank) {
-    for (Message* message = endpoint->peers[rank].sending; message != NULL; message = message->next) {
+    for (Message* message = endpoint->peers[rank].sending; message != NULL;
+         message = message->next) {
       if (message->transfer == transfer) message->transfer = NULL;
     }
   }
