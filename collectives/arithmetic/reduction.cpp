@@ -126,6 +126,11 @@ void copy_streaming(void* target, const void* source, std::size_t bytes) {
   finish_streaming();
 }
 
+void relay(void* target, void* cell, const void* source, std::size_t bytes, int streaming) {
+  best_kernels().relay(target, cell, source, bytes, streaming != 0);
+  if (streaming != 0) finish_streaming();
+}
+
 void narrow(const KernelTable& kernels, stretto_type wire, const void* floats, void* halves,
             std::size_t count) {
   const DefaultFloatMode mode;

@@ -84,6 +84,7 @@ class Reduction {
 };
 
 void copy_streaming(void* target, const void* source, std::size_t bytes);
+void relay(void* target, void* cell, const void* source, std::size_t bytes, int streaming);
 
 /// Rounds floats to f16 or bf16, as `wire` says, to nearest even.
 void narrow(const KernelTable& kernels, stretto_type wire, const void* floats, void* halves,

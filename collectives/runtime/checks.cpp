@@ -190,15 +190,16 @@ Collective::Collective(const Call& call, int rank, int size, const KernelTable& 
   element_bytes = call.element_bytes;
   reduce = reduce_for_transport;
   stream = copy_streaming;
+  relay = detail::relay;
 
-  std::uint32_t detail = call.type == STRETTO_OPAQUE ? call.element_bytes : 0;
+  std::uint32_t extra = call.type == STRETTO_OPAQUE ? call.element_bytes : 0;
   if (call.op.builtin.code == STRETTO_SCALED_SUM) {
     const DefaultFloatMode mode;
-    detail = std::bit_cast<std::uint32_t>(static_cast<float>(call.op.builtin.factor));
+    extra = std::bit_cast<std::uint32_t>(static_cast<float>(call.op.builtin.factor));
   }
   signature = {count,
                0,
-               detail,
+               extra,
                call.peer,
                call.kind,
                call.type,

@@ -94,6 +94,8 @@ typedef struct stretto_collective {
                            size_t count, size_t streaming);
   /* memcpy that keeps the target out of the cache. */
   void (*stream)(void* target, const void* source, size_t bytes);
+  /* Copies `cell` to `target` and `source` to `cell`, in one pass. None of them overlap. */
+  void (*relay)(void* target, void* cell, const void* source, size_t bytes, int streaming);
 } stretto_collective;
 
 typedef struct stretto_report {

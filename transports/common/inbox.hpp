@@ -2,7 +2,6 @@
 // A sender takes a ticket, fills that ticket's cell and stamps it. The owner reads in ticket order.
 #pragma once
 
-#include <cstring>
 #include <vector>
 
 #include "transports/common/control.hpp"
@@ -31,16 +30,8 @@ class Inbox {
       claim.store(claim_on(peer, ticket), std::memory_order_release);
     } while (!target.tickets_taken.compare_exchange_weak(ticket, ticket + 1));
 
-    // The reader polls the first line, so that one is written last and in one burst.
     Cell& cell = control_.cell(peer, ticket);
-    constexpr std::size_t in_first_line = cache_line - offsetof(Cell, payload);
-    if (bytes > in_first_line) {
-      std::memcpy(&cell.payload[in_first_line], offset_by(payload, in_first_line),
-                  bytes - in_first_line);
-      std::memcpy(cell.payload.data(), payload, in_first_line);
-    } else {
-      copy_bytes(cell.payload.data(), payload, bytes);
-    }
+    copy_bytes(cell.payload.data(), payload, bytes);
     cell.sender = index_;
     cell.bytes = static_cast<std::uint16_t>(bytes);
     cell.is_offer = static_cast<std::uint16_t>(is_offer);

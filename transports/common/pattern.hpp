@@ -109,6 +109,10 @@ class Pattern {
     }
   }
 
+  void relay(void* to, void* cell, const void* from, std::size_t elements, bool streaming) const {
+    call_.relay(to, cell, from, bytes(elements), static_cast<int>(streaming));
+  }
+
   [[nodiscard]] int next(int member) const { return member + 1 == size_ ? 0 : member + 1; }
 
  private:

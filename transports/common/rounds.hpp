@@ -27,6 +27,8 @@ class Rounds {
  public:
   static constexpr int everyone = -1;
   static constexpr int no_one = -2;
+  static constexpr std::size_t payload_in_first_line =
+      cache_line - sizeof(std::uint64_t) - sizeof(stretto_signature);
 
   static std::size_t block_bytes(std::size_t size) {
     return sizeof(TeamHeader) + size * (sizeof(Presence) + ring * stride_for(size));

@@ -64,12 +64,22 @@ void StagedEngine::reduce_slice(const Pattern& pattern) {
   pattern.reduce(sources_, {targets_.data(), takers}, slice.count, streaming);
 }
 
-void StagedEngine::collect_slices(const Pattern& pattern) const {
+// Each cell of this member's row gives up a result and takes its slice of the next piece.
+void StagedEngine::relay_slices(const Pattern& pattern, Slice next) const {
   const int rank = pattern.rank();
   for (int member = pattern.next(rank); member != rank; member = pattern.next(member)) {
-    const Slice slice = pattern.slice_of(piece_, member);
-    pattern.copy(offset_by(pattern.output(), pattern.bytes(slice.first)), cell(member, rank),
-                 slice.count, is_streaming_);
+    const Slice result = pattern.slice_of(piece_, member);
+    const Slice operand = pattern.slice_of(next, member);
+    const std::byte* from = offset_by(pattern.input(), pattern.bytes(operand.first));
+    if (pattern.takes(rank)) {
+      std::byte* to = offset_by(pattern.output(), pattern.bytes(result.first));
+      if (result.count == operand.count) {
+        pattern.relay(to, cell(member, rank), from, result.count, is_streaming_);
+        continue;
+      }
+      pattern.copy(to, cell(member, rank), result.count, is_streaming_);
+    }
+    pattern.copy(cell(member, rank), from, operand.count, false);
   }
 }
 
@@ -80,22 +90,20 @@ bool StagedEngine::turn(const Pattern& pattern) {
     is_odd_round_ = true;
     return true;
   }
-  if (pattern.takes(rank)) {
-    if (pattern.is_sliced()) {
-      collect_slices(pattern);
-    } else {
-      const std::size_t own = pattern.input_offset(rank) + pattern.bytes(piece_.first);
-      pattern.take(piece_, sources_, is_streaming_, [&](int giver) -> const std::byte* {
-        return giver == rank ? offset_by(pattern.input(), own) : cell(giver, rank);
-      });
-    }
+  const std::size_t end = piece_.first + piece_.count;
+  const Slice next{end, std::min(piece_.count, pattern.count() - end)};
+  if (pattern.is_sliced()) {
+    relay_slices(pattern, next);
+  } else if (pattern.takes(rank)) {
+    const std::size_t own = pattern.input_offset(rank) + pattern.bytes(piece_.first);
+    pattern.take(piece_, sources_, is_streaming_, [&](int giver) -> const std::byte* {
+      return giver == rank ? offset_by(pattern.input(), own) : cell(giver, rank);
+    });
   }
   is_odd_round_ = !is_odd_round_;
-  piece_.first += piece_.count;
-  piece_.count = std::min(piece_.count, pattern.count() - piece_.first);
-  if (piece_.count == 0) return false;
-  give(pattern);
-  return true;
+  piece_ = next;
+  if (next.count != 0 && !pattern.is_sliced()) give(pattern);
+  return next.count != 0;
 }
 
 }  // namespace stretto::detail

@@ -42,7 +42,7 @@ class StagedEngine {
   [[nodiscard]] std::byte* cell(int giver, int taker) const;
   void give(const Pattern& pattern) const;
   void reduce_slice(const Pattern& pattern);
-  void collect_slices(const Pattern& pattern) const;
+  void relay_slices(const Pattern& pattern, Slice next) const;
 
   std::size_t cell_bytes_;
   std::vector<std::byte*> rows_;

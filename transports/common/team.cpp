@@ -73,6 +73,14 @@ stretto_result Team::finish_eager(const Pattern& pattern, stretto_report& report
     int awaited = Rounds::everyone;
     if (pattern.only_root_gives())
       awaited = rank == pattern.root() ? Rounds::no_one : pattern.root();
+    // Fetched beside the flag, a few lines cost no second trip between the caches. More would be
+    // taken from a writer that is still at work.
+    if (const std::size_t end = pattern.input_bytes();
+        pattern.size() == 2 && end <= 4 * cache_line) {
+      for (std::size_t line = Rounds::payload_in_first_line; line < end; line += cache_line) {
+        __builtin_prefetch(rounds_.payload(1 - rank) + line);
+      }
+    }
     if (const stretto_result ready = rounds_.await(awaited, report); ready != STRETTO_DONE) {
       return ready;
     }
