@@ -28,3 +28,13 @@ executable(
   dependencies: stretto_dep,
   override_options: standard,
 )
+
+if mpi.found()
+  executable(
+    'creation',
+    'creation.cpp',
+    include_directories: all_headers,
+    dependencies: [stretto_dep, mpi],
+    override_options: standard + ['optimization=0'],
+  )
+endif

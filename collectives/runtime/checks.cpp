@@ -41,7 +41,7 @@ constexpr auto traits = std::to_array<std::uint8_t>({
 template <class... Args>
 [[noreturn, gnu::cold, gnu::noinline]] void refuse(const Call& call,
                                                    fmt::format_string<Args...> text, Args... args) {
-  reject("{}: {}", kind_names[call.kind], fmt::vformat(text, fmt::make_format_args(args...)));
+  reject("{}: {}", kind_names[call.kind], fmt::format(text, std::move(args)...));
 }
 
 struct Range {

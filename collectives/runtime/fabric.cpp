@@ -228,7 +228,7 @@ void Fabric::break_down(std::string cause) {
   if (breakage_) return;
   cause = fmt::format("on rank {} of the job, {}", rank_, cause);
   for (const auto& [id, group] : groups_) group->fail(ErrorCode::system, cause);
-  breakage_ = std::move(cause);
+  breakage_ = std::move(cause);  // only now, since it stops notices from being sent
 }
 
 bool Fabric::poll(Link& link) {

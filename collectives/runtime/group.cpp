@@ -254,9 +254,16 @@ void Group::finish(Operation& operation) {
 }
 
 void Group::resume(Operation& operation, Lock& lock) {
-  // The continuation may drop the last request and communicator.
+  // The continuation may drop the last request and communicator, whose destructor takes the lock.
   std::shared_ptr<Group> self = shared_from_this();
-  std::optional<Pin> pin(operation);
+  run_continuation(operation, lock);
+  lock.unlock();
+  self.reset();
+  lock.lock();
+}
+
+void Group::run_continuation(Operation& operation, Lock& lock) {
+  const Pin pin(operation);
   operation.continuing_on = std::this_thread::get_id();
   while (operation.continuation && !operation.error) {
     std::function<void()> continuation = std::exchange(operation.continuation, nullptr);
@@ -274,10 +281,6 @@ void Group::resume(Operation& operation, Lock& lock) {
   operation.continuing_on = {};
   operation.state = Operation::State::finished;
   fabric_->operation_ended();
-  pin.reset();
-  lock.unlock();
-  self.reset();
-  lock.lock();
 }
 
 void Group::await(Operation& operation, Lock& lock) {

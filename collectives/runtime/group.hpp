@@ -118,6 +118,7 @@ class Group : public std::enable_shared_from_this<Group> {
   Operation& prepare(const Call& call, bool outlives_caller);
   void start(Operation& operation);
   void run_local(Operation& operation);
+  void run_continuation(Operation& operation, Lock& lock);
   void await(Operation& operation, Lock& lock);
   Status conclude(Operation& operation);
   void release(Operation& operation);

@@ -99,6 +99,10 @@ def test_compare_runs_against_the_host_mpi():
     assert "geometric mean" in run(ROOT / "bench/compare.py", *options)
 
 
+def test_creation_costs_are_measured():
+    assert "a duplicate on shm" in mpirun(2, BUILD / "bench/creation")
+
+
 def test_info_lists_transports_settings_and_the_algorithm():
     output = mpirun(2, INFO, "--op", "all_reduce", "--bytes", "1M", STRETTO_TIMEOUT=30)
     words = " ".join(output.split())

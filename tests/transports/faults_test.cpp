@@ -210,7 +210,7 @@ double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC
 TEST(Load, WaitingRanksSleep) {
   Job(8).run([](Communicator& comm) {
     std::array value{1};
-    for (int call = 0; call < 1000; ++call) comm.all_reduce(value, stretto::max);
+    for (int call = 0; call < 10000; ++call) comm.all_reduce(value, stretto::max);
     const double before = cpu_seconds();
     if (comm.rank() == 3) std::this_thread::sleep_for(5s);
     comm.all_reduce(value, sum);

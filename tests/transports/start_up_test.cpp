@@ -1,5 +1,6 @@
 #include <sys/resource.h>
 
+#include <array>
 #include <csignal>
 #include <cstring>
 #include <filesystem>
@@ -84,6 +85,16 @@ TEST(StartUp, ThreadsCannotJoinProcesses) {
     EXPECT_TRUE(fails_with(ErrorCode::unavailable, {"different processes"}, [&] {
       const Communicator comm(job.bootstrap(rank), {.transport = "threads"});
     }));
+  });
+}
+
+TEST(StartUp, TwoJobsAtOnceStayApart) {
+  const std::array<Job, 2> jobs{Job(2), Job(2)};
+  Job(4).run_raw([&](int process) {
+    Communicator comm(jobs[process / 2].bootstrap(process % 2));
+    for (std::uint64_t call = 0; call < 200; ++call) {
+      EXPECT_TRUE(passes(comm, random_trial(2 * call + process / 2, 2, 30000)));
+    }
   });
 }
 

@@ -9,6 +9,7 @@
 #include <memory>
 #include <new>
 #include <type_traits>
+#include <utility>
 
 #include "stretto/operators.hpp"
 #include "stretto/types.hpp"
@@ -155,7 +156,7 @@ struct Call {
 template <class Kind, class In, class Out>
 Call make_call(Kind kind, const In& in, Out& out, int peer = 0, int tag = 0) {
   using T = Element<Out>;
-  static_assert(sizeof(T) <= UINT32_MAX, "an element may take at most 4 GiB");
+  static_assert(std::in_range<std::uint32_t>(sizeof(T)), "an element may take at most 4 GiB");
   return {static_cast<std::uint8_t>(kind),
           type_code<T>(),
           type_code<T>(),
