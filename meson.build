@@ -16,8 +16,9 @@ add_project_arguments(
   '-DSTRETTO_VERSION="@0@"'.format(meson.project_version()),
   language: 'cpp',
 )
-# A parent project's standard and build type override ours.
+# A parent project's standard and build type override ours, and its default is unoptimised.
 standard = ['cpp_std=c++20']
+library_options = standard + (meson.is_subproject() ? ['optimization=3'] : [])
 
 threads = dependency('threads')
 dl = dependency('dl')
@@ -49,7 +50,7 @@ libstretto = shared_library(
   link_whole: [arithmetic, schedules],
   dependencies: [threads, dl, fmt, highway, tbb],
   gnu_symbol_visibility: 'inlineshidden',
-  override_options: standard,
+  override_options: library_options,
   version: meson.project_version(),
   install: true,
 )
@@ -70,7 +71,7 @@ foreach name, module : transport_modules
     dependencies: [module['dependency'], stretto_dep, fmt],
     install_rpath: '$ORIGIN',
     gnu_symbol_visibility: 'inlineshidden',
-    override_options: standard,
+    override_options: library_options,
     install: true,
   )
 endforeach

@@ -63,7 +63,8 @@ void print_model(const Query& query, const Settings& settings) {
   shape.any_order = settings.order == stretto::Order::any;
   shape.count = query.call.cases(query.ranks, shape.stored_bytes).front().count;
   std::string name = settings.transport;
-  if (name == "auto") name = placement.hosts() == 1 ? "shm" : "ucx";
+  if (name == "auto" && placement.hosts() == 1) name = "shm";
+  if (name == "auto") name = availability("ucx") == "available" ? "ucx" : "mpi";
   const stretto_transport& table = find_transport(name);
   const Problem problem{placement, shape, {table.latency_seconds, table.bytes_per_second}};
   fmt::print("\nSchedules for {} of {} bytes, {} ranks on {} hosts, over {}\n", query.call.op,

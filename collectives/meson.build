@@ -4,7 +4,7 @@ arithmetic = static_library(
   include_directories: all_headers,
   dependencies: highway,
   gnu_symbol_visibility: 'inlineshidden',
-  override_options: standard,
+  override_options: library_options,
 )
 
 schedules = static_library(
@@ -21,7 +21,7 @@ schedules = static_library(
   ),
   include_directories: all_headers,
   gnu_symbol_visibility: 'inlineshidden',
-  override_options: standard,
+  override_options: library_options,
 )
 
 runtime_sources = files(

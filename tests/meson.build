@@ -103,7 +103,7 @@ if ucx.found()
     ['large counts on ucx', ['slow'], [conformance], 'ucx', 'Slow*'],
   ]
 endif
-mpirun = find_program('mpirun', required: false)
+mpirun = find_program(get_option('mpi_pkg') == 'mpich' ? 'mpirun.mpich' : 'mpirun', 'mpirun', required: false)
 if mpi.found() and mpirun.found()
   foreach transport : ['shm', 'mpi'] + (ucx.found() ? ['ucx'] : [])
     runs += [

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "stretto/transport.h"
+#include "support/signature.hpp"
 
 namespace stretto::detail {
 
@@ -14,9 +15,11 @@ namespace stretto::detail {
 /// message or query. The fast path records without the lock, while another thread may read.
 class CallHistory {
  public:
-  void record(stretto_signature& signature) {
-    signature.call = last_.load(std::memory_order_relaxed) + 1;
-    const auto words = std::bit_cast<Words>(signature);
+  [[nodiscard]] std::uint32_t next() const { return last_.load(std::memory_order_relaxed) + 1; }
+
+  /// The signature holds the number that `next` gave.
+  void record(const stretto_signature& signature) {
+    const SignatureWords words = words_of(signature);
     Entry& entry = entries_[signature.call % length];
     for (std::size_t i = 0; i < words.size(); ++i)
       entry[i].store(words[i], std::memory_order_release);
@@ -38,7 +41,7 @@ class CallHistory {
   [[nodiscard]] std::optional<stretto_signature> find(std::uint32_t call) const {
     const auto is_kept = [&] { return last() - call < length - 1; };
     if (!is_kept()) return std::nullopt;
-    Words words{};
+    SignatureWords words{};
     for (std::size_t i = 0; i < words.size(); ++i) words[i] = entries_[call % length][i].load();
     if (!is_kept()) return std::nullopt;
     return std::bit_cast<stretto_signature>(words);
@@ -46,7 +49,6 @@ class CallHistory {
 
  private:
   static constexpr std::uint32_t length = 32;
-  using Words = std::array<std::uint64_t, 3>;
   using Entry = std::array<std::atomic<std::uint64_t>, 3>;
 
   std::atomic<std::uint32_t> last_ = 0;

@@ -6,6 +6,7 @@
 #include "collectives/runtime/names.hpp"
 #include "support/per_thread.hpp"
 #include "support/raise.hpp"
+#include "support/signature.hpp"
 
 namespace stretto::detail {
 namespace {
@@ -155,7 +156,8 @@ void check_disjoint(const Call& call, const std::vector<Block>& blocks) {
 bool has_input_blocks(unsigned kind) { return (traits[kind] & many_in) != 0; }
 bool has_output_blocks(unsigned kind) { return (traits[kind] & many_out) != 0; }
 
-Collective::Collective(const Call& call, int rank, int size, const KernelTable& kernels)
+Collective::Collective(const Call& call, int rank, int size, const KernelTable& kernels,
+                       std::uint32_t number)
     : reduction(kernels, call, size) {
   const unsigned trait = traits[call.kind];
   const auto has = [trait](Trait which) { return (trait & which) != 0; };
@@ -197,14 +199,15 @@ Collective::Collective(const Call& call, int rank, int size, const KernelTable& 
     const DefaultFloatMode mode;
     extra = std::bit_cast<std::uint32_t>(static_cast<float>(call.op.builtin.factor));
   }
-  signature = {count,
-               0,
-               extra,
-               call.peer,
-               call.kind,
-               call.type,
-               static_cast<std::uint8_t>(call.op.builtin.code),
-               call.wire};
+  const auto pair = [](std::uint64_t first, std::uint64_t second, int bits) {
+    return std::endian::native == std::endian::little ? first | second << bits
+                                                      : first << bits | second;
+  };
+  const std::uint64_t codes =
+      pair(pair(call.kind, call.type, 8),
+           pair(static_cast<std::uint8_t>(call.op.builtin.code), call.wire, 8), 16);
+  store({count, pair(number, extra, 32), pair(static_cast<std::uint32_t>(call.peer), codes, 32)},
+        signature);
 
   const Range in = gives ? range_of(call, "in", input, call.input_count) : Range{};
   const Range out = takes ? range_of(call, "out", output, call.output_count) : Range{};

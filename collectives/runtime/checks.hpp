@@ -27,8 +27,9 @@ bool has_output_blocks(unsigned kind);
 /// A checked collective. A transport sees the base, and `reduce` leads back here.
 struct Collective : stretto_collective {
   Collective() = default;
-  /// Leaves the call number 0, and the blocks of a _v form unchecked.
-  Collective(const Call& call, int rank, int size, const KernelTable& kernels);
+  /// Leaves the blocks of a _v form unchecked.
+  Collective(const Call& call, int rank, int size, const KernelTable& kernels,
+             std::uint32_t number = 0);
 
   Reduction reduction;
   /// What a user's operator threw.

@@ -74,7 +74,7 @@ void Group::await_reason() {
   const Clock::time_point now = Clock::now();
   if (!revoked_at_) revoked_at_ = now;
   act_on_report();
-  if (now - *revoked_at_ > std::chrono::milliseconds(50)) {
+  if (now - *revoked_at_ > std::chrono::seconds(2)) {
     fail(ErrorCode::aborted, "another rank has failed the communicator", Tell::no_one);
   }
 }
@@ -144,7 +144,7 @@ void Group::compare_with_own(int peer, const stretto_signature& theirs) {
   if (!ours && !CallHistory::is_before(history_.last(), theirs.call)) {
     ours = collectives_.find(theirs.call);
   }
-  if (ours && std::memcmp(&*ours, &theirs, sizeof theirs) != 0) {
+  if (ours && !are_equal(*ours, theirs)) {
     fail(ErrorCode::mismatch, describe_mismatch(rank_, *ours, peer, theirs));
   }
 }

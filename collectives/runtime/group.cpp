@@ -87,6 +87,13 @@ void Group::open_team(Link& link) {
   history_.end_start_up();
 }
 
+void Group::make_contact() {
+  if (placement_->hosts() == 1 || collectives_.is_team_free()) return;
+  history_.begin_start_up();
+  run(Call{});
+  history_.end_start_up();
+}
+
 void Group::check_process() const {
   if (!fabric_->is_usable_here()) reject("a forked child cannot use its parent's communicator");
 }
@@ -98,10 +105,10 @@ void Group::run_collective(const Call& call) {
     run(call);
     return;
   }
-  Collective collective(call, rank_, size(), kernels_);
-  history_.record(collective.signature);
+  Collective collective(call, rank_, size(), kernels_, history_.next());
   const unsigned patience = fabric_->is_crowded() ? 0 : 1000;
   stretto_result result = collectives_.run_on_team(collective);
+  history_.record(collective.signature);  // while the flag is on its way
   for (unsigned stalls = 0; result != STRETTO_DONE; result = collectives_.run_on_team(collective)) {
     if (result == STRETTO_ADVANCED) {
       stalls = 0;
@@ -189,6 +196,7 @@ void Group::start(Operation& operation) {
     operation.state = Operation::State::running;
     fabric_->operation_started();
     if (is_collective(call)) {
+      operation.collective.signature.call = history_.next();
       history_.record(operation.collective.signature);
       collectives_.push(operation);
       fabric_->activate(*this);

@@ -42,6 +42,8 @@ class Group : public std::enable_shared_from_this<Group> {
   [[nodiscard]] Member self() const { return {fabric_->rank(), id_}; }
   /// Collective over `members`.
   void connect(std::vector<Member> members, int rank);
+  /// Collective. A network reports only the deaths of ranks that it has connected.
+  void make_contact();
   [[nodiscard]] std::shared_ptr<Group> make_sibling() const;
   std::shared_ptr<Group> shrink();
 
@@ -124,6 +126,7 @@ class Group : public std::enable_shared_from_this<Group> {
   void release(Operation& operation);
 
   void start_messages(Operation& operation);
+  [[nodiscard]] bool is_from_stranger(const Arrival& arrival) const;
   void accept(const Arrival& arrival, Transfer& receive);
   [[nodiscard]] bool fits(const Arrival& arrival, const Transfer& receive);
   bool advance_compressed(Operation& operation);

@@ -119,20 +119,29 @@ void Group::post_send(Transfer& transfer, Channel channel) {
 void Group::post_receive(Transfer& transfer, Channel channel) {
   transfer.is_pending = true;
   ++transfer.owner->pending;
-  if (Arrival* arrival = mailbox(channel).take(transfer.peer, transfer.tag)) {
-    accept(*arrival, transfer);
-    fabric_->release(arrival);
-  } else {
-    mailbox(channel).post(transfer);
+  while (Arrival* arrival = mailbox(channel).take(transfer.peer, transfer.tag)) {
+    if (!is_from_stranger(*arrival)) {
+      accept(*arrival, transfer);
+      fabric_->release(arrival);
+      return;
+    }
+    drop(arrival);  // it came before the members were known
   }
+  mailbox(channel).post(transfer);
+}
+
+// A rank that a shrink left out may wake up and take itself for a member.
+bool Group::is_from_stranger(const Arrival& arrival) const {
+  const int source = arrival.envelope.source;
+  return !members_.empty() && (source >= size() || members_[source].peer != arrival.peer);
 }
 
 void Group::arrived(const Arrival& arrival) {
   const Envelope& envelope = arrival.envelope;
-  if (envelope.channel == Channel::notice) {
-    read_notice(arrival);
-  } else if (has_failed()) {
+  if (is_from_stranger(arrival) || (has_failed() && envelope.channel != Channel::notice)) {
     fabric_->deliver(arrival, nullptr);
+  } else if (envelope.channel == Channel::notice) {
+    read_notice(arrival);
   } else if (envelope.channel == Channel::stream) {
     streams_.arrived(arrival);
   } else if (Transfer* receive = mailbox(envelope.channel).take_receive(envelope)) {
@@ -174,7 +183,7 @@ bool Group::fits(const Arrival& arrival, const Transfer& receive) {
     return false;
   };
   if (envelope.channel == Channel::collective) {
-    if (std::memcmp(&theirs, &receive.signature, sizeof theirs) != 0) {
+    if (!are_equal(theirs, receive.signature)) {
       // An earlier call's message tells more when set beside that call.
       if (!is_variable(theirs.kind)) compare_with_own(envelope.source, theirs);
       fail(ErrorCode::mismatch,

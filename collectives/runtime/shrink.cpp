@@ -3,6 +3,7 @@
 // Each tells all that it has joined, and waits until every rank has joined or gone. Their views may
 // differ only in ranks that have died. Then, in rank order, each adopts the view of the last lower
 // rank that it heard from and sends it upwards, so all end with the lowest survivor's.
+// A rank that was left out for its silence is told too, in case it wakes up.
 #include <numeric>
 
 #include "collectives/runtime/group.hpp"
@@ -70,10 +71,16 @@ std::shared_ptr<Group> Group::shrink() {
   await_news(lock, {ranks.begin(), me}, &News::proposal);
   for (auto lower = ranks.begin(); lower != me; ++lower)
     view = news_[*lower].proposal.value_or(view);
-  for (int rank = rank_ + 1; rank < size(); ++rank) notify(rank, Notice::proposal, {}, view);
+  for (int rank = 0; rank < size(); ++rank) {
+    if (rank > rank_ || (rank < rank_ && !holds(view, rank)))
+      notify(rank, Notice::proposal, {}, view);
+  }
   fabric_->settle();
   if (const auto& cause = fabric_->breakage()) throw Error(ErrorCode::system, *cause);
-  if (!holds(view, rank_)) {
+  const bool is_left_out = std::any_of(news_.begin(), news_.end(), [&](const auto& entry) {
+    return entry.second.proposal && !holds(*entry.second.proposal, rank_);
+  });
+  if (is_left_out) {
     raise(ErrorCode::timeout, "shrink: the other ranks have gone on without rank {}", rank_);
   }
 

@@ -149,6 +149,7 @@ std::shared_ptr<Group> start_group(const Bootstrap& bootstrap, const Options& op
     members = meeting.all_gather(group->self());
   });
   group->connect(std::move(members), meeting.rank());
+  group->make_contact();
   return group;
 }
 

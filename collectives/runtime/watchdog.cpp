@@ -136,7 +136,8 @@ void Group::supervise(Operation& waited, Clock::time_point now, bool has_deadlin
     const bool asks_all = awaits_anyone(operation) && size() <= most_ranks_to_ask;
     query(is_collective(operation.call) ? operation.collective.signature : stretto_signature{},
           asks_all ? everyone() : awaited, false);
-    stall.next_query = stalled + std::min(stalled, query_interval);
+    // Ever more rarely, since they pile up in a late rank's inbox.
+    stall.next_query = 2 * stalled;
   }
   if (has_deadline && stalled >= roll_call && !std::exchange(stall.has_called_roll, true)) {
     for (auto& [rank, news] : news_) news.position.reset();

@@ -118,11 +118,13 @@ TEST(Failures, ATimeoutNamesTheLateRankOnEveryRank) {
   for (const char* algorithm : {"auto", "schedule"}) {
     on_ranks(4,
              [](Communicator& comm) {
-               if (comm.rank() == 2) std::this_thread::sleep_for(3s);
+               // Probing makes progress without joining a call, and throws once the others time
+               // out.
                EXPECT_TRUE(fails_with(ErrorCode::timeout,
                                       {"call 1 (all_reduce)", "rank 2 has not arrived"}, [&] {
+                                        while (comm.rank() == 2 && !comm.try_probe())
+                                          std::this_thread::sleep_for(1ms);
                                         comm.all_reduce(std::array{1}, sum);
-                                        comm.barrier();
                                       }));
              },
              {.algorithm = algorithm, .timeout = 2s});

@@ -62,12 +62,14 @@ def test_meson_subproject_from_git_built_with_mpich(tmp_path):
         cwd=tmp_path,
     )
     run("meson", "compile", "-C", "build", cwd=tmp_path)
+    assert "sees only one" in mpirun(2, tmp_path / "build/program", status=None)
+    if "pmix" in run("mpichversion").lower():
+        pytest.skip("this MPICH is built for PMIx, so its own mpirun starts lone ranks")
     for transport in ["shm", "mpi"]:
         output = run(
             "mpirun.mpich", "-n", 2, tmp_path / "build/program", STRETTO_TRANSPORT=transport
         )
         assert f"2 ranks on {transport}: 3\n" in output
-    assert "sees only one" in mpirun(2, tmp_path / "build/program", status=None)
 
 
 def build_plugin(pkg_config, source, folder):

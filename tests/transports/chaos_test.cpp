@@ -49,8 +49,8 @@ class Episode {
         }
       };
       for (std::uint64_t step = 0; step < calls; ++step) call(step);
+      has_fault_begun_ = true;  // the victim may leave the barrier before this rank does
       world_.barrier();
-      has_fault_begun_ = true;
       if (kills) {
         if (world_.rank() == victim_)
           job_.strike_self(SIGKILL, std::chrono::microseconds(seed_ % 3000));

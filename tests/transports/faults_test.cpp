@@ -36,9 +36,9 @@ TEST(Death, InTheMiddleOfALargeAllReduce) {
         [&](Communicator& comm) {
           std::vector<float> ordinary(allocated ? 0 : 16 << 20);
           stretto::Buffer<float> shared = comm.allocate<float>(allocated ? 16 << 20 : 0);
-          comm.barrier();
-          if (comm.rank() == 1) job.strike_self(SIGKILL, 137ms);
           expect_death_of(1, job, [&] {
+            comm.barrier();
+            if (comm.rank() == 1) job.strike_self(SIGKILL, 137ms);
             while (true) comm.all_reduce(allocated ? std::span(shared) : std::span(ordinary), sum);
           });
         },
@@ -51,9 +51,8 @@ TEST(Death, IsSeenByRanksThatAreNotTalkingToIt) {
     Job job(3);
     job.run(
         [&](Communicator& comm) {
-          comm.barrier();
           if (comm.rank() == 2) {
-            job.strike_self(SIGKILL, 300ms);
+            job.strike_self(SIGKILL, 1s);
             sleep_for_ever();
           }
           std::array<int, 1> got{};
@@ -101,6 +100,36 @@ TEST(Leaving, FailsThoseWhoNeedTheRankButDeliversWhatItSent) {
           fails_with(ErrorCode::peer_lost, {"rank 1 has left"}, [&] { other.send(large, 1); }));
     }
   });
+}
+
+TEST(Leaving, DeliversMegabytesToAReceiverThatIsLate) {
+  Job(2).run([](Communicator& comm) {
+    std::vector<int> values(50000);
+    if (comm.rank() == 0) std::this_thread::sleep_for(2500ms);
+    for (int i = 0; i < 15; ++i) {
+      values.back() = comm.rank() * i;
+      comm.rank() == 1 ? comm.send(values, 0) : void(comm.recv(values, 1));
+      EXPECT_EQ(values.back(), i);
+    }
+  });
+}
+
+TEST(Recovery, ARankThatWasLeftOutCannotDisturbTheSurvivors) {
+  Job(3).run(
+      [](Communicator& comm) {
+        if (comm.rank() == 0) {
+          std::this_thread::sleep_for(4s);
+          EXPECT_THROW(comm.shrink().all_reduce(std::array{1}, sum), stretto::Error);
+          return;
+        }
+        Communicator survivors = comm.shrink();
+        EXPECT_EQ(survivors.size(), 2);
+        for (std::uint64_t call = 0; call < 30; ++call) {
+          EXPECT_TRUE(passes(survivors, {.kind = STRETTO_SCAN, .seed = call}));
+          std::this_thread::sleep_for(100ms);
+        }
+      },
+      0, {.timeout = 1s});
 }
 
 TEST(Leaving, HarmsNobodyElseEvenWithoutDestruction) {

@@ -8,10 +8,10 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <cstring>
 #include <vector>
 
 #include "stretto/transport.h"
+#include "support/signature.hpp"
 #include "transports/common/control.hpp"
 #include "transports/common/team_memory.hpp"
 
@@ -65,9 +65,10 @@ class Rounds {
   /// `all_wait` says that nobody can go on before everybody has posted.
   void post(const stretto_signature& signature, bool all_wait) {
     Slot& mine = slot(rank_, ++posted_);
-    mine.signature = signature;
+    const SignatureWords words = words_of(signature);
+    store(words, mine.signature);
     mine.round.store(posted_, std::memory_order_release);
-    signatures_[posted_ % ring] = signature;
+    store(words, signatures_[posted_ % ring]);
     if (control_.has_sleepers()) wake(all_wait);
   }
 
@@ -144,7 +145,7 @@ class Rounds {
     if (!has_posted(member, round)) return is_revoked() ? STRETTO_REVOKED : STRETTO_STALLED;
     const stretto_signature& theirs = slot(member, round).signature;
     const stretto_signature& ours = signatures_[round % ring];
-    if (std::memcmp(&theirs, &ours, sizeof ours) == 0) return STRETTO_DONE;
+    if (are_equal(theirs, ours)) return STRETTO_DONE;
     report = {nullptr, member, ours, theirs};
     return STRETTO_DIFFERS;
   }

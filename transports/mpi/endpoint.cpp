@@ -1,6 +1,7 @@
 // The host MPI's point-to-point calls, on a private communicator. Frames have tag 0 and land in a
 // ring of receives that are always posted; bulk data has the tag that its receiver chose.
 #include <array>
+#include <atomic>
 #include <mutex>
 
 #include "support/transport_table.hpp"
@@ -13,20 +14,32 @@ namespace {
 constexpr std::size_t eager_bytes = 32 * kib;
 constexpr int frame_tag = 0;
 
+/// MPI_Finalize has begun. A program may call it with communicators, and a progress thread, alive.
+std::atomic<bool> is_finalized = false;
+
 /// Makes a call with MPI to itself, so that MPI_THREAD_SERIALIZED is enough, and checks it.
 template <class... Params, class... Args>
 void call_mpi(const char* name, int (*function)(Params...), Args... args) {
   check_mpi(
       [&] {
         const std::scoped_lock lock(mpi_mutex());
+        if (is_finalized) raise(ErrorCode::system, "MPI has been finalized");
         return function(args...);
       }(),
       name);
 }
 
-bool is_finalized() {
-  int finished = 0;
-  return PMPI_Finalized(&finished) != MPI_SUCCESS || finished != 0;
+void watch_for_finalize() {
+  // The attributes of MPI_COMM_SELF are the first thing that MPI_Finalize deletes.
+  const auto on_delete = [](MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*state*/) {
+    const std::scoped_lock lock(mpi_mutex());
+    is_finalized = true;
+    return MPI_SUCCESS;
+  };
+  int key = 0;
+  call_mpi("MPI_Comm_create_keyval", PMPI_Comm_create_keyval, MPI_COMM_NULL_COPY_FN, +on_delete,
+           &key, nullptr);
+  call_mpi("MPI_Comm_set_attr", PMPI_Comm_set_attr, MPI_COMM_SELF, key, nullptr);
 }
 
 class MpiEndpoint final : public WireEndpoint {
@@ -38,13 +51,23 @@ class MpiEndpoint final : public WireEndpoint {
     }
     check_mpi_family();
     gather_from(roster, 0);  // duplicating would wait for ever for a rank that has failed
-    call_mpi("MPI_Comm_dup", PMPI_Comm_dup, MPI_Comm_f2c(*roster.mpi_communicator), &comm_);
+    static std::once_flag once;
+    std::call_once(once, watch_for_finalize);
+    MPI_Request request = MPI_REQUEST_NULL;
+    call_mpi("MPI_Comm_idup", PMPI_Comm_idup, MPI_Comm_f2c(*roster.mpi_communicator), &comm_,
+             &request);
+    // All ranks have just met, and the request cannot be abandoned.
+    poll_mpi({.timeout = std::chrono::seconds(0)}, [&] {
+      int has_ended = 0;
+      check_mpi(PMPI_Test(&request, &has_ended, MPI_STATUS_IGNORE), "MPI_Test");
+      return has_ended != 0;
+    });
     call_mpi("MPI_Comm_set_errhandler", PMPI_Comm_set_errhandler, comm_, MPI_ERRORS_RETURN);
     for (Landing& landing : ring_) post(landing);
   }
 
   ~MpiEndpoint() override {
-    if (is_finalized()) return;
+    if (is_finalized) return;
     explaining(host(), [&] {
       for (Landing& landing : ring_) {
         if (landing.request == MPI_REQUEST_NULL) continue;
@@ -61,10 +84,6 @@ class MpiEndpoint final : public WireEndpoint {
       if (have_all_peers_left()) call_mpi("MPI_Comm_free", PMPI_Comm_free, &comm_);
       return STRETTO_DONE;
     });
-  }
-
-  void leave_unless_finalized() noexcept {
-    if (!is_finalized()) leave();
   }
 
  private:
@@ -113,7 +132,6 @@ class MpiEndpoint final : public WireEndpoint {
 
   Handle start_bulk_send(int peer, std::uint32_t tag, const void* data,
                          std::size_t bytes) override {
-    if (is_finalized()) raise(ErrorCode::system, "MPI has been finalized");
     MPI_Request request = MPI_REQUEST_NULL;
     call_mpi("MPI_Isend", PMPI_Isend, data, static_cast<int>(bytes), MPI_BYTE, peer,
              static_cast<int>(tag), comm_, &request);
@@ -141,7 +159,6 @@ class MpiEndpoint final : public WireEndpoint {
   }
 
   bool poll() override {
-    if (is_finalized()) raise(ErrorCode::system, "MPI has been finalized");
     std::size_t landed = 0;
     while (landed < ring_.size() && take_frame()) ++landed;
     return landed != 0;
@@ -181,7 +198,6 @@ const stretto_transport* stretto_transport_table() {
     entries.latency_seconds = 4e-6;
     entries.bytes_per_second = 4e9;
     entries.open = open_endpoint<MpiEndpoint>;
-    entries.leave = entry<&MpiEndpoint::leave_unless_finalized>;
     return entries;
   }();
   return &table;

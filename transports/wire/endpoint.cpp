@@ -13,7 +13,12 @@ namespace {
 
 constexpr std::size_t bulk_piece_bytes = 64 * mib;
 constexpr std::uint32_t bulk_tags = 32767;  // all that every MPI offers
-constexpr std::chrono::seconds patience(1);
+// How long a peer gets to finish a message of a failed call, and to answer a goodbye. Closing may
+// discard what its socket has not yet taken, so it gets longer when much is unanswered.
+constexpr std::chrono::seconds cancel_patience(5);
+constexpr std::chrono::seconds goodbye_patience(1);
+constexpr std::chrono::seconds delivery_patience(60);
+constexpr std::size_t socket_buffer_bytes = 32 * kib;
 
 /// Calls `visit(offset, bytes)` for each piece of a bulk transfer.
 template <class Visitor>
@@ -58,6 +63,7 @@ stretto_result WireEndpoint::post_frame(int peer, Frame frame, const void* paylo
   if (peers_[peer].is_lost) return STRETTO_STALLED;
   frame.source = rank_;
   frame.sequence = peers_[peer].sent++;
+  peers_[peer].unanswered_bytes += sizeof frame + bytes;
   Pending& pending = open_pending(peer, transfer);
   // A first send lasts until the peer helps to connect, which a late one does not.
   pending.uses_callers_memory = bytes > traits_.copied_bytes && peers_[peer].has_answered;
@@ -103,6 +109,7 @@ void WireEndpoint::on_frame(const Frame& frame, const void* payload, std::size_t
     raise(ErrorCode::system, "a peer sent a damaged frame");
   }
   Peer& peer = peers_[frame.source];
+  peer.unanswered_bytes = 0;
   if (!std::exchange(peer.has_answered, true)) to_connect_.push_back(frame.source);
   if (frame.sequence == peer.received && !is_holding_frames_) {
     dispatch(frame, payload, bytes);
@@ -227,7 +234,7 @@ void WireEndpoint::await_end(Pending& pending) {
   const bool is_lost = peers_[pending.peer].is_lost ||
                        std::any_of(errors_.begin(), errors_.end(),
                                    [&](const auto& error) { return error.first == pending.peer; });
-  if (poll_until(Clock::now() + (is_lost ? Clock::duration() : patience))) return;
+  if (poll_until(Clock::now() + (is_lost ? Clock::duration() : cancel_patience))) return;
   if (!traits_.has_connections) {
     // Returning now would leave the wire free to touch the caller's memory.
     std::fputs(fmt::format("stretto: warning: a call has failed on rank {} of the job, but cannot "
@@ -242,7 +249,7 @@ void WireEndpoint::await_end(Pending& pending) {
   }
   on_error(pending.peer, "it stopped in the middle of a message");
   sever(pending.peer);
-  poll_until(Clock::now() + patience / 10);
+  poll_until(Clock::now() + std::chrono::milliseconds(100));
 }
 
 void WireEndpoint::cancel(void* transfer) noexcept {
@@ -280,12 +287,16 @@ void WireEndpoint::leave() noexcept {
     constexpr int small_job = 64;
     const bool tells_all = !traits_.has_connections && size() <= small_job;
     std::vector<int> told;
+    std::chrono::seconds patience = goodbye_patience;
     for (int rank = 0; rank < size(); ++rank) {
       const Peer& peer = peers_[rank];
       const bool is_known = peer.sent != 0 || peer.has_answered;
       if (rank == rank_ || peer.has_left || !(is_known || tells_all)) continue;
       post_frame(rank, {.kind = Frame::Kind::goodbye});
-      if (traits_.has_connections) told.push_back(rank);
+      if (!traits_.has_connections) continue;
+      told.push_back(rank);
+      if (peer.unanswered_bytes > socket_buffer_bytes && !peer.is_lost)
+        patience = delivery_patience;
     }
     const auto is_finished = [&] {
       std::erase_if(told, [&](int rank) {

@@ -92,7 +92,8 @@ class WireEndpoint {
   struct Peer {
     std::uint32_t sent = 0;
     std::uint32_t received = 0;
-    bool has_answered = false;  // so it was alive and connected once
+    std::size_t unanswered_bytes = 0;  // of frames, since the last from the peer
+    bool has_answered = false;         // so it was alive and connected once
     bool has_left = false;
     bool has_seen_goodbye = false;
     bool is_lost = false;
