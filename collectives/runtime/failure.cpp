@@ -40,7 +40,7 @@ void Group::close_at_exit() {
 }
 
 void Group::fail_for_loss(int rank, std::string_view context) {
-  if (report_) fail(report_->code, report_->message, Tell::no_one);  // it says why the rank left
+  fail_as_reported();  // it says why the rank left
   const std::optional<Loss>& loss = fabric_->loss_of(members_[rank].peer);
   if (loss && loss->has_died) {
     fail(ErrorCode::peer_lost, fmt::format("rank {} has died ({})", rank, loss->cause));
@@ -59,6 +59,15 @@ void Group::fail_if_member_died(Clock::time_point before) {
   }
 }
 
+// Passed on, or a rank that has yet to hear from the first to fail might see only that this one has
+// left. In a large job that would be too many messages.
+void Group::fail_as_reported() {
+  constexpr int most_ranks_to_tell = 64;
+  if (report_)
+    fail(report_->code, report_->message,
+         size() <= most_ranks_to_tell ? Tell::everyone : Tell::no_one);
+}
+
 // Without this, the call before a faulty one would fail on whichever rank was slowest to leave it.
 void Group::act_on_report() {
   if (!report_) return;
@@ -66,7 +75,7 @@ void Group::act_on_report() {
   if (running == nullptr || revoked_at_ ||
       !CallHistory::is_before(running->collective.signature.call, report_->first_failed_call) ||
       Clock::now() - report_->when > std::chrono::milliseconds(500)) {
-    fail(report_->code, report_->message, Tell::no_one);
+    fail_as_reported();
   }
 }
 

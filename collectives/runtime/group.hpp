@@ -140,6 +140,7 @@ class Group : public std::enable_shared_from_this<Group> {
   void compare_with_own(int peer, const stretto_signature& theirs);
   void fail_for_loss(int rank, std::string_view context);
   void act_on_report();
+  void fail_as_reported();
   void end_operations();
 
   void supervise(Operation& waited, Clock::time_point now, bool has_deadline);

@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 using Seconds = std::chrono::duration<double>;
 
 constexpr Clock::duration first_query = 100ms;
-constexpr Clock::duration query_interval = 1s;
+constexpr Clock::duration roll_call_time = 1s;
 constexpr Seconds warning_time = 60s;
 
 // What a rank sent before it left may still be on its way.
@@ -118,7 +118,7 @@ void Group::supervise(Operation& waited, Clock::time_point now, bool has_deadlin
   const Clock::duration stalled = now - stall.since;
   const Seconds timeout = settings_.timeout > Seconds(0) ? settings_.timeout : Seconds::max();
   const Seconds next_report = stall.has_warned ? timeout : std::min(warning_time, timeout / 2);
-  const Seconds roll_call = next_report - std::min<Seconds>(query_interval, next_report / 4);
+  const Seconds roll_call = next_report - std::min<Seconds>(roll_call_time, next_report / 4);
   if (stalled < stall.next_query && stalled < roll_call && !fabric_->has_losses() &&
       news_.empty()) {
     return;
