@@ -116,9 +116,10 @@ void halving_doubling(Builder& plan, const Peers& peers, Region from, Region to,
       held = kept;
       swaps.push_back({fold.rank_of(partner), kept, given});
     }
-    for (auto swap = swaps.rbegin(); swap != swaps.rend(); ++swap) {
-      plan.receive(swap->rank, to.at(swap->given.offset), swap->given.count);
-      plan.send(swap->rank, to.at(swap->kept.offset), swap->kept.count);
+    for (; !swaps.empty(); swaps.pop_back()) {
+      const Swap& swap = swaps.back();
+      plan.receive(swap.rank, to.at(swap.given.offset), swap.given.count);
+      plan.send(swap.rank, to.at(swap.kept.offset), swap.kept.count);
       plan.wait();
     }
   });

@@ -114,6 +114,7 @@ void tree_signal(Builder& plan, const Peers& peers, bool upwards) {
   const Family family = family_of(peers.size(), peers.me, 0);
   std::vector<int> before;
   std::vector<int> after;
+  before.reserve(family.children.size());
   for (const Subtree& child : family.children) before.push_back(peers[child.holder]);
   if (family.parent >= 0) after.push_back(peers[family.parent]);
   if (!upwards) std::swap(before, after);

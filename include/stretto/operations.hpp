@@ -34,6 +34,8 @@ class Operations {
   using Nothing = std::span<detail::Element<Range>>;
 
  public:
+  // NOLINTBEGIN(performance-unnecessary-value-param): by value, a function becomes a pointer
+
   /// Tags are 0 or more. A send may wait for its receive.
   template <detail::Input In>
   auto send(const In& data, int peer, int tag = 0) {
@@ -204,6 +206,8 @@ class Operations {
     call.input_count = call.output_count = in.count;
     return submit(call, {.input_stream = stream_id(in.id), .output_stream = stream_id(out.id)});
   }
+
+  // NOLINTEND(performance-unnecessary-value-param)
 
  private:
   friend Front;

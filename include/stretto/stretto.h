@@ -33,7 +33,7 @@ typedef struct stretto_operator {
 } stretto_operator;
 
 static inline stretto_operator stretto_builtin(enum stretto_op op) {
-  const stretto_operator result = {op, 1, NULL, NULL};
+  const stretto_operator result = {op, 1, NULL, NULL}; /* NOLINT(modernize-use-nullptr) */
   return result;
 }
 

@@ -30,6 +30,7 @@ template <class Replicas, class Op>
            detail::OperatorFor<Op, decltype(*std::begin(std::declval<Replicas&>()))>
 void all_reduce_replicas(Replicas&& replicas, Op op) {
   std::vector<detail::Call> calls;
+  calls.reserve(std::size(replicas));
   for (auto&& replica : replicas) {
     calls.push_back(detail::make_reduction(STRETTO_ALL_REDUCE, replica, replica, op));
   }

@@ -55,6 +55,7 @@ TEST(Threads, ARankThatReturnsEarlyIsNamed) {
 TEST(Threads, CommunicatorsForTheCallersOwnThreads) {
   std::vector<Communicator> comms = stretto::make_thread_communicators(3);
   std::vector<std::jthread> threads;
+  threads.reserve(comms.size());
   for (Communicator& comm : comms) {
     threads.emplace_back([&comm] {
       EXPECT_TRUE(passes(comm, {.count = 100000}));
@@ -68,6 +69,7 @@ TEST(Threads, OneThreadMayDriveEveryRank) {
   std::vector<Communicator> comms = stretto::make_thread_communicators(3);
   std::vector<std::vector<int>> values(3, std::vector<int>(100000, 2));
   std::vector<stretto::Request> requests;
+  requests.reserve(comms.size());
   for (Communicator& comm : comms)
     requests.push_back(comm.async().all_reduce(values[comm.rank()], stretto::sum));
   for (stretto::Request& request : requests) request.wait();

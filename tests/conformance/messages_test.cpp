@@ -41,6 +41,7 @@ TEST(Messages, KeepTheirOrderOnATagWhateverTheirLength) {
   on_ranks(2, [](Communicator& comm) {
     std::vector<Bytes> sent;
     std::vector<Request> sends;
+    sent.reserve(300);
     for (std::uint64_t i = 0; i < 300; ++i)
       sent.push_back(message(mix(i) % (i % 7 == 0 ? 700000 : 50), i));
     Bytes room(700000);

@@ -183,6 +183,7 @@ void SharedEndpoint::release(void* memory, std::size_t bytes) noexcept {
 stretto_result SharedEndpoint::team_open(const stretto_roster* roster, const int* members,
                                          void** team) {
   std::vector<int> indices;
+  indices.reserve(roster->size);
   for (int rank = 0; rank < roster->size; ++rank) indices.push_back(index_of(members[rank]));
   *team = new Team(host_, team_memory_, control_, *roster, std::move(indices));
   return STRETTO_DONE;

@@ -171,9 +171,9 @@ static stretto_result read_some(Endpoint* endpoint, int rank) {
     free(message);
     peer->receiving = NULL;
   } else if (message->moved == sizeof(Header)) {
-    message = realloc(message, sizeof(Message) + message->header.bytes);
-    if (message == NULL) return fail(host);
-    peer->receiving = message;
+    Message* whole = realloc(message, sizeof(Message) + message->header.bytes);
+    if (whole == NULL) return fail(host);
+    peer->receiving = whole;
   }
   return STRETTO_ADVANCED;
 }
