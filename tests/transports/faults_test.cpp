@@ -250,6 +250,22 @@ TEST(Load, WaitingRanksSleep) {
   });
 }
 
+// The warning comes after 60 s, or half the timeout if that is sooner.
+TEST(Load, ALongWaitWarnsWhoIsLateAndGoesOn) {
+  Job(3).run(
+      [](Communicator& comm) {
+        if (comm.rank() == 1) std::this_thread::sleep_for(6s);
+        testing::internal::CaptureStderr();
+        comm.barrier();
+        const std::string warning = testing::internal::GetCapturedStderr();
+        const bool names_rank =
+            warning.find("has waited 4.5 s in call 1 (barrier): rank 1 has not arrived") !=
+            std::string::npos;
+        EXPECT_EQ(names_rank, comm.rank() != 1) << warning;
+      },
+      0, {.timeout = 9s});
+}
+
 TEST(Load, AFloodOfUnexpectedMessagesMakesTheSenderWait) {
   Job(3).run([](Communicator& comm) {
     constexpr int messages = 30000;
