@@ -16,6 +16,14 @@ namespace stretto::detail {
 
 using Clock = std::chrono::steady_clock;
 
+/// Up to this many ranks, one may send a word to all the others.
+inline constexpr int small_job = 64;
+
+inline timespec to_timespec(std::int64_t nanoseconds) {
+  constexpr std::int64_t second = 1'000'000'000;
+  return {nanoseconds / second, nanoseconds % second};
+}
+
 inline void cpu_relax() {
 #if defined(__x86_64__) || defined(__i386__)
   __builtin_ia32_pause();

@@ -25,6 +25,13 @@ Options options_from(const stretto_options* given) {
   if (given->progress_thread != nullptr) {
     options.progress_thread = parse_switch("progress_thread", given->progress_thread);
   }
+  if (given->while_waiting != nullptr) {
+    options.while_waiting = [function = given->while_waiting, context = given->context] {
+      const int result = function(context);
+      if (result < 0) raise(ErrorCode::aborted, "the wait was interrupted");
+      return result > 0;
+    };
+  }
   return options;
 }
 

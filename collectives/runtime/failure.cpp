@@ -62,10 +62,8 @@ void Group::fail_if_member_died(Clock::time_point before) {
 // Passed on, or a rank that has yet to hear from the first to fail might see only that this one has
 // left. In a large job that would be too many messages.
 void Group::fail_as_reported() {
-  constexpr int most_ranks_to_tell = 64;
   if (report_)
-    fail(report_->code, report_->message,
-         size() <= most_ranks_to_tell ? Tell::everyone : Tell::no_one);
+    fail(report_->code, report_->message, size() <= small_job ? Tell::everyone : Tell::no_one);
 }
 
 // Without this, the call before a faulty one would fail on whichever rank was slowest to leave it.

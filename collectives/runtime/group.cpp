@@ -1,5 +1,6 @@
 #include "collectives/runtime/group.hpp"
 
+#include "collectives/runtime/exceptions.hpp"
 #include "collectives/runtime/meeting.hpp"
 #include "collectives/runtime/waiting.hpp"
 
@@ -292,13 +293,28 @@ void Group::run_continuation(Operation& operation, Lock& lock) {
 }
 
 void Group::await(Operation& operation, Lock& lock) {
-  Waiter(*fabric_, lock)
+  Waiter(*fabric_, lock, this)
       .wait(
           [&] {
             return operation.state == Operation::State::finished ||
                    operation.continuing_on == std::this_thread::get_id();
           },
           [&](Clock::time_point now) { supervise(operation, now, true); });
+}
+
+bool Group::tend_caller(Lock& lock) {
+  if (!settings_.while_waiting || has_failed()) return false;
+  lock.unlock();
+  try {
+    const bool must_stay_awake = settings_.while_waiting();
+    lock.lock();
+    return must_stay_awake;
+  } catch (...) {
+    lock.lock();
+    fail(ErrorCode::aborted,
+         fmt::format("on rank {}: {}", rank_, as_error(std::current_exception()).what()));
+    return true;
+  }
 }
 
 Status Group::conclude(Operation& operation) {

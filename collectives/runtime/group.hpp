@@ -81,6 +81,9 @@ class Group : public std::enable_shared_from_this<Group> {
   /// The team has been revoked, and the notice that says why is on its way.
   void await_reason();
 
+  /// Runs Options::while_waiting with the lock released, and returns whether to stay awake.
+  bool tend_caller(Lock& lock);
+
   bool advance();
   [[nodiscard]] bool has_work() const;
   void finish(Operation& operation);

@@ -219,8 +219,7 @@ void Group::drop(Arrival* kept) {
 }
 
 void Group::check_unclaimed(const stretto_signature& call, bool is_finished) {
-  constexpr int always_up_to = 64;
-  if (!is_finished || (size() > always_up_to && call.call % always_up_to != 0)) return;
+  if (!is_finished || (size() > small_job && call.call % small_job != 0)) return;
   mailbox(Channel::collective).for_each_oldest([&](const Arrival& arrival) {
     const Envelope& envelope = arrival.envelope;
     if (CallHistory::is_before(call.call, envelope.signature.call)) return;
@@ -241,7 +240,7 @@ std::optional<Status> Group::probe(const Call& call, bool wait) {
     found = mailbox(Channel::user).find(operation.extras.source, operation.extras.source_tag);
     return found != nullptr || operation.state == Operation::State::finished;
   };
-  Waiter waiter(*fabric_, lock);
+  Waiter waiter(*fabric_, lock, this);
   if (wait) {
     waiter.wait(is_done, [&](Clock::time_point now) { supervise(operation, now, true); });
   } else if (!is_done()) {

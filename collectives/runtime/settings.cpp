@@ -58,15 +58,20 @@ std::chrono::duration<double> parse_timeout(const char* name, const std::string&
   return std::chrono::duration<double>(seconds);
 }
 
+std::chrono::duration<double> timeout_of(const Options& options) {
+  const auto timeout = given_or_read(options.timeout, "STRETTO_TIMEOUT", "600", parse_timeout);
+  if (!(timeout.count() >= 0)) reject("Options::timeout: {} s is not 0 or more", timeout.count());
+  return timeout;
+}
+
 Settings::Settings(const Options& options)
     : transport(options.transport.value_or(variable("STRETTO_TRANSPORT", "auto"))),
       algorithm(checked_algorithm(options)),
       order(given_or_read(options.order, "STRETTO_ORDER", "fixed", parse_order)),
-      timeout(given_or_read(options.timeout, "STRETTO_TIMEOUT", "600", parse_timeout)),
+      timeout(timeout_of(options)),
       progress_thread(
-          given_or_read(options.progress_thread, "STRETTO_PROGRESS_THREAD", "0", parse_switch)) {
-  if (!(timeout.count() >= 0)) reject("Options::timeout: {} s is not 0 or more", timeout.count());
-}
+          given_or_read(options.progress_thread, "STRETTO_PROGRESS_THREAD", "0", parse_switch)),
+      while_waiting(options.while_waiting) {}
 
 std::vector<std::pair<std::string, std::string>> Settings::variables() const {
   return {{"STRETTO_TRANSPORT", transport},

@@ -15,6 +15,9 @@ Order parse_order(const char* name, const std::string& text);
 bool parse_switch(const char* name, const std::string& text);
 std::chrono::duration<double> parse_timeout(const char* name, const std::string& text);
 
+/// The timeout alone, which start-up needs before the ranks can tell each other of a bad setting.
+std::chrono::duration<double> timeout_of(const Options& options);
+
 /// Options with every gap filled from the environment or the defaults, and checked.
 struct STRETTO_EXPORT Settings {
   explicit Settings(const Options& options);
@@ -27,6 +30,7 @@ struct STRETTO_EXPORT Settings {
   Order order;
   std::chrono::duration<double> timeout;
   bool progress_thread;
+  std::function<bool()> while_waiting;
 };
 
 }  // namespace stretto::detail

@@ -89,8 +89,11 @@ void open_remote(Fabric& fabric, Meeting& meeting, const std::vector<std::string
 }
 
 void open_links(Fabric& fabric, Meeting& meeting, std::string name, bool is_one_process) {
-  const bool may_choose = name == "auto";
-  if (may_choose) name = is_one_process ? "threads" : "shm";
+  constexpr std::string_view two_levels = "shm+";
+  std::vector<std::string> between_hosts;
+  if (name == "auto") between_hosts = {"ucx", "mpi"};
+  if (name.starts_with(two_levels)) between_hosts = {name.substr(two_levels.size())};
+  if (!between_hosts.empty()) name = is_one_process ? "threads" : "shm";
   if (name != "threads" && name != "shm") {
     const Meeting alone({});
     meeting.together([&] { fabric.open_local(find_transport("threads"), alone.roster(), true); });
@@ -100,10 +103,10 @@ void open_links(Fabric& fabric, Meeting& meeting, std::string name, bool is_one_
   meeting.together([&] { fabric.open_local(find_transport(name), meeting.roster(), false); });
   for (int peer = 1; peer < fabric.size(); ++peer) {
     if (fabric.host_of(peer) == fabric.host_of(0)) continue;
-    if (!may_choose) {
+    if (between_hosts.empty()) {
       raise(ErrorCode::unavailable, "transport shm: ranks 0 and {} cannot share memory", peer);
     }
-    open_remote(fabric, meeting, {"ucx", "mpi"});
+    open_remote(fabric, meeting, between_hosts);
     return;
   }
 }

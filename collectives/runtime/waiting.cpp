@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <thread>
+
+#include "collectives/runtime/group.hpp"
 #include "support/per_thread.hpp"
 
 namespace stretto::detail {
@@ -56,7 +58,8 @@ Clock::duration Waiter::choose_nap(Clock::time_point now) {
   const Clock::duration idle = now - idle_since_;
   is_spinning_ = idle < spin_time;
   if (may_spin()) return {};
-  if (idle < yield_time) {
+  const bool must_stay_awake = !is_spinning_ && caller_ != nullptr && caller_->tend_caller(lock_);
+  if (idle < yield_time || must_stay_awake) {
     lock_.unlock();
     std::this_thread::yield();
     lock_.lock();

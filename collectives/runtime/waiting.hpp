@@ -8,7 +8,9 @@ namespace stretto::detail {
 /// sleeps; on a crowded host it does not spin.
 class Waiter {
  public:
-  Waiter(Fabric& fabric, Lock& lock) : fabric_(fabric), lock_(lock) {}
+  /// `caller` is the group in whose call this thread waits, if there is one.
+  Waiter(Fabric& fabric, Lock& lock, Group* caller = nullptr)
+      : fabric_(fabric), lock_(lock), caller_(caller) {}
 
   /// Calls `supervise(now)` now and then, however busy the fabric is.
   template <class IsDone, class Supervise>
@@ -72,6 +74,7 @@ class Waiter {
 
   Fabric& fabric_;
   Lock& lock_;
+  Group* caller_;
   unsigned polls_ = 0;
   bool is_spinning_ = true;
   Clock::time_point started_;

@@ -132,8 +132,7 @@ void Group::supervise(Operation& waited, Clock::time_point now, bool has_deadlin
     return ranks;
   };
   if (stalled >= stall.next_query) {
-    constexpr int most_ranks_to_ask = 64;
-    const bool asks_all = awaits_anyone(operation) && size() <= most_ranks_to_ask;
+    const bool asks_all = awaits_anyone(operation) && size() <= small_job;
     query(is_collective(operation.call) ? operation.collective.signature : stretto_signature{},
           asks_all ? everyone() : awaited, false);
     // Ever more rarely, since they pile up in a late rank's inbox.

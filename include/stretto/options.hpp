@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -23,6 +24,10 @@ struct Options {
   std::optional<std::chrono::duration<double>> timeout = {};
   /// Whether a background thread advances non-blocking calls.
   std::optional<bool> progress_thread = {};
+  /// Called again and again by a thread that waits for a late peer, to advance another library or
+  /// to look for an interrupt. True keeps the thread from sleeping. If it throws, the communicator
+  /// is aborted. Of Stretto, it may call only `abort`.
+  std::function<bool()> while_waiting = {};
 };
 
 }  // namespace stretto

@@ -49,13 +49,17 @@ typedef struct stretto_blocks {
   const size_t* offsets;
 } stretto_blocks;
 
-/* Each is spelled as its STRETTO_* variable is, and comes from that variable if it is null. */
+/* Each string is spelled as its STRETTO_* variable is, and comes from that variable if it is null.
+ */
 typedef struct stretto_options {
   const char* transport;
   const char* algorithm;
   const char* order;
   const char* timeout;
   const char* progress_thread;
+  /* May be null. A positive result keeps the thread from sleeping, and a negative one aborts. */
+  int (*while_waiting)(void* context);
+  void* context;
 } stretto_options;
 
 /* The message of this thread's last failure. */

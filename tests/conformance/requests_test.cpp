@@ -27,6 +27,23 @@ TEST(Requests, ManyInFlightAreWaitedForInReverse) {
   });
 }
 
+TEST(Requests, AWaitRunsTheCallersFunctionWhichMayEndIt) {
+  thread_local int turns = 0;
+  const auto interrupt = [] {
+    if (turns > 0 && ++turns > 100) throw std::runtime_error("enough");
+    return true;
+  };
+  const auto body = [](Communicator& comm) {
+    comm.barrier();
+    turns = comm.rank() == 0 ? 1 : 0;
+    std::array<int, 1> never{};
+    EXPECT_TRUE(fails_with(ErrorCode::aborted, {"on rank 0: enough"},
+                           [&] { comm.recv(never, 1 - comm.rank()); }));
+    turns = 0;
+  };
+  on_ranks(2, body, {.while_waiting = interrupt});
+}
+
 TEST(Requests, StartingDoesNotWaitForPeers) {
   on_ranks(2, [](Communicator& comm) {
     std::array value{1};

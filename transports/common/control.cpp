@@ -8,6 +8,8 @@
 #include <climits>
 #include <ctime>
 
+#include "support/system.hpp"
+
 namespace stretto::detail {
 
 void Control::arm(int index) const {
@@ -15,8 +17,7 @@ void Control::arm(int index) const {
 }
 
 void Control::sleep(int index, std::int64_t nanoseconds) const {
-  constexpr std::int64_t second = 1'000'000'000;
-  const timespec nap{nanoseconds / second, nanoseconds % second};
+  const timespec nap = to_timespec(nanoseconds);
   const bool was_rung = nanoseconds > 0 && (syscall(SYS_futex, &rank(index).doorbell, FUTEX_WAIT, 1,
                                                     &nap, nullptr, 0) == 0 ||
                                             errno == EAGAIN);

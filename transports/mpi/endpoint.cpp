@@ -4,8 +4,9 @@
 #include <atomic>
 #include <mutex>
 
+#include "stretto/mpi.hpp"
+#include "support/raise.hpp"
 #include "support/transport_table.hpp"
-#include "transports/mpi/library.hpp"
 #include "transports/wire/endpoint.hpp"
 
 namespace stretto::detail {

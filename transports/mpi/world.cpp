@@ -5,7 +5,8 @@
 #include <cstdlib>
 #include <mutex>
 
-#include "transports/mpi/library.hpp"
+#include "stretto/mpi.hpp"
+#include "support/raise.hpp"
 
 namespace stretto::detail {
 namespace {

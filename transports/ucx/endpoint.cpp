@@ -68,7 +68,7 @@ class UcxEndpoint final : public WireEndpoint {
 
   void sleep(std::int64_t nanoseconds) noexcept {
     pollfd watch{event_descriptor_, POLLIN, 0};
-    const timespec nap{nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
+    const timespec nap = to_timespec(nanoseconds);
     if (nanoseconds == 0) return;
     // While a connection waits for a late peer, UCX signals without end.
     if (false_alarms_ > 2) {

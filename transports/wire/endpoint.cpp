@@ -284,7 +284,6 @@ bool WireEndpoint::have_all_peers_left() const {
 
 void WireEndpoint::leave() noexcept {
   explaining(host_, [&] {
-    constexpr int small_job = 64;
     const bool tells_all = !traits_.has_connections && size() <= small_job;
     std::vector<int> told;
     std::chrono::seconds patience = goodbye_patience;
