@@ -39,6 +39,16 @@ endif
 public_headers = include_directories('include')
 all_headers = include_directories('include', '.')
 
+# A wheel keeps the libraries inside its package, where there can be no symbolic links.
+is_wheel = get_option('wheel')
+library_dir = get_option('libdir')
+library_version = {'version': meson.project_version()}
+if is_wheel
+  python = import('python').find_installation(pure: false)
+  library_dir = python.get_install_dir() / 'stretto'
+  library_version = {}
+endif
+
 subdir('collectives')
 subdir('transports')
 
@@ -51,8 +61,9 @@ libstretto = shared_library(
   dependencies: [threads, dl, fmt, highway, tbb],
   gnu_symbol_visibility: 'inlineshidden',
   override_options: library_options,
-  version: meson.project_version(),
+  kwargs: library_version,
   install: true,
+  install_dir: library_dir,
 )
 stretto_dep = declare_dependency(
   link_with: libstretto,
@@ -73,8 +84,29 @@ foreach name, module : transport_modules
     gnu_symbol_visibility: 'inlineshidden',
     override_options: library_options,
     install: true,
+    install_dir: library_dir,
   )
 endforeach
+
+if is_wheel
+  subdir('bindings/python')
+  subdir_done()
+endif
+
+if mpi.found()
+  # Here, so that it lies beside libstretto.
+  subdir('bindings/mpi')
+  modules += shared_library(
+    'stretto-mpi',
+    preload_sources,
+    include_directories: all_headers,
+    dependencies: [stretto_dep, mpi],
+    install_rpath: '$ORIGIN',
+    gnu_symbol_visibility: 'hidden',
+    override_options: library_options,
+    install: true,
+  )
+endif
 
 subdir('packaging')
 

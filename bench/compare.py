@@ -112,6 +112,14 @@ def contenders(options: argparse.Namespace, folder: Path) -> Iterator[Contender]
     binding = ["--oversubscribe", "--bind-to", "none"] if is_crowded else ["--bind-to", "core"]
     arguments = ["allocate"] if options.allocate else []
     yield Contender("stretto", ["mpirun", *binding], options.build / "bench/worker", {}, arguments)
+    if options.preload:
+        launcher = [
+            "mpirun",
+            *binding,
+            "-x",
+            f"LD_PRELOAD={options.build.resolve()}/libstretto-mpi.so",
+        ]
+        yield Contender("preload", launcher, compile_worker(folder / "preload-worker", "mpicxx"))
     for name in options.against:
         worker = folder / f"{name}-worker"
         if name == "openmpi":
@@ -151,6 +159,11 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--sizes", type=int, nargs="+", default=[1 << n for n in range(6, 27)])
     parser.add_argument("--against", nargs="+", choices=PEERS, default=PEERS)
     parser.add_argument("--allocate", action="store_true", help="give Stretto allocated buffers")
+    parser.add_argument(
+        "--preload",
+        action="store_true",
+        help="also run the MPI program on libstretto-mpi.so, and give its ratio",
+    )
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--batch-ms", type=float, default=10)
     parser.add_argument("--build", type=Path, default=ROOT / "build")
@@ -180,7 +193,8 @@ def main() -> None:
         print(f"{'bytes':>10}", *(f"{job.name:>10}" for job in jobs), f"{'ratio':>7}")
         for size in options.sizes:
             medians = measure(jobs, options, size)
-            ratios.append(min(medians[name] for name in options.against) / medians["stretto"])
+            ours = medians["preload" if options.preload else "stretto"]
+            ratios.append(min(medians[name] for name in options.against) / ours)
             cells = (f"{time:10.{3 if time < 100 else 0}f}" for time in medians.values())
             print(f"{size:10}", *cells, f"{ratios[-1]:6.2f}x", flush=True)
             rows.append({"bytes": size, "median_us": medians})

@@ -73,6 +73,10 @@ class Hosts:
         ip("-n", namespace, "address", "add", f"{SUBNET}.{number}/24", "dev", "wire")
         ip("-n", namespace, "link", "set", "wire", "addrgenmode", "none", "up")
 
+    @staticmethod
+    def address(host: int) -> str:
+        return f"{SUBNET}.{host + 1}"
+
     def bytes_sent(self, host: int) -> int:
         links = json.loads(
             ip("-n", f"{self.prefix}-{host + 1}", "-s", "-j", "link", "show", "wire")
@@ -98,7 +102,7 @@ class Hosts:
         line += ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
         for rank, host in enumerate(placement):
             pinning = [] if is_crowded else ["taskset", "-c", str(cores[rank])]
-            line += ["-n", "1", "--host", f"{SUBNET}.{host + 1}", *pinning, *command, ":"]
+            line += ["-n", "1", "--host", self.address(host), *pinning, *command, ":"]
         return line[:-1]
 
 

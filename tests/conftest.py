@@ -1,10 +1,12 @@
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
+from hosts import Hosts
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("BUILD_DIR", ROOT / "build")).resolve()
 BENCH = BUILD / "bench/stretto-bench"
 INFO = BUILD / "bench/stretto-info"
@@ -52,3 +54,45 @@ def libdir(prefix):
 def pkg_config(prefix, libdir):
     command = ["pkg-config", f"--define-variable=prefix={prefix}", "--cflags", "--libs", "stretto"]
     return run(*command, PKG_CONFIG_PATH=libdir / "pkgconfig").split()
+
+
+@pytest.fixture(scope="module")
+def hosts():
+    probe = ["unshare", "--net", "--uts", "--mount", "true"]
+    if os.geteuid() != 0 or subprocess.run(probe, check=False).returncode != 0:
+        pytest.skip("network namespaces need root")
+    with Hosts(4) as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def mpich_build(tmp_path_factory):
+    """A user's project, with Stretto as a subproject from git, built against MPICH."""
+    if not (ROOT / ".git").exists():
+        pytest.skip("the source is not a git checkout")
+    if shutil.which("mpirun.mpich") is None:
+        pytest.skip("MPICH is not installed")
+    if "pmix" in run("mpichversion").lower():
+        pytest.skip("this MPICH is built for PMIx, so its own mpirun starts lone ranks")
+    tmp_path = tmp_path_factory.mktemp("mpich")
+    (tmp_path / "subprojects").mkdir()
+    (tmp_path / "subprojects/stretto.wrap").write_text(
+        f"[wrap-git]\nurl = file://{ROOT}\nrevision = HEAD\ndepth = 1\n"
+        "[provide]\ndependency_names = stretto\n"
+    )
+    (tmp_path / "meson.build").write_text(f"""
+        project('user', 'cpp', default_options: ['cpp_std=c++20'])
+        executable('program', '{ROOT}/docs/examples/all_reduce.cpp', dependencies: dependency('stretto'))
+    """)
+    options = ["-Dstretto:mpi_pkg=mpich", "-Dstretto:ucx=disabled", "-Dstretto:tbb=disabled"]
+    run(
+        "meson",
+        "setup",
+        "build",
+        "-Ddebug=false",
+        "--force-fallback-for=stretto",
+        *options,
+        cwd=tmp_path,
+    )
+    run("meson", "compile", "-C", "build", cwd=tmp_path)
+    return tmp_path / "build"

@@ -26,6 +26,7 @@ conformance = executable(
   files(
     'conformance/arguments_test.cpp',
     'conformance/arithmetic_test.cpp',
+    'conformance/buckets_test.cpp',
     'conformance/collectives_test.cpp',
     'conformance/communicators_test.cpp',
     'conformance/compression_test.cpp',
@@ -146,4 +147,13 @@ test(
 add_test_setup('quick', exclude_suites: ['slow'], is_default: true)
 add_test_setup('all')
 
+if mpi.found()
+  # A plain MPI program: it knows nothing of Stretto.
+  executable(
+    'mpi-program',
+    files('bindings/mpi/main.cpp', 'bindings/mpi/random_calls.cpp', 'bindings/mpi/situations.cpp'),
+    dependencies: [mpi, threads],
+    override_options: unoptimised,
+  )
+endif
 executable('launch', 'programs/launch.cpp', dependencies: stretto_dep, override_options: unoptimised)

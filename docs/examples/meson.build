@@ -8,3 +8,8 @@ foreach name : ['all_reduce', 'recovery', 'threads'] + (mpi.found() ? ['with_mpi
 endforeach
 
 shared_module('stretto-transport-socket', 'transport/socket.c', include_directories: public_headers)
+
+zlib = dependency('zlib', required: false, include_type: 'system')
+if zlib.found()
+  executable('train', 'train.cpp', dependencies: [stretto_dep, zlib], override_options: standard)
+endif

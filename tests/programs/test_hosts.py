@@ -1,23 +1,10 @@
 """Jobs across hosts that are network namespaces."""
 
-import os
-import subprocess
-
 import pytest
 from conftest import BENCH, BUILD, EXAMPLES, run
-from hosts import Hosts
 
 CONFORMANCE = BUILD / "tests/stretto-conformance"
 BRIEFLY = "*RandomCalls/auto:Communicators.*:Messages.*:Failures/Mismatch.*/auto"
-
-
-@pytest.fixture(scope="module")
-def hosts():
-    probe = ["unshare", "--net", "--uts", "--mount", "true"]
-    if os.geteuid() != 0 or subprocess.run(probe, check=False).returncode != 0:
-        pytest.skip("network namespaces need root")
-    with Hosts(4) as made:
-        yield made
 
 
 def run_on(hosts, placement, *command, **options):

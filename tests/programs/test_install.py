@@ -1,7 +1,5 @@
 """Programs outside the checkout, built as the docs say."""
 
-import shutil
-
 import pytest
 from conftest import BRIEF, EXAMPLES, ROOT, mpirun, run
 
@@ -37,38 +35,10 @@ def test_the_library_links_no_wire_and_its_programs_run(prefix, libdir):
 
 
 @pytest.mark.slow
-def test_meson_subproject_from_git_built_with_mpich(tmp_path):
-    if not (ROOT / ".git").exists():
-        pytest.skip("the source is not a git checkout")
-    if shutil.which("mpirun.mpich") is None:
-        pytest.skip("MPICH is not installed")
-    (tmp_path / "subprojects").mkdir()
-    (tmp_path / "subprojects/stretto.wrap").write_text(
-        f"[wrap-git]\nurl = file://{ROOT}\nrevision = HEAD\ndepth = 1\n"
-        "[provide]\ndependency_names = stretto\n"
-    )
-    (tmp_path / "meson.build").write_text(f"""
-        project('user', 'cpp', default_options: ['cpp_std=c++20'])
-        executable('program', '{SOURCE}', dependencies: dependency('stretto'))
-    """)
-    options = ["-Dstretto:mpi_pkg=mpich", "-Dstretto:ucx=disabled", "-Dstretto:tbb=disabled"]
-    run(
-        "meson",
-        "setup",
-        "build",
-        "-Ddebug=false",
-        "--force-fallback-for=stretto",
-        *options,
-        cwd=tmp_path,
-    )
-    run("meson", "compile", "-C", "build", cwd=tmp_path)
-    assert "sees only one" in mpirun(2, tmp_path / "build/program", status=None)
-    if "pmix" in run("mpichversion").lower():
-        pytest.skip("this MPICH is built for PMIx, so its own mpirun starts lone ranks")
+def test_meson_subproject_from_git_built_with_mpich(mpich_build):
+    assert "sees only one" in mpirun(2, mpich_build / "program", status=None)
     for transport in ["shm", "mpi"]:
-        output = run(
-            "mpirun.mpich", "-n", 2, tmp_path / "build/program", STRETTO_TRANSPORT=transport
-        )
+        output = run("mpirun.mpich", "-n", 2, mpich_build / "program", STRETTO_TRANSPORT=transport)
         assert f"2 ranks on {transport}: 3\n" in output
 
 

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from conftest import BUILD, EXAMPLES, mpirun, run
 
@@ -58,3 +60,12 @@ def test_the_recovery_example_finishes_without_a_rank(transport):
     )
     assert "rank 1 has died" in output
     assert f"3 ranks finished: {sum(n * n for n in range(10**6))}" in output
+
+
+def test_training_gives_the_same_weights_on_threads_and_processes():
+    dataset = Path("/usr/share/datasets/fashion-mnist")
+    if not dataset.exists():
+        pytest.skip("dataset-fashion-mnist is not installed")
+    output = run(EXAMPLES / "train", dataset, 3)
+    assert int(output.split()[0]) > 7500
+    assert mpirun(3, EXAMPLES / "train", dataset) == output

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <nanobind/ndarray.h>
+
+#include <bit>
+#include <cstdint>
+
+#include "calls.hpp"
+
+namespace stretto::python {
+
+/// The memory of a NumPy array, a DLPack tensor or any other buffer, which is never copied.
+class Array {
+ public:
+  enum class Use : std::uint8_t { read, write };
+
+  /// One that this rank does not use.
+  Array() = default;
+
+  Array(nb::handle object, const char* name, Use use) : name_(name) {
+    if (nb::ndarray<> writable; use == Use::write && nb::try_cast(object, writable, false)) {
+      view_ = nb::ndarray<nb::ro>(writable);
+    } else if (object.is_none() || !nb::try_cast(object, view_, false)) {
+      throw nb::type_error(
+          fmt::format("{} must be an array of numbers, not {}", name, nb::inst_name(object).c_str())
+              .c_str());
+    } else if (use == Use::write) {
+      reject("{} is read-only", name);
+    }
+    if (!view_.is_valid()) throw nb::type_error(fmt::format("{} is None", name).c_str());
+    if (view_.device_type() != nb::device::cpu::value &&
+        view_.device_type() != nb::device::cuda_host::value) {
+      reject("{} is not in host memory", name);
+    }
+    std::int64_t stride = 1;
+    for (std::size_t axis = view_.ndim(); axis-- > 0 && view_.size() != 0;) {
+      if (view_.shape(axis) != 1 && view_.stride(axis) != stride) {
+        reject("{} is not C-contiguous", name);
+      }
+      stride *= static_cast<std::int64_t>(view_.shape(axis));
+    }
+  }
+
+  [[nodiscard]] bool is_used() const { return view_.is_valid(); }
+  [[nodiscard]] const char* name() const { return name_; }
+  [[nodiscard]] void* data() const { return const_cast<void*>(view_.data()); }
+  [[nodiscard]] std::size_t size() const { return is_used() ? view_.size() : 0; }
+  [[nodiscard]] nb::dlpack::dtype dtype() const { return view_.dtype(); }
+  [[nodiscard]] bool is_complex() const { return is(nb::dlpack::dtype_code::Complex); }
+
+  /// With `parts` of 2, the type of a complex number's halves.
+  [[nodiscard]] stretto_datatype type(unsigned parts = 1) const {
+    using Code = nb::dlpack::dtype_code;
+    const unsigned bits = dtype().bits * dtype().lanes / parts;
+    if (bits % 8 != 0) reject("the elements of {} are not whole bytes", name_);
+    if (dtype().lanes == 1 && std::has_single_bit(bits) && bits <= 64) {
+      const int width = std::countr_zero(bits / 8);
+      if (is(Code::Int)) return STRETTO_I8 + 2 * width;
+      if (is(Code::UInt)) return STRETTO_U8 + 2 * width;
+      if (is(Code::Bool) && bits == 8) return STRETTO_BOOL;
+      if (is(Code::Bfloat) && bits == 16) return STRETTO_BF16;
+      if ((is(Code::Float) || parts == 2) && bits > 8) {
+        return bits == 16 ? STRETTO_F16 : bits == 32 ? STRETTO_F32 : STRETTO_F64;
+      }
+    }
+    return STRETTO_BYTES(bits / 8);
+  }
+
+ private:
+  [[nodiscard]] bool is(nb::dlpack::dtype_code code) const {
+    return dtype().code == static_cast<std::uint8_t>(code);
+  }
+
+  nb::ndarray<nb::ro> view_;
+  const char* name_ = "";
+};
+
+}  // namespace stretto::python

@@ -1,0 +1,69 @@
+// How Python calls into the library: without the GIL, interruptibly, and with its errors raised.
+#pragma once
+
+#include <fmt/format.h>
+#include <nanobind/nanobind.h>
+#include <stretto/stretto.h>
+
+#include <memory>
+#include <string>
+
+namespace stretto::python {
+
+namespace nb = nanobind;
+
+/// Raises stretto.Error.
+[[noreturn]] void raise_error(int code, const std::string& message);
+
+template <class... Args>
+[[noreturn]] void reject(fmt::format_string<Args...> text, Args&&... args) {
+  raise_error(STRETTO_INVALID_ARGUMENT, fmt::format(text, std::forward<Args>(args)...));
+}
+
+/// For stretto_options::while_waiting. It leaves what a signal's handler raised for `call` to find.
+int handle_signals(void* context);
+
+template <class Function>
+void call(Function function) {
+  int status = STRETTO_OK;
+  {
+    const nb::gil_scoped_release released;
+    status = function();
+  }
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  if (status != STRETTO_OK) raise_error(status, stretto_last_error());
+}
+
+/// What a communicator and its views share. The GIL guards it.
+struct Connection {
+  std::shared_ptr<stretto_comm> comm;  // null once closed
+  int rank;
+  int size;
+  bool is_in_use = false;
+
+  [[nodiscard]] std::shared_ptr<stretto_comm> open() const {
+    if (comm == nullptr) reject("the communicator has been closed");
+    return comm;
+  }
+
+  /// Calls `function(comm)`, which must not overlap with another thread's.
+  template <class Function>
+  void use(Function function) {
+    const std::shared_ptr<stretto_comm> held = open();
+    if (is_in_use) reject("another thread is in a call on this communicator");
+    is_in_use = true;
+    const std::unique_ptr<bool, decltype([](bool* flag) { *flag = false; })> reset(&is_in_use);
+    call([&] { return function(held.get()); });
+  }
+};
+
+/// stretto.Operations: a communicator's calls, blocking or not.
+struct Operations {
+  std::shared_ptr<Connection> connection;
+  bool is_async = false;
+};
+
+void define_operations(nb::module_& module);
+void define_communicator(nb::module_& module);
+
+}  // namespace stretto::python

@@ -1,0 +1,298 @@
+// c10d::Backend: checks each call's arguments, and hands it to the queue.
+#pragma once
+
+#include <torch/csrc/distributed/c10d/Backend.hpp>
+
+#include "bootstrap.hpp"
+#include "collectives.hpp"
+#include "messages.hpp"
+#include "queue.hpp"
+
+namespace stretto::pytorch {
+
+class Backend : public c10d::Backend {
+  using Handle = c10::intrusive_ptr<c10d::Work>;
+  using Lists = std::vector<Tensors>;
+  using Op = c10d::OpType;
+  using Counts = collectives::Counts;
+
+ public:
+  Backend(c10d::Store& store, int rank, int size, Milliseconds timeout)
+      : c10d::Backend(rank, size), timeout_(timeout), queue_(std::make_shared<Queue>(rank)) {
+    const std::string seconds = std::to_string(timeout.count()) + "e-3";
+    stretto_options options{};
+    options.timeout = seconds.c_str();
+    stretto_options background = options;
+    options.progress_thread = "0";
+    background.progress_thread = "1";
+    queue_->watch_deadlines(options);
+    queue_->start(StoreBootstrap(store, rank, size, timeout).connect(options));
+    try {
+      messages_.start(connect_through(queue_->comm(), background));
+    } catch (...) {
+      queue_->stop({});
+      throw;
+    }
+    init();
+  }
+
+  // NOLINTNEXTLINE(readability-const-return-type)
+  [[nodiscard]] const std::string getBackendName() const override { return "stretto"; }
+  c10::intrusive_ptr<Options> getBackendOptions() override {
+    return c10::make_intrusive<Options>("stretto", timeout_);
+  }
+  void setSequenceNumberForGroup() override {}
+  std::uint64_t getSequenceNumberForGroup() override { return calls_; }
+
+  void abort() override {
+    queue_->abort("its process group was aborted");
+    messages_.abort("its process group was aborted");
+  }
+  void shutdown() override { stop(timeout_); }
+  void stop(Milliseconds patience) {
+    queue_->stop(patience);
+    messages_.stop(patience);
+  }
+
+  Handle barrier(const c10d::BarrierOptions& options) override {
+    return submit(Op::BARRIER, options, {},
+                  [](stretto_comm* comm) { check(stretto_barrier(comm, nullptr)); });
+  }
+
+  Handle broadcast(Tensors& tensors, const c10d::BroadcastOptions& options) override {
+    return submit(Op::BROADCAST, options, tensors,
+                  [tensor = only(tensors), root = root_of(options)](stretto_comm* comm) {
+                    collectives::broadcast(comm, tensor, root);
+                  });
+  }
+
+  Handle allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) override {
+    only(tensors);
+    return all_reduce_each(Op::ALLREDUCE, tensors, options);
+  }
+
+  Handle allreduce_coalesced(Tensors& tensors,
+                             const c10d::AllreduceCoalescedOptions& options) override {
+    return all_reduce_each(Op::ALLREDUCE_COALESCED, tensors, options);
+  }
+
+  Handle reduce(Tensors& tensors, const c10d::ReduceOptions& options) override {
+    return submit(
+        Op::REDUCE, options, tensors,
+        [tensor = only(tensors), op = operator_of(options.reduceOp), root = root_of(options)](
+            stretto_comm* comm) { collectives::reduce(comm, tensor, op, root); });
+  }
+
+  Handle allgather(Lists& outputs, Tensors& inputs,
+                   const c10d::AllgatherOptions& options) override {
+    const Tensors& list = per_rank(outputs, only(inputs));
+    return submit(Op::ALLGATHER, options, list, [list, input = inputs[0]](stretto_comm* comm) {
+      collectives::all_gather(comm, list, input);
+    });
+  }
+
+  Handle allgather_coalesced(Lists& outputs, Tensors& inputs,
+                             const c10d::AllgatherOptions& options) override {
+    TORCH_CHECK_VALUE(std::ssize(outputs) == size_,
+                      "stretto: one output list for each rank is needed");
+    Lists lists(inputs.size());
+    Tensors results;
+    for (const Tensors& from_rank : outputs) {
+      check_pairs(from_rank, inputs);
+      for (std::size_t i = 0; i < inputs.size(); ++i) lists[i].push_back(from_rank[i]);
+      results.insert(results.end(), from_rank.begin(), from_rank.end());
+    }
+    return submit(Op::ALLGATHER_COALESCED, options, results, [lists, inputs](stretto_comm* comm) {
+      for (std::size_t i = 0; i < inputs.size(); ++i)
+        collectives::all_gather(comm, lists[i], inputs[i]);
+    });
+  }
+
+  Handle _allgather_base(at::Tensor& output, at::Tensor& input,
+                         const c10d::AllgatherOptions& options) override {
+    Tensors outputs{output};
+    Tensors inputs{input};
+    return allgather_into_tensor_coalesced(outputs, inputs, options);
+  }
+
+  Handle allgather_into_tensor_coalesced(Tensors& outputs, Tensors& inputs,
+                                         const c10d::AllgatherOptions& options) override {
+    check_pairs(outputs, inputs);
+    return submit(Op::_ALLGATHER_BASE, options, outputs, [outputs, inputs](stretto_comm* comm) {
+      for (std::size_t i = 0; i < inputs.size(); ++i)
+        collectives::all_gather(comm, outputs[i], inputs[i]);
+    });
+  }
+
+  Handle gather(Lists& outputs, Tensors& inputs, const c10d::GatherOptions& options) override {
+    const int root = root_of(options);
+    const Tensors list = rank_ == root ? per_rank(outputs, only(inputs)) : Tensors();
+    return submit(Op::GATHER, options, list,
+                  [list, input = only(inputs), root](stretto_comm* comm) {
+                    collectives::gather(comm, list, input, root);
+                  });
+  }
+
+  // Newer releases call this, and older ones do not declare it.
+  // NOLINTNEXTLINE(modernize-use-override)
+  Handle gather_into_tensor(at::Tensor& output, at::Tensor& input,
+                            const c10d::GatherOptions& options) {
+    const int root = root_of(options);
+    const Tensors list = rank_ == root ? Tensors{output} : Tensors();
+    check_alike(list, input);
+    return submit(Op::GATHER, options, list, [list, input, root](stretto_comm* comm) {
+      collectives::gather(comm, list, input, root);
+    });
+  }
+
+  Handle scatter(Tensors& outputs, Lists& inputs, const c10d::ScatterOptions& options) override {
+    const int root = root_of(options);
+    const Tensors list = rank_ == root ? per_rank(inputs, only(outputs)) : Tensors();
+    return submit(Op::SCATTER, options, outputs,
+                  [output = only(outputs), list, root](stretto_comm* comm) {
+                    collectives::scatter(comm, output, list, root);
+                  });
+  }
+
+  Handle reduce_scatter(Tensors& outputs, Lists& inputs,
+                        const c10d::ReduceScatterOptions& options) override {
+    const Tensors& list = per_rank(inputs, only(outputs));
+    return submit(Op::REDUCE_SCATTER, options, outputs,
+                  [output = outputs[0], list, op = operator_of(options.reduceOp)](
+                      stretto_comm* comm) { collectives::reduce_scatter(comm, output, list, op); });
+  }
+
+  Handle _reduce_scatter_base(at::Tensor& output, at::Tensor& input,
+                              const c10d::ReduceScatterOptions& options) override {
+    Tensors outputs{output};
+    Tensors inputs{input};
+    return reduce_scatter_tensor_coalesced(outputs, inputs, options);
+  }
+
+  Handle reduce_scatter_tensor_coalesced(Tensors& outputs, Tensors& inputs,
+                                         const c10d::ReduceScatterOptions& options) override {
+    check_pairs(outputs, inputs);
+    return submit(Op::_REDUCE_SCATTER_BASE, options, outputs,
+                  [outputs, inputs, op = operator_of(options.reduceOp)](stretto_comm* comm) {
+                    for (std::size_t i = 0; i < inputs.size(); ++i)
+                      collectives::reduce_scatter(comm, outputs[i], inputs[i], op);
+                  });
+  }
+
+  Handle alltoall(Tensors& outputs, Tensors& inputs,
+                  const c10d::AllToAllOptions& options) override {
+    TORCH_CHECK_VALUE(std::ssize(inputs) == size_, "stretto: one input for each rank is needed");
+    check_pairs(outputs, inputs);
+    check_alike(inputs, inputs[0]);
+    Counts output_counts(size_);
+    Counts input_counts(size_);
+    for (int rank = 0; rank < size_; ++rank) {
+      output_counts[rank] = outputs[rank].numel();
+      input_counts[rank] = inputs[rank].numel();
+    }
+    return submit(Op::ALLTOALL, options, outputs, [=](stretto_comm* comm) {
+      collectives::all_to_all(comm, outputs, inputs, output_counts, input_counts);
+    });
+  }
+
+  Handle alltoall_base(at::Tensor& output, at::Tensor& input,
+                       std::vector<std::int64_t>& output_rows,
+                       std::vector<std::int64_t>& input_rows,
+                       const c10d::AllToAllOptions& options) override {
+    check_alike(output, input);
+    Counts output_counts = split(output, output_rows);
+    Counts input_counts = split(input, input_rows);
+    if (output_rows.empty() && input_rows.empty()) {
+      TORCH_CHECK_VALUE(output.numel() == input.numel(),
+                        "stretto: input and output differ in length");
+      input_counts.clear();
+    }
+    return submit(Op::ALLTOALL_BASE, options, {output}, [=](stretto_comm* comm) {
+      collectives::all_to_all(comm, output, input, output_counts, input_counts);
+    });
+  }
+
+  Handle send(Tensors& tensors, int destination, int tag) override {
+    return messages_.post(Op::SEND, only(tensors), destination, tag);
+  }
+  Handle recv(Tensors& tensors, int source, int tag) override {
+    return messages_.post(Op::RECV, only(tensors), source, tag);
+  }
+  Handle recvAnysource(Tensors& tensors, int tag) override {
+    return messages_.post(Op::RECVANYSOURCE, only(tensors), STRETTO_ANY_SOURCE, tag);
+  }
+
+ private:
+  template <class CallOptions>
+  Handle submit(Op type, const CallOptions& options, Tensors results, Queue::Body body) {
+    ++calls_;
+    return queue_->submit(type, std::move(results), std::move(body), options.asyncOp,
+                          options.timeout);
+  }
+
+  Handle all_reduce_each(Op type, const Tensors& tensors, const c10d::AllreduceOptions& options) {
+    check_pairs(tensors, tensors);
+    return submit(type, options, tensors,
+                  [tensors, op = operator_of(options.reduceOp)](stretto_comm* comm) {
+                    for (const at::Tensor& tensor : tensors)
+                      collectives::all_reduce(comm, tensor, op);
+                  });
+  }
+
+  static void check_alike(at::TensorList tensors, const at::Tensor& model) {
+    for (const at::Tensor& tensor : tensors) {
+      TORCH_CHECK_VALUE(tensor.layout() == at::kStrided && model.layout() == at::kStrided,
+                        "stretto: sparse tensors are not supported");
+      TORCH_CHECK_VALUE(
+          tensor.scalar_type() == model.scalar_type() && tensor.device() == model.device(),
+          "stretto: a call's tensors must have one dtype and device, not ", model.toString(),
+          " and ", tensor.toString());
+    }
+  }
+
+  static void check_pairs(const Tensors& outputs, const Tensors& inputs) {
+    TORCH_CHECK_VALUE(outputs.size() == inputs.size(), "stretto: ", outputs.size(), " outputs for ",
+                      inputs.size(), " inputs");
+    for (std::size_t i = 0; i < inputs.size(); ++i) check_alike(outputs[i], inputs[i]);
+  }
+
+  static const at::Tensor& only(const Tensors& tensors) {
+    TORCH_CHECK_VALUE(tensors.size() == 1, "stretto: a call takes one tensor, not ",
+                      tensors.size());
+    check_alike(tensors, tensors[0]);
+    return tensors[0];
+  }
+
+  const Tensors& per_rank(const Lists& lists, const at::Tensor& model) const {
+    TORCH_CHECK_VALUE(lists.size() == 1 && std::ssize(lists[0]) == size_,
+                      "stretto: the list must have a tensor for each of the ", size_, " ranks");
+    check_alike(lists[0], model);
+    return lists[0];
+  }
+
+  template <class CallOptions>
+  int root_of(const CallOptions& options) const {
+    TORCH_CHECK_VALUE(options.rootRank >= 0 && options.rootRank < size_, "stretto: root ",
+                      options.rootRank, " is not in 0..", size_ - 1);
+    return static_cast<int>(options.rootRank);
+  }
+
+  /// The elements that go to or come from each rank, given its rows.
+  Counts split(const at::Tensor& tensor, const std::vector<std::int64_t>& rows) const {
+    c10d::checkSplitSizes(rows, tensor, size_);
+    const std::int64_t row = tensor.size(0) == 0 ? 0 : tensor.numel() / tensor.size(0);
+    Counts counts(size_, tensor.numel() / size_);
+    for (std::size_t rank = 0; rank < rows.size(); ++rank) {
+      TORCH_CHECK_VALUE(rows[rank] >= 0, "stretto: a split size is negative");
+      counts[rank] = rows[rank] * row;
+    }
+    return counts;
+  }
+
+  Milliseconds timeout_;
+  std::shared_ptr<Queue> queue_;
+  Messages messages_;
+  std::atomic<std::uint64_t> calls_ = 0;
+};
+
+}  // namespace stretto::pytorch

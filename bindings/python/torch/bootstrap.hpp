@@ -1,0 +1,85 @@
+// Makes communicators through PyTorch's store.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <torch/csrc/distributed/c10d/Store.hpp>
+#include <vector>
+
+#include "errors.hpp"
+
+namespace stretto::pytorch {
+
+class StoreBootstrap {
+ public:
+  StoreBootstrap(c10d::Store& store, int rank, int size, std::chrono::milliseconds timeout)
+      : store_(store),
+        rank_(rank),
+        size_(size),
+        timeout_(timeout),
+        // A store outlives a group, and the next group gets the same prefix.
+        attempt_(store.add("stretto/attempts/" + std::to_string(rank), 1)) {}
+
+  stretto_comm* connect(const stretto_options& options) {
+    stretto_comm* comm = nullptr;
+    const int status = stretto_bootstrap(rank_, size_, all_gather, this, &options, &comm);
+    if (error_) std::rethrow_exception(error_);
+    check(status);
+    return comm;
+  }
+
+ private:
+  static int all_gather(const void* mine, void* all, std::size_t bytes, void* context) {
+    auto& self = *static_cast<StoreBootstrap*>(context);
+    try {
+      self.exchange(static_cast<const std::uint8_t*>(mine), static_cast<std::uint8_t*>(all), bytes);
+      return 0;
+    } catch (...) {
+      self.error_ = std::current_exception();
+      return 1;
+    }
+  }
+
+  void exchange(const std::uint8_t* mine, std::uint8_t* all, std::size_t bytes) {
+    ++round_;
+    std::vector<std::string> keys;
+    keys.reserve(size_);
+    for (int rank = 0; rank < size_; ++rank)
+      keys.push_back(c10::str("stretto/", attempt_, "/", round_, "/", rank));
+    store_.set(keys[rank_], std::vector<std::uint8_t>(mine, mine + bytes));
+    try {
+      store_.wait(keys, timeout_);
+    } catch (const c10::DistStoreError&) {
+      for (int rank = 0; rank < size_; ++rank) {
+        TORCH_CHECK_WITH(DistStoreError, store_.check({keys[rank]}), "stretto: rank ", rank,
+                         " did not arrive at start-up");
+      }
+    }
+    for (const std::vector<std::uint8_t>& value : store_.multiGet(keys)) {
+      TORCH_CHECK(value.size() == bytes, "stretto: a rank runs another version");
+      all = std::copy(value.begin(), value.end(), all);
+    }
+  }
+
+  c10d::Store& store_;
+  int rank_;
+  int size_;
+  std::chrono::milliseconds timeout_;
+  std::int64_t attempt_;
+  int round_ = 0;
+  std::exception_ptr error_;
+};
+
+/// Another communicator of the same ranks, with options of its own.
+inline stretto_comm* connect_through(stretto_comm* comm, const stretto_options& options) {
+  const auto all_gather = [](const void* mine, void* all, std::size_t bytes, void* context) {
+    return stretto_all_gather(static_cast<stretto_comm*>(context), mine, all, bytes, STRETTO_U8,
+                              nullptr);
+  };
+  stretto_comm* other = nullptr;
+  check(stretto_bootstrap(stretto_rank(comm), stretto_size(comm), all_gather, comm, &options,
+                          &other));
+  return other;
+}
+
+}  // namespace stretto::pytorch

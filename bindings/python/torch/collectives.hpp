@@ -1,0 +1,107 @@
+// Each collective on tensors, run to its end. A list with a tensor for each rank and one tensor
+// with a block for each rank are the same thing here.
+#pragma once
+
+#include <algorithm>
+
+#include "tensors.hpp"
+
+namespace stretto::pytorch::collectives {
+
+using Use = Flat::Use;
+using Counts = std::vector<std::size_t>;
+
+inline bool are_equal(const Counts& counts) {
+  return std::adjacent_find(counts.begin(), counts.end(), std::not_equal_to()) == counts.end();
+}
+
+inline stretto_blocks blocks_of(const Counts& counts) { return {counts.data(), nullptr}; }
+
+inline void check_holds_blocks(stretto_comm* comm, const Flat& all, const Flat& one) {
+  TORCH_CHECK_VALUE(are_equal(all.counts()) && all.count() == one.count() * stretto_size(comm),
+                    "stretto: ", all.count(), " elements are not ", stretto_size(comm),
+                    " blocks of ", one.count());
+}
+
+inline void broadcast(stretto_comm* comm, const at::Tensor& tensor, int root) {
+  const bool gives = stretto_rank(comm) == root;
+  const Flat data(tensor, gives ? Use::read : Use::write);
+  check(stretto_bcast(comm, gives ? const_cast<void*>(data.data()) : data.target(), data.count(),
+                      data.type(), root, nullptr));
+  if (!gives) data.store();
+}
+
+inline void all_reduce(stretto_comm* comm, const at::Tensor& tensor, stretto_operator op) {
+  const Flat data(tensor, Use::both, &op);
+  void* target = data.target();
+  check(stretto_all_reduce(comm, target, target, data.count(), data.type(), op, nullptr));
+  data.store();
+}
+
+inline void reduce(stretto_comm* comm, const at::Tensor& tensor, stretto_operator op, int root) {
+  const Flat data(tensor, Use::both, &op);
+  void* target = data.target();
+  check(stretto_reduce(comm, target, target, data.count(), data.type(), op, root, nullptr));
+  if (stretto_rank(comm) == root) data.store();
+}
+
+inline void all_gather(stretto_comm* comm, at::TensorList outputs, const at::Tensor& input) {
+  const Flat in(input, Use::read);
+  const Flat out(outputs, Use::write);
+  if (const Counts counts = out.counts(); !are_equal(counts)) {
+    check(stretto_all_gather_v(comm, in.data(), in.count(), out.target(), blocks_of(counts),
+                               in.type(), nullptr));
+  } else {
+    check_holds_blocks(comm, out, in);
+    check(stretto_all_gather(comm, in.data(), out.target(), in.count(), in.type(), nullptr));
+  }
+  out.store();
+}
+
+inline void gather(stretto_comm* comm, at::TensorList outputs, const at::Tensor& input, int root) {
+  const Flat in(input, Use::read);
+  const Flat out(outputs, Use::write);
+  if (stretto_rank(comm) == root) check_holds_blocks(comm, out, in);
+  check(stretto_gather(comm, in.data(), out.target(), in.count(), in.type(), root, nullptr));
+  out.store();
+}
+
+inline void scatter(stretto_comm* comm, const at::Tensor& output, at::TensorList inputs, int root) {
+  const Flat in(inputs, Use::read);
+  const Flat out(output, Use::write);
+  if (stretto_rank(comm) == root) check_holds_blocks(comm, in, out);
+  check(stretto_scatter(comm, in.data(), out.target(), out.count(), out.type(), root, nullptr));
+  out.store();
+}
+
+inline void reduce_scatter(stretto_comm* comm, const at::Tensor& output, at::TensorList inputs,
+                           stretto_operator op) {
+  const Flat in(inputs, Use::read, &op);
+  const Flat out(output, Use::write, &op);
+  if (const Counts counts = in.counts(); !are_equal(counts)) {
+    check(stretto_reduce_scatter_v(comm, in.data(), blocks_of(counts), out.target(), out.count(),
+                                   out.type(), op, nullptr));
+  } else {
+    check_holds_blocks(comm, in, out);
+    check(stretto_reduce_scatter(comm, in.data(), out.target(), out.count(), out.type(), op,
+                                 nullptr));
+  }
+  out.store();
+}
+
+/// With no counts, the blocks are equal.
+inline void all_to_all(stretto_comm* comm, at::TensorList outputs, at::TensorList inputs,
+                       const Counts& output_counts, const Counts& input_counts) {
+  const Flat in(inputs, Use::read);
+  const Flat out(outputs, Use::write);
+  if (input_counts.empty()) {
+    check(stretto_all_to_all(comm, in.data(), out.target(), in.count() / stretto_size(comm),
+                             in.type(), nullptr));
+  } else {
+    check(stretto_all_to_all_v(comm, in.data(), blocks_of(input_counts), out.target(),
+                               blocks_of(output_counts), in.type(), nullptr));
+  }
+  out.store();
+}
+
+}  // namespace stretto::pytorch::collectives

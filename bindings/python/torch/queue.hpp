@@ -1,0 +1,154 @@
+// Runs a group's collectives one at a time, in the order in which they were called. A thread of its
+// own does so in the background, but a caller that would only wait runs them itself, which saves
+// two wake-ups.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+#include "work.hpp"
+
+namespace stretto::pytorch {
+
+class Queue : public std::enable_shared_from_this<Queue> {
+ public:
+  using Body = std::function<void(stretto_comm*)>;
+
+  class Job : public Work {
+   public:
+    Job(std::shared_ptr<Queue> queue, c10d::OpType type, Tensors results, Body body,
+        Milliseconds timeout)
+        : Work(queue->rank_, type, std::move(results)),
+          queue_(std::move(queue)),
+          body_(std::move(body)),
+          timeout_(timeout) {}
+
+    bool wait(Milliseconds timeout) override {
+      if (timeout == kNoTimeout) queue_->help_until(*this);
+      return Work::wait(timeout);
+    }
+
+    void abort() override { queue_->abort("its work was aborted"); }
+
+   private:
+    friend Queue;
+    std::shared_ptr<Queue> queue_;
+    Body body_;
+    Milliseconds timeout_;
+    bool has_started_ = false;
+  };
+
+  explicit Queue(int rank) : rank_(rank) {}
+
+  /// Has a call fail once the timeout in its own options has passed.
+  void watch_deadlines(stretto_options& options) {
+    options.context = this;
+    options.while_waiting = [](void* context) {
+      const auto& self = *static_cast<const Queue*>(context);
+      if (Clock::now() > self.deadline_) stretto_abort(self.comm_, "the call's timeout has passed");
+      return 0;
+    };
+  }
+
+  void start(stretto_comm* comm) { comm_ = comm; }
+  [[nodiscard]] stretto_comm* comm() const { return comm_; }
+
+  c10::intrusive_ptr<c10d::Work> submit(c10d::OpType type, Tensors results, Body body,
+                                        bool is_async, Milliseconds timeout) {
+    auto job = c10::make_intrusive<Job>(shared_from_this(), type, std::move(results),
+                                        std::move(body), timeout);
+    Lock lock(mutex_);
+    TORCH_CHECK_WITH(DistBackendError, !is_stopping_,
+                     "stretto: the process group has been shut down");
+    jobs_.push_back(job);
+    // A callback on our own thread may wait for this job's future, which nobody else would
+    // complete.
+    const bool is_callback = std::this_thread::get_id() == thread_.get_id();
+    while ((!is_async || is_callback) && !job->has_started_) {
+      is_running_ ? changed_.wait(lock) : run_next(lock);
+    }
+    if (!job->has_started_) {
+      if (!thread_.joinable())
+        thread_ = std::thread([self = shared_from_this()] { self->serve(); });
+      changed_.notify_all();
+    }
+    return job;
+  }
+
+  void abort(const char* reason) {
+    const Lock lock(mutex_);
+    stretto_abort(comm_, reason);
+  }
+
+  /// Ends what has been submitted, by force once `patience` has passed, and leaves the group.
+  void stop(Milliseconds patience) {
+    Lock lock(mutex_);
+    if (std::exchange(is_stopping_, true)) return;
+    changed_.notify_all();
+    const auto is_idle = [&] { return jobs_.empty() && !is_running_; };
+    const bool is_callback = std::this_thread::get_id() == thread_.get_id();
+    if (is_callback || !changed_.wait_for(lock, patience, is_idle)) {
+      if (!is_idle()) stretto_abort(comm_, "it shut down with work in flight");
+      while (!is_idle()) is_running_ ? changed_.wait(lock) : run_next(lock);
+    }
+    stretto_comm* comm = std::exchange(comm_, nullptr);
+    lock.unlock();
+    if (thread_.joinable()) is_callback ? thread_.detach() : thread_.join();
+    stretto_comm_free(comm);
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  using Lock = std::unique_lock<std::mutex>;
+
+  void serve() {
+    Lock lock(mutex_);
+    while (!is_stopping_ || !jobs_.empty()) {
+      is_running_ || jobs_.empty() ? changed_.wait(lock) : run_next(lock);
+    }
+  }
+
+  void help_until(const Job& job) {
+    Lock lock(mutex_);
+    while (!job.has_started_ && !is_running_) run_next(lock);
+  }
+
+  void run_next(Lock& lock) {
+    c10::intrusive_ptr<Job> job = std::move(jobs_.front());
+    jobs_.pop_front();
+    job->has_started_ = is_running_ = true;
+    deadline_ = job->timeout_.count() > 0 ? Clock::now() + job->timeout_ : Clock::time_point::max();
+    lock.unlock();
+    std::exception_ptr error;
+    try {
+      const at::AutoDispatchBelowADInplaceOrView no_autograd;
+      job->body_(comm_);
+    } catch (...) {
+      error = std::current_exception();
+    }
+    lock.lock();
+    is_running_ = false;
+    if (!jobs_.empty() || is_stopping_) changed_.notify_all();
+    lock.unlock();
+    // Callbacks, and the last reference to a tensor, may take the GIL.
+    job->body_ = nullptr;
+    job->complete(error);
+    job.reset();
+    lock.lock();
+  }
+
+  int rank_;
+  stretto_comm* comm_ = nullptr;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<c10::intrusive_ptr<Job>> jobs_;
+  bool is_running_ = false;
+  bool is_stopping_ = false;
+  Clock::time_point deadline_ = Clock::time_point::max();
+  std::thread thread_;
+};
+
+}  // namespace stretto::pytorch

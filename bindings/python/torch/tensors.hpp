@@ -1,0 +1,125 @@
+// Tensors of any stride and dtype, as the library's buffers.
+#pragma once
+
+#include <ATen/ATen.h>
+
+#include <torch/csrc/distributed/c10d/Types.hpp>
+#include <vector>
+
+#include "errors.hpp"
+
+namespace stretto::pytorch {
+
+using Tensors = std::vector<at::Tensor>;
+
+inline stretto_datatype type_of(at::ScalarType dtype) {
+  switch (dtype) {
+    case at::kChar: return STRETTO_I8;
+    case at::kByte: return STRETTO_U8;
+    case at::kShort: return STRETTO_I16;
+    case at::kUInt16: return STRETTO_U16;
+    case at::kInt: return STRETTO_I32;
+    case at::kUInt32: return STRETTO_U32;
+    case at::kLong: return STRETTO_I64;
+    case at::kUInt64: return STRETTO_U64;
+    case at::kBool: return STRETTO_BOOL;
+    case at::kHalf: return STRETTO_F16;
+    case at::kBFloat16: return STRETTO_BF16;
+    case at::kFloat: return STRETTO_F32;
+    case at::kDouble: return STRETTO_F64;
+    default: return STRETTO_BYTES(c10::elementSize(dtype));
+  }
+}
+
+inline stretto_operator operator_of(const c10d::ReduceOp& op) {
+  switch (op.op_) {
+    case c10d::ReduceOp::SUM: return stretto_builtin(STRETTO_SUM);
+    case c10d::ReduceOp::AVG: return stretto_builtin(STRETTO_AVERAGE);
+    case c10d::ReduceOp::PRODUCT: return stretto_builtin(STRETTO_PRODUCT);
+    case c10d::ReduceOp::MIN: return stretto_builtin(STRETTO_MIN);
+    case c10d::ReduceOp::MAX: return stretto_builtin(STRETTO_MAX);
+    case c10d::ReduceOp::BAND: return stretto_builtin(STRETTO_BIT_AND);
+    case c10d::ReduceOp::BOR: return stretto_builtin(STRETTO_BIT_OR);
+    case c10d::ReduceOp::BXOR: return stretto_builtin(STRETTO_BIT_XOR);
+    default: break;
+  }
+  TORCH_CHECK_VALUE(op.op_ == c10d::ReduceOp::PREMUL_SUM && op.supplement_,
+                    "stretto: unknown ReduceOp");
+  const auto& given = static_cast<const c10d::NCCLPreMulSumSupplement&>(*op.supplement_);
+  return {STRETTO_SCALED_SUM,
+          given.tensor_factor.defined() ? given.tensor_factor.item<double>() : given.double_factor,
+          nullptr, nullptr};
+}
+
+/// The elements of some tensors, end to end and in order. It is their own memory where that will
+/// do, and otherwise a copy.
+class Flat {
+ public:
+  enum class Use : std::uint8_t { read, write, both };
+
+  /// `op` is given for an operand or a result of a reduction.
+  Flat(at::TensorList tensors, Use use, const stretto_operator* op = nullptr) : tensors_(tensors) {
+    if (tensors.empty()) return;
+    const at::Tensor& first = tensors.front();
+    // 8-bit floats accumulate in f32 and round once, as 16-bit ones do.
+    const bool widens = op != nullptr && c10::isFloat8Type(first.scalar_type());
+    const at::ScalarType dtype = widens ? at::kFloat : first.scalar_type();
+    parts_ = op != nullptr && first.is_complex() ? 2 : 1;
+    TORCH_CHECK_VALUE(parts_ == 1 || op->op == STRETTO_SUM || op->op == STRETTO_AVERAGE ||
+                          op->op == STRETTO_SCALED_SUM,
+                      "stretto: complex tensors have only SUM, AVG and PREMUL_SUM");
+    type_ = type_of(parts_ == 2 ? c10::toRealValueType(dtype) : dtype);
+    is_copy_ =
+        tensors.size() > 1 || widens || !first.is_contiguous() || first.is_conj() || first.is_neg();
+    if (!is_copy_) {
+      flat_ = first;
+      return;
+    }
+    std::int64_t total = 0;
+    for (const at::Tensor& tensor : tensors) total += tensor.numel();
+    flat_ = at::empty({total}, first.options().dtype(dtype));
+    if (use != Use::write)
+      for_each_part([](const at::Tensor& own, const at::Tensor& part) { part.copy_(own); });
+  }
+
+  [[nodiscard]] const void* data() const {
+    return flat_.defined() ? flat_.const_data_ptr() : nullptr;
+  }
+  [[nodiscard]] void* target() const {
+    return flat_.defined() ? flat_.mutable_data_ptr() : nullptr;
+  }
+  [[nodiscard]] std::size_t count() const { return flat_.numel() * parts_; }
+  [[nodiscard]] stretto_datatype type() const { return type_; }
+
+  /// The length of each tensor.
+  [[nodiscard]] std::vector<std::size_t> counts() const {
+    std::vector<std::size_t> lengths;
+    lengths.reserve(tensors_.size());
+    for (const at::Tensor& tensor : tensors_) lengths.push_back(tensor.numel() * parts_);
+    return lengths;
+  }
+
+  /// Puts a result into the tensors.
+  void store() const {
+    if (is_copy_)
+      for_each_part([](const at::Tensor& own, const at::Tensor& part) { own.copy_(part); });
+  }
+
+ private:
+  template <class Function>
+  void for_each_part(Function function) const {
+    std::int64_t offset = 0;
+    for (const at::Tensor& tensor : tensors_) {
+      function(tensor, flat_.narrow(0, offset, tensor.numel()).view(tensor.sizes()));
+      offset += tensor.numel();
+    }
+  }
+
+  at::TensorList tensors_;
+  at::Tensor flat_;
+  stretto_datatype type_ = STRETTO_U8;
+  std::size_t parts_ = 1;
+  bool is_copy_ = false;
+};
+
+}  // namespace stretto::pytorch

@@ -1,0 +1,224 @@
+"""Every call of the backend, against what one process computes from all ranks' inputs."""
+
+import datetime
+import functools
+import time
+
+import pytest
+import torch
+import torch.distributed as dist
+from torch.distributed import ReduceOp
+
+NUMBERS = [torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64]
+FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
+OTHERS = [
+    torch.bool,
+    torch.complex64,
+    torch.complex128,
+    torch.float8_e4m3fn,
+    torch.float8_e5m2,
+    torch.uint16,
+    torch.uint32,
+    torch.uint64,
+]
+
+
+def inputs(dtype, *shape):
+    """Those of all ranks."""
+    generator = torch.Generator().manual_seed(len(shape))
+    return torch.randint(
+        0, 4, (dist.get_world_size(), *shape), generator=generator, device="cpu"
+    ).to(torch.get_default_device(), dtype)
+
+
+def strided(tensor):
+    """A copy whose elements are neither adjacent nor in order."""
+    room = torch.empty((*reversed(tensor.shape), 2), dtype=tensor.dtype)[..., 0]
+    return room.permute(*reversed(range(tensor.dim()))).copy_(tensor)
+
+
+def same(actual, expected):
+    if isinstance(actual, list):
+        actual = torch.stack(actual)
+    assert torch.equal(actual.to(torch.complex128), expected.to(torch.complex128)), (
+        actual,
+        expected,
+    )
+
+
+def check_reductions(rank, size):
+    ops = {
+        ReduceOp.SUM: torch.add,
+        ReduceOp.PRODUCT: torch.mul,
+        ReduceOp.MIN: torch.minimum,
+        ReduceOp.MAX: torch.maximum,
+    }
+    bits = {
+        ReduceOp.BAND: torch.bitwise_and,
+        ReduceOp.BOR: torch.bitwise_or,
+        ReduceOp.BXOR: torch.bitwise_xor,
+    }
+    for dtype in [*NUMBERS, *FLOATS, torch.bool]:
+        given = inputs(dtype, size, 5)
+        results = [
+            (op, functools.reduce(f, given))
+            for op, f in (ops if dtype in FLOATS else ops | bits).items()
+        ]
+        if dtype in FLOATS:
+            total = given.double().sum(0)
+            results.append((ReduceOp.AVG, (total.cpu() / size).to(total.device, dtype)))
+            results.append((dist._make_nccl_premul_sum(0.5), total / 2))
+        for (op, expected), copy in zip(
+            results * 2, [torch.clone] * len(results) + [strided] * len(results), strict=True
+        ):
+            data = copy(given[rank])
+            dist.all_reduce(data, op)
+            same(data, expected)
+            data = copy(given[rank])
+            dist.reduce(data, size - 1, op)
+            same(data, expected if rank == size - 1 else given[rank])
+            out = copy(given[rank, 0])
+            dist.reduce_scatter_tensor(out, copy(given[rank].flatten()), op)
+            same(out, expected[rank])
+            dist.reduce_scatter(out.zero_(), [copy(row) for row in given[rank]], op)
+            same(out, expected[rank])
+            with dist._coalescing_manager():
+                dist.reduce_scatter_tensor(out.zero_(), copy(given[rank].flatten()), op)
+            same(out, expected[rank])
+    for dtype in OTHERS[1:]:
+        data = inputs(dtype, 6)[rank]
+        dist.all_reduce(data)
+        same(data, inputs(torch.float32, 6).sum(0).to(dtype))
+
+
+def check_movement(rank, size):
+    for dtype in [*NUMBERS, *FLOATS, *OTHERS]:
+        given = inputs(dtype, size, 4)
+        for copy in [torch.clone, strided]:
+            data = copy(given[rank])
+            dist.broadcast(data, 1)
+            same(data, given[1])
+            parts = [copy(data) for _ in range(size)]
+            dist.all_gather(parts, copy(given[rank]))
+            same(parts, given)
+            parts = [copy(data) for _ in range(size)]
+            dist.gather(copy(given[rank]), parts if rank == 1 else None, 1)
+            same(parts, given if rank == 1 else given[1].expand_as(given))
+            whole = copy(torch.cat([data] * size))
+            dist.all_gather_into_tensor(whole, copy(given[rank]))
+            same(whole, given.flatten(0, 1))
+            row = copy(given[rank, 0])
+            dist.scatter(row, [copy(part) for part in given[1]] if rank == 1 else None, 1)
+            same(row, given[1, rank])
+            dist.all_to_all_single(data, copy(given[rank]))
+            same(data, given[:, rank])
+            rows = [copy(row) for _ in range(size)]
+            dist.all_to_all(rows, [copy(part) for part in given[rank]])
+            same(rows, given[:, rank])
+
+
+def check_uneven_lengths(rank, size):
+    parts = [torch.zeros(peer, 2) for peer in range(size)]
+    dist.all_gather(parts, torch.full((rank, 2), rank + 0.5))
+    assert all((part == peer + 0.5).all() for peer, part in enumerate(parts))
+    out = torch.zeros(rank, 2)
+    dist.reduce_scatter(out, parts)
+    assert (out == size * (rank + 0.5)).all()
+    out = torch.zeros(size * rank, 2)
+    dist.all_to_all_single(out, torch.cat(parts) + rank, [rank] * size, list(range(size)))
+    same(out[:, 0], torch.arange(size).repeat_interleave(rank) + rank + 0.5)
+    objects = [None] * size
+    dist.all_gather_object(objects, "x" * rank)
+    assert objects == ["x" * peer for peer in range(size)]
+
+
+def check_messages(rank, size):
+    after, before = (rank + 1) % size, (rank - 1) % size
+    given = inputs(torch.float32, 300, 1000)
+    out = strided(given[rank])
+    batch = [
+        dist.P2POp(dist.irecv, out, before),
+        dist.P2POp(dist.isend, strided(given[rank]), after),
+    ]
+    for work in dist.batch_isend_irecv(batch):
+        work.wait()
+    same(out, given[before])
+    # The send's work is dropped, and its rank is elsewhere while the message moves.
+    if rank == 1:
+        dist.isend(given[1].clone(), 0, tag=5)
+    if rank == 0:
+        assert dist.recv(out, tag=5) == 1
+        same(out, given[1])
+    dist.barrier()
+
+
+def check_asynchronous_work(rank, size):
+    """Rank 0's work cannot end before the others start, and must then end with no help."""
+    data, signal = torch.ones(1 << 18), torch.zeros(1)
+    if rank != 0:
+        dist.recv(signal, 0)
+    work = dist.all_reduce(data, async_op=True)
+
+    def reduce_again(future):
+        return dist.all_reduce(future.value()[0], async_op=True).get_future().wait()[0]
+
+    if rank == 0:
+        assert not work.is_completed()
+        with pytest.raises(RuntimeError, match="timed out"):
+            work.wait(datetime.timedelta(milliseconds=20))
+    chained = work.get_future().then(reduce_again)
+    for peer in range(1, size if rank == 0 else 0):
+        dist.send(signal, peer)
+    while not chained.done():
+        time.sleep(0.01)
+    assert (chained.value() == size * size).all()
+
+    many = [torch.full((n,), float(n)) for n in range(40)]
+    for work in reversed([dist.all_reduce(tensor, async_op=True) for tensor in many]):
+        work.wait()
+    assert all((tensor == n * size).all() for n, tensor in enumerate(many))
+
+
+def check_subgroups(rank, size):
+    members = [0, size - 1]
+    group = dist.new_group(members)
+    if rank in members:
+        data = torch.tensor([rank + 1])
+        dist.all_reduce(data, group=group)
+        assert data == size + 1
+        dist.destroy_process_group(group)
+    mixed = dist.new_group(backend="cpu:stretto")
+    data = torch.ones(1, device="cpu")
+    dist.all_reduce(data, group=mixed)
+    assert data == size
+
+
+def check_errors(rank, size):
+    with pytest.raises(ValueError, match="average is not defined on i64"):
+        dist.all_reduce(torch.ones(1, dtype=torch.int64), ReduceOp.AVG)
+    with pytest.raises(ValueError, match=f"7 elements are not {size} blocks of 1"):
+        dist.all_gather_into_tensor(torch.ones(7), torch.ones(1))
+    group = dist.new_group()
+    work = dist.all_reduce(torch.ones(1 + min(rank, 1)), group=group, async_op=True)
+    with pytest.raises(RuntimeError, match="count is 1 on rank 0"):
+        work.get_future().wait()
+
+    group = dist.new_group(timeout=datetime.timedelta(seconds=3))
+    if rank != 1:
+        with pytest.raises(dist.DistBackendError, match="rank 1 has not arrived"):
+            dist.barrier(group)
+    dist.barrier()
+    group = dist.new_group()
+    if rank == 0:
+        options = dist.AllreduceOptions()
+        options.timeout = datetime.timedelta(milliseconds=50)
+        with pytest.raises(dist.DistBackendError, match="timeout has passed"):
+            group.allreduce([torch.ones(1)], options).wait()
+    dist.barrier()
+    group = dist.new_group()
+    if rank == 0:
+        work = dist.barrier(group, async_op=True)
+        group.abort()
+        with pytest.raises(dist.DistBackendError, match="rank 0 aborted"):
+            work.wait()
+    dist.barrier()

@@ -1,0 +1,85 @@
+"""The PyTorch backend, in each environment that TORCH_PYTHONS lists. ./dev test --all makes them."""
+
+import os
+import shutil
+import socket
+from pathlib import Path
+
+import pytest
+from conftest import BUILD, mpirun, run
+
+RANKS = Path(__file__).with_name("pytorch") / "ranks.py"
+PYTHONS = os.environ.get("TORCH_PYTHONS", "").split()
+CACHE = BUILD / "torch-extensions"
+VARIABLES = {"TORCH_EXTENSIONS_DIR": CACHE, "OMP_NUM_THREADS": 1}
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not PYTHONS, reason="TORCH_PYTHONS is not set")]
+
+
+def torchrun(python, ranks, *command, **options):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    launcher = ["-m", "torch.distributed.run", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    return run(python, *launcher, f"--nproc-per-node={ranks}", *command, **VARIABLES | options)
+
+
+@pytest.fixture(scope="module")
+def first_imports():
+    """Three ranks of each torch start together on one empty cache."""
+    shutil.rmtree(CACHE, ignore_errors=True)
+    return {python: torchrun(python, 3, RANKS, "cpu", "operations") for python in PYTHONS}
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_every_operation_after_one_compilation(python, first_imports):
+    assert first_imports[python].count("compiling the backend") == 1
+    assert "passed check_errors" in first_imports[python]
+
+
+@pytest.mark.usefixtures("first_imports")
+class TestCompiled:
+    @pytest.mark.parametrize("python", PYTHONS)
+    @pytest.mark.parametrize("ranks", [2, 3])
+    def test_training_matches_a_single_process(self, python, ranks):
+        output = torchrun(python, ranks, RANKS, "cpu", "training")
+        assert output.count("passed check_") == 3
+        assert "compiling" not in output
+
+    def test_spawn_a_second_group_and_a_missing_rank(self, tmp_path):
+        assert "rank 1 did not arrive" in run(
+            PYTHONS[-1], RANKS, "spawn", tmp_path / "store", **VARIABLES
+        )
+
+    def test_mpirun(self):
+        assert "passed check_sum" in mpirun(2, PYTHONS[-1], RANKS, "cpu", "sum", **VARIABLES)
+
+    def test_a_dead_rank_is_named(self):
+        assert "rank 1 has died" in torchrun(PYTHONS[-1], 2, RANKS, "cpu", "death")
+
+    def test_several_hosts(self, hosts):
+        variables = [f"{name}={value}" for name, value in VARIABLES.items()]
+        variables += [f"MASTER_ADDR={hosts.address(0)}", "MASTER_PORT=29500"]
+        command = ["env", *variables, PYTHONS[-1], RANKS, "cpu", "operations"]
+        assert "passed check_errors" in run(*hosts.mpirun([0, 0, 1], command))
+
+    def test_a_build_for_another_torch_is_refused(self, tmp_path):
+        if len(PYTHONS) < 2:
+            pytest.skip("it takes two releases of torch")
+        shutil.copytree(CACHE, tmp_path, dirs_exist_ok=True)
+        first, second = sorted(tmp_path.rglob("*.so"))[:2]
+        swapped = first.read_bytes()
+        shutil.copy(second, first)
+        second.write_bytes(swapped)
+        output = run(
+            PYTHONS[0], "-c", "import stretto.torch", TORCH_EXTENSIONS_DIR=tmp_path, status=1
+        )
+        message = output.partition("was built for torch")[2]
+        assert all(library.name.split("-")[1] in message for library in [first, second])
+
+
+def test_without_a_compiler_the_import_says_so(tmp_path):
+    variables = {"TORCH_EXTENSIONS_DIR": tmp_path, "CXX": tmp_path / "absent"}
+    assert "needs a C++20 compiler" in run(
+        PYTHONS[-1], "-c", "import stretto.torch", status=1, **variables
+    )
