@@ -99,6 +99,7 @@ if mpi.found()
   modules += shared_library(
     'stretto-mpi',
     preload_sources,
+    cpp_args: '-fno-plt',
     include_directories: all_headers,
     dependencies: [stretto_dep, mpi],
     install_rpath: '$ORIGIN',

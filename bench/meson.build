@@ -31,6 +31,13 @@ executable(
 
 if mpi.found()
   executable(
+    'preload-cost',
+    'preload_cost.cpp',
+    include_directories: all_headers,
+    dependencies: [stretto_dep, mpi],
+    override_options: standard,
+  )
+  executable(
     'creation',
     'creation.cpp',
     include_directories: all_headers,

@@ -82,7 +82,8 @@ def mpich_build(tmp_path_factory):
     )
     (tmp_path / "meson.build").write_text(f"""
         project('user', 'cpp', default_options: ['cpp_std=c++20'])
-        executable('program', '{ROOT}/docs/examples/all_reduce.cpp', dependencies: dependency('stretto'))
+        source = '{ROOT}/docs/examples/all_reduce.cpp'
+        executable('program', source, dependencies: dependency('stretto'))
     """)
     options = ["-Dstretto:mpi_pkg=mpich", "-Dstretto:ucx=disabled", "-Dstretto:tbb=disabled"]
     run(

@@ -13,21 +13,20 @@
 namespace stretto::preload {
 
 inline std::size_t checked_count(MPI_Count count) {
-  if (count < 0) throw Failure{MPI_ERR_COUNT};
+  if (count < 0) refuse(MPI_ERR_COUNT);
   return static_cast<std::size_t>(count);
 }
 
 /// By integers, since MPI_BOTTOM is a null pointer.
 inline std::byte* displaced(const void* buffer, MPI_Aint bytes) {
-  if (buffer == MPI_IN_PLACE) throw Failure{MPI_ERR_BUFFER};
+  if (buffer == MPI_IN_PLACE) refuse(MPI_ERR_BUFFER);
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   return reinterpret_cast<std::byte*>(reinterpret_cast<std::uintptr_t>(buffer) + bytes);
 }
 
-/// Blocks of equal length, end to end. By default, a buffer that this rank does not use.
+/// Blocks of equal length, end to end.
 class EqualBlocks {
  public:
-  EqualBlocks() = default;
   EqualBlocks(const void* buffer, MPI_Count count, MPI_Datatype type, int blocks = 1) {
     if (count == 0) return;
     const Layout layout = layout_of(type);
@@ -60,11 +59,11 @@ class EqualBlocks {
 template <class Count, class Offset>
 class VariableBlocks {
  public:
-  /// The block of rank `omitted` counts as empty.
+  /// `size` is 0 for a buffer that this rank does not use. The block of `omitted` counts as empty.
   VariableBlocks(const void* buffer, const Count* counts, const Offset* offsets, MPI_Datatype type,
                  int size, BlockLists& lists, int omitted = -1)
       : buffer_(buffer), offsets_(offsets), type_(type), lists_(lists) {
-    if (counts == nullptr || offsets == nullptr) throw Failure{MPI_ERR_ARG};
+    if (size != 0 && (counts == nullptr || offsets == nullptr)) refuse(MPI_ERR_ARG);
     lists.counts.assign(size, 0);
     lists.offsets.assign(size, 0);
     MPI_Aint first = std::numeric_limits<MPI_Aint>::max();

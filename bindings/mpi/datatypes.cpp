@@ -151,7 +151,7 @@ void learn_predefined_types() {
 }
 
 Layout ask_for_layout(MPI_Datatype type) {
-  if (type == MPI_DATATYPE_NULL) throw Failure{MPI_ERR_TYPE};
+  if (type == MPI_DATATYPE_NULL) refuse(MPI_ERR_TYPE);
   MPI_Count bytes = 0;
   MPI_Aint lower_bound = 0;
   MPI_Aint extent = 0;
@@ -162,7 +162,7 @@ Layout ask_for_layout(MPI_Datatype type) {
 }
 
 // Among like machines, MPI's packed form is the data's bytes end to end.
-void pack(const Elements& elements, void* packed) {
+void pack(Elements elements, void* packed) {
   if (elements.bytes == 0) return;
   if (needs_message(elements)) {
     send_to_self(elements, {packed, elements.bytes, MPI_PACKED, elements.bytes});
@@ -174,7 +174,7 @@ void pack(const Elements& elements, void* packed) {
             "MPI_Pack");
 }
 
-void unpack(const void* packed, const Elements& elements) {
+void unpack(const void* packed, Elements elements) {
   if (elements.bytes == 0) return;
   if (needs_message(elements)) {
     send_to_self({const_cast<void*>(packed), elements.bytes, MPI_PACKED, elements.bytes}, elements);

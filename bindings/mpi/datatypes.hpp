@@ -66,17 +66,24 @@ inline stretto_op operator_of(MPI_Op op) {
 
 struct Arithmetic {
   stretto_datatype type;
-  stretto_operator op;
+  const stretto_operator& op;
   std::size_t parts;
   std::size_t bytes;
 };
+
+/// Constants, since copying a struct that has just been written stalls the processor.
+inline constexpr auto builtins = [] {
+  std::array<stretto_operator, STRETTO_USER_OP> all{};
+  for (unsigned code = 0; code < all.size(); ++code) all[code].op = static_cast<stretto_op>(code);
+  return all;
+}();
 
 /// Nothing if this reduction is left to the host MPI.
 inline std::optional<Arithmetic> arithmetic_of(MPI_Datatype type, MPI_Op op) {
   const Predefined& known = slot_of(type);
   const stretto_op code = operator_of(op);
   if ((known.operators >> code & 1U) == 0) return std::nullopt;
-  return Arithmetic{known.type, stretto_builtin(code), known.parts, known.bytes};
+  return Arithmetic{known.type, builtins[code], known.parts, known.bytes};
 }
 
 /// Elements of any datatype, and how many bytes they pack into.
@@ -87,7 +94,7 @@ struct Elements {
   std::size_t bytes;
 };
 
-void pack(const Elements& elements, void* packed);
-void unpack(const void* packed, const Elements& elements);
+void pack(Elements elements, void* packed);
+void unpack(const void* packed, Elements elements);
 
 }  // namespace stretto::preload

@@ -6,8 +6,7 @@ using namespace stretto::preload;
 namespace {
 
 template <class Serve, class PassOn>
-[[gnu::always_inline]] inline int route(stretto_kind kind, MPI_Comm comm, Serve serve,
-                                        PassOn pass_on) {
+int route(stretto_kind kind, MPI_Comm comm, Serve serve, PassOn pass_on) {
   try {
     if (Adopted* adopted = find(comm); adopted != nullptr && serve(*adopted)) {
       ++adopted->served[kind];
@@ -25,11 +24,11 @@ template <class Serve, class PassOn>
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define UNWRAP(...) __VA_ARGS__
 
-#define ENTRY_POINT(name, kind, serve, parameters, arguments)                           \
-  extern "C" STRETTO_EXPORT int MPI_##name(UNWRAP parameters, MPI_Comm comm) {          \
-    return route(                                                                       \
-        kind, comm, [&](Adopted& adopted) { return serve(adopted, UNWRAP arguments); }, \
-        [&] { return PMPI_##name(UNWRAP arguments, comm); });                           \
+#define ENTRY_POINT(name, kind, serve, parameters, arguments)                                   \
+  extern "C" STRETTO_EXPORT [[gnu::flatten]] int MPI_##name(UNWRAP parameters, MPI_Comm comm) { \
+    return route(                                                                               \
+        kind, comm, [&](Adopted& adopted) { return serve(adopted, UNWRAP arguments); },         \
+        [&] { return PMPI_##name(UNWRAP arguments, comm); });                                   \
   }
 
 // One rank may make the classic call and another its large-count twin, so both are taken.

@@ -42,6 +42,13 @@ bool ends_the_job(MPI_Comm comm) {
 
 }  // namespace
 
+void refuse(int error_class) { throw Failure{error_class}; }
+
+void refuse_own_block(std::size_t sent, std::size_t received) {
+  throw Failure{MPI_ERR_TRUNCATE, "this rank sends itself " + std::to_string(sent) +
+                                      " bytes, but expects " + std::to_string(received)};
+}
+
 void throw_last_error(int status) {
   const bool is_misuse = status == STRETTO_INVALID_ARGUMENT || status == STRETTO_MISMATCH;
   throw Failure{is_misuse ? MPI_ERR_ARG : MPI_ERR_OTHER, stretto_last_error()};

@@ -13,7 +13,10 @@ struct Failure {
   std::string message = {};
 };
 
-[[noreturn]] void throw_last_error(int status);
+// Out of line, so that what calls them stays small enough to inline.
+[[noreturn, gnu::cold]] void refuse(int error_class);
+[[noreturn, gnu::cold]] void refuse_own_block(std::size_t sent, std::size_t received);
+[[noreturn, gnu::cold]] void throw_last_error(int status);
 
 inline void check(int status) {
   if (status != STRETTO_OK) throw_last_error(status);

@@ -7,14 +7,12 @@
 namespace stretto::preload {
 
 inline bool is_root(const Adopted& comm, int root) {
-  if (root < 0 || root >= comm.size) throw Failure{MPI_ERR_ROOT};
+  if (root < 0 || root >= comm.size) refuse(MPI_ERR_ROOT);
   return comm.rank == root;
 }
 
 inline void check_own_block(std::size_t sent, std::size_t received) {
-  if (sent == received) return;
-  throw Failure{MPI_ERR_TRUNCATE, "this rank sends itself " + std::to_string(sent) +
-                                      " bytes, but expects " + std::to_string(received)};
+  if (sent != received) refuse_own_block(sent, received);
 }
 
 inline bool barrier(Adopted& comm) {
@@ -50,6 +48,14 @@ bool collect(const Adopted& comm, bool takes, int input_blocks, const void* send
              MPI_Count send_count, MPI_Datatype send_type, void* receive, MPI_Count receive_count,
              MPI_Datatype receive_type, Run run) {
   const bool in_place = takes && send == MPI_IN_PLACE;
+  // The usual case, without the cost of describing two buffers.
+  if (!in_place && (!takes || (send_type == receive_type && send_count == receive_count))) {
+    if (const std::size_t bytes = slot_of(send_type).bytes; bytes != 0) {
+      check(run(displaced(send, 0), takes ? displaced(receive, 0) : nullptr,
+                checked_count(send_count) * bytes));
+      return true;
+    }
+  }
   const EqualBlocks in(send, in_place ? 0 : send_count, send_type, input_blocks);
   const EqualBlocks out(receive, takes ? receive_count : 0, receive_type, comm.size);
   if (takes && !in_place) check_own_block(in.block_bytes(), out.block_bytes());
@@ -91,14 +97,11 @@ bool scatter_v(Adopted& comm, const void* send, const Count* send_counts, const 
                MPI_Datatype receive_type, int root) {
   const bool in_place = is_root(comm, root) && receive == MPI_IN_PLACE;
   const EqualBlocks out(receive, in_place ? 0 : receive_count, receive_type);
-  std::optional<VariableBlocks<Count, Offset>> in;
-  if (comm.rank == root) {
-    in.emplace(send, send_counts, offsets, send_type, comm.size, comm.input, in_place ? root : -1);
-    in->keep_clear_of(out.data(), out.block_bytes());
-    in->load();
-  }
-  check(stretto_scatter_v(comm.comm, in ? in->data() : nullptr,
-                          in ? in->blocks() : stretto_blocks{}, out.data(), out.block_bytes(),
+  VariableBlocks in(send, send_counts, offsets, send_type, comm.rank == root ? comm.size : 0,
+                    comm.input, in_place ? root : -1);
+  in.keep_clear_of(out.data(), out.block_bytes());
+  in.load();
+  check(stretto_scatter_v(comm.comm, in.data(), in.blocks(), out.data(), out.block_bytes(),
                           STRETTO_U8, root, nullptr));
   out.store();
   return true;
@@ -110,16 +113,13 @@ bool gather_v(Adopted& comm, const void* send, MPI_Count send_count, MPI_Datatyp
               MPI_Datatype receive_type, int root) {
   const bool in_place = is_root(comm, root) && send == MPI_IN_PLACE;
   const EqualBlocks in(send, in_place ? 0 : send_count, send_type);
-  std::optional<VariableBlocks<Count, Offset>> out;
-  if (comm.rank == root) {
-    out.emplace(receive, receive_counts, offsets, receive_type, comm.size, comm.output,
-                in_place ? root : -1);
-    out->keep_clear_of(in.data(), in.block_bytes());
-  }
+  VariableBlocks out(receive, receive_counts, offsets, receive_type,
+                     comm.rank == root ? comm.size : 0, comm.output, in_place ? root : -1);
+  out.keep_clear_of(in.data(), in.block_bytes());
   in.load();
-  check(stretto_gather_v(comm.comm, in.data(), in.block_bytes(), out ? out->data() : nullptr,
-                         out ? out->blocks() : stretto_blocks{}, STRETTO_U8, root, nullptr));
-  if (out) out->store();
+  check(stretto_gather_v(comm.comm, in.data(), in.block_bytes(), out.data(), out.blocks(),
+                         STRETTO_U8, root, nullptr));
+  out.store();
   return true;
 }
 
@@ -146,12 +146,11 @@ bool all_to_all_v(Adopted& comm, const void* send, const Count* send_counts,
                   MPI_Datatype receive_type) {
   const VariableBlocks out(receive, receive_counts, receive_offsets, receive_type, comm.size,
                            comm.output);
-  std::optional<VariableBlocks<Count, Offset>> separate;
-  if (send != MPI_IN_PLACE) {
-    separate.emplace(send, send_counts, send_offsets, send_type, comm.size, comm.input);
-    separate->keep_clear_of(out.data(), out.bytes());
-  }
-  const auto& in = separate ? *separate : out;
+  const bool in_place = send == MPI_IN_PLACE;
+  VariableBlocks separate(send, send_counts, send_offsets, send_type, in_place ? 0 : comm.size,
+                          comm.input);
+  separate.keep_clear_of(out.data(), out.bytes());
+  const auto& in = in_place ? out : separate;
   in.load();
   check(stretto_all_to_all_v(comm.comm, in.data(), in.blocks(), out.data(), out.blocks(),
                              STRETTO_U8, nullptr));

@@ -2,8 +2,6 @@
 // operator are left to the host MPI. MPI requires those to be the same on all ranks.
 #pragma once
 
-#include <cstring>
-
 #include "bindings/mpi/movement.hpp"
 
 namespace stretto::preload {
@@ -18,8 +16,11 @@ bool reduce_everywhere(Adopted& comm, const void* send, void* receive, MPI_Count
                        MPI_Datatype type, MPI_Op op) {
   const auto served = arithmetic_of(type, op);
   if (!served) return false;
-  check(Run(comm.comm, input_of(send, receive), displaced(receive, 0),
-            checked_count(count) * served->parts, served->type, served->op, nullptr));
+  const void* in = input_of(send, receive);
+  // The first rank of an exclusive scan gets no result, and need not give a buffer for one.
+  if (Run == stretto_exclusive_scan && comm.rank == 0) receive = const_cast<void*>(in);
+  check(Run(comm.comm, in, displaced(receive, 0), checked_count(count) * served->parts,
+            served->type, served->op, nullptr));
   return true;
 }
 
@@ -39,20 +40,19 @@ bool reduce_scatter_v(Adopted& comm, const void* send, void* receive, const Coun
                       MPI_Datatype type, MPI_Op op) {
   const auto served = arithmetic_of(type, op);
   if (!served) return false;
-  if (counts == nullptr) throw Failure{MPI_ERR_ARG};
-  std::size_t before = 0;
+  if (counts == nullptr) refuse(MPI_ERR_ARG);
   comm.input.counts.clear();
   for (int rank = 0; rank < comm.size; ++rank) {
     comm.input.counts.push_back(checked_count(counts[rank]) * served->parts);
-    if (rank < comm.rank) before += counts[rank];
   }
-  // In place, Stretto leaves the result in this rank's block, and MPI wants it at the start.
+  // In place, MPI wants the result at the start of the buffer, and Stretto in this rank's block.
   const void* in = input_of(send, receive);
-  void* out = displaced(receive, in == receive ? static_cast<MPI_Aint>(before * served->bytes) : 0);
-  const std::size_t count = comm.input.counts[comm.rank];
-  check(stretto_reduce_scatter_v(comm.comm, in, {comm.input.counts.data(), nullptr}, out, count,
-                                 served->type, served->op, nullptr));
-  if (out != receive) std::memmove(receive, out, counts[comm.rank] * served->bytes);
+  const std::size_t bytes = counts[comm.rank] * served->bytes;
+  const auto result = in == receive ? std::make_unique_for_overwrite<std::byte[]>(bytes) : nullptr;
+  check(stretto_reduce_scatter_v(comm.comm, in, {comm.input.counts.data(), nullptr},
+                                 result ? result.get() : displaced(receive, 0),
+                                 comm.input.counts[comm.rank], served->type, served->op, nullptr));
+  if (result) std::copy_n(result.get(), bytes, displaced(receive, 0));
   return true;
 }
 

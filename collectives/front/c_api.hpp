@@ -26,7 +26,7 @@ namespace stretto::detail {
 int report_exception() noexcept;
 
 template <class Body>
-int status_of(Body body) noexcept {
+[[gnu::always_inline]] inline int status_of(Body body) noexcept {
   try {
     body();
     return STRETTO_OK;

@@ -150,6 +150,10 @@ int stretto_compressed(stretto_comm* comm, stretto_type wire, stretto_comm** vie
   });
 }
 
+int stretto_set_timeout(stretto_comm* comm, double seconds) {
+  return status_of([&] { comm_of(comm).set_timeout(std::chrono::duration<double>(seconds)); });
+}
+
 void stretto_abort(stretto_comm* comm, const char* reason) {
   if (comm != nullptr) comm->comm->abort(reason != nullptr ? reason : "");
 }

@@ -10,20 +10,21 @@ using namespace stretto::detail;
 namespace {
 
 struct CFunction {
-  stretto_operator op;
+  decltype(stretto_operator::function) apply;
+  void* context;
   std::size_t element_bytes;
 };
 
 void apply_c_function(const void* state, const void* left, const void* right, void* result,
                       std::size_t count) {
-  const auto& [op, element_bytes] = *static_cast<const CFunction*>(state);
+  const auto& [apply, context, element_bytes] = *static_cast<const CFunction*>(state);
   const std::size_t bytes = count * element_bytes;
   if (result == right) {
     auto& saved = per_thread<Scratch, CFunction>();
     right = std::memcpy(saved.reserve(bytes), right, bytes);
   }
   copy_bytes(result, left, bytes);
-  op.function(result, right, count, op.context);
+  apply(result, right, count, context);
 }
 
 constexpr UserFunction c_function{apply_c_function, clone_function<CFunction>};
@@ -44,47 +45,54 @@ struct Arguments {
 constexpr unsigned kind_of(Verb verb) { return static_cast<unsigned>(verb); }
 
 /// `function` holds a user's operator for as long as the call is used.
-Call make_c_call(const Arguments& given, CFunction& function) {
-  constexpr std::array<std::uint8_t, STRETTO_OPAQUE> sizes{1, 1, 2, 2, 4, 4, 8, 8, 1, 2, 2, 4, 8};
+[[gnu::always_inline]] inline Call make_c_call(const Arguments& given, CFunction& function) {
+  static constexpr std::array<std::uint8_t, STRETTO_OPAQUE> sizes{1, 1, 2, 2, 4, 4, 8,
+                                                                  8, 1, 2, 2, 4, 8};
   const auto type = static_cast<std::uint8_t>(given.type);
   const std::uint64_t bytes = given.type < STRETTO_OPAQUE ? sizes[type] : given.type >> 8U;
   if (given.type >= STRETTO_OPAQUE &&
       (type != STRETTO_OPAQUE || bytes == 0 || bytes > UINT32_MAX)) {
-    reject("type {} is neither a stretto_type nor STRETTO_BYTES of 1 to 2^32 - 1", given.type);
+    reject("type {} is neither a stretto_type nor STRETTO_BYTES of 1 to 2^32 - 1", +given.type);
   }
-  Call call{static_cast<std::uint8_t>(given.kind),
-            type,
-            type,
-            static_cast<std::uint32_t>(bytes),
-            given.peer,
-            given.tag,
-            given.in,
-            given.in_count,
-            given.out,
-            given.out_count};
-  call.op.builtin = {given.op.op, given.op.op == STRETTO_SCALED_SUM ? given.op.factor : 1};
-  if (given.op.op == STRETTO_USER_OP) {
-    required(given.op.function, "the operator's function");
-    function = {given.op, bytes};
-    call.op.user = &c_function;
-    call.op.function = &function;
+  const bool is_users = given.op.op == STRETTO_USER_OP;
+  if (is_users) {
+    function = {&required(given.op.function, "the operator's function"), given.op.context, bytes};
   }
-  return call;
+  return {static_cast<std::uint8_t>(given.kind),
+          type,
+          type,
+          static_cast<std::uint32_t>(bytes),
+          given.peer,
+          given.tag,
+          given.in,
+          given.in_count,
+          given.out,
+          given.out_count,
+          {{given.op.op, given.op.op == STRETTO_SCALED_SUM ? given.op.factor : 1},
+           is_users ? &c_function : nullptr,
+           &function},
+          nullptr};
 }
 
-void submit(stretto_comm* handle, const Arguments& given, const Extras* extras,
-            stretto_request** request, stretto_status* status = nullptr) {
+stretto_request* make_request(const stretto_comm& handle, const Call& call) {
+  if (handle.is_persistent)
+    return new stretto_request{.persistent = handle.comm->persistent().run(call)};
+  return new stretto_request{.plain = handle.comm->async().run(call)};
+}
+
+// Inlined, the arguments go straight into the call. Copies of them would cost a tenth of its time.
+[[gnu::always_inline]] inline void submit(stretto_comm* handle, const Arguments& given,
+                                          const Extras* extras, stretto_request** request,
+                                          stretto_status* status = nullptr) {
   if (request != nullptr) *request = nullptr;
   Communicator& comm = comm_of(handle);
-  CFunction function{};
+  CFunction function;
   Call call = make_c_call(given, function);
   call.extras = extras;
   if (handle->wire) call.wire = *handle->wire;
-  if (handle->is_persistent) {
+  if (handle->is_persistent || request != nullptr) {
     required(request, "request");
-    *request = new stretto_request{.persistent = comm.persistent().run(call)};
-  } else if (request != nullptr) {
-    *request = new stretto_request{.plain = comm.async().run(call)};
+    *request = make_request(*handle, call);
   } else if (is_collective(call)) {
     Access::group(comm)->run_collective(call);
   } else {
@@ -101,12 +109,14 @@ int run(stretto_comm* comm, const Arguments& given, const Extras& extras, strett
   return status_of([&] { submit(comm, given, &extras, request, status); });
 }
 
-int run_blocks(stretto_comm* comm, stretto_kind kind, const void* in, void* out, std::size_t count,
-               stretto_datatype type, stretto_operator op, int root, stretto_request** request) {
-  return status_of([&] {
+[[gnu::always_inline]] inline int run_blocks(stretto_comm* comm, stretto_kind kind, const void* in,
+                                             void* out, std::size_t count, stretto_datatype type,
+                                             const stretto_operator& op, int root,
+                                             stretto_request** request) {
+  return status_of([&]() __attribute__((always_inline)) {
     std::size_t all = 0;
     if (__builtin_mul_overflow(count, comm_of(comm).size(), &all))
-      reject("count {} is too large", count);
+      reject("count {} is too large", +count);
     submit(comm,
            {kind, type, in, has_input_blocks(kind) ? all : count, out,
             has_output_blocks(kind) ? all : count, root, 0, op},

@@ -84,6 +84,10 @@ Communicator Communicator::split_by_host() {
 
 Communicator Communicator::duplicate() { return split(0).value(); }
 
+void Communicator::set_timeout(std::chrono::duration<double> timeout) {
+  group_of(group_).set_timeout(detail::timeout_of({.timeout = timeout}));
+}
+
 void Communicator::abort(std::string_view reason) noexcept {
   if (group_ != nullptr) group_->abort(reason);
 }

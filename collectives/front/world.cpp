@@ -1,9 +1,8 @@
-#include <dlfcn.h>
-
 #include <array>
 #include <cstdlib>
 
 #include "collectives/runtime/modules.hpp"
+#include "collectives/runtime/process.hpp"
 #include "collectives/runtime/settings.hpp"
 #include "stretto/communicator.hpp"
 #include "support/raise.hpp"
@@ -34,20 +33,15 @@ Launch find_launch() {
   return launch;
 }
 
-bool program_has_started_mpi() {
-  const auto query = reinterpret_cast<int (*)(int*)>(dlsym(RTLD_DEFAULT, "MPI_Initialized"));
-  int started = 0;
-  return query != nullptr && query(&started) == 0 && started != 0;
-}
-
 }  // namespace
 
 Communicator Communicator::world(const Options& options) {
   const Launch launch = find_launch();
   Bootstrap bootstrap;
+  const bool was_running = detail::is_mpi_running();
   // A lone rank has no use for MPI, whose start-up is slow.
-  if (launch.variable != nullptr || program_has_started_mpi() ||
-      detail::Settings(options).transport == "mpi") {
+  if (launch.variable != nullptr || was_running || detail::Settings(options).transport == "mpi") {
+    if (!was_running) detail::has_started_mpi = true;
     reinterpret_cast<decltype(&stretto_mpi_world)>(
         detail::module_symbol("mpi", "stretto_mpi_world"))(options, bootstrap);
   }

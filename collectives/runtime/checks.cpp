@@ -11,33 +11,7 @@
 namespace stretto::detail {
 namespace {
 
-enum Trait : std::uint8_t {
-  rooted = 1,
-  root_gives = 2,
-  root_takes = 4,
-  many_in = 8,
-  many_out = 16,
-  reduces = 32,
-};
-
-constexpr auto traits = std::to_array<std::uint8_t>({
-    0,                               // barrier
-    rooted,                          // bcast
-    rooted | root_gives | many_in,   // scatter
-    rooted | root_takes | many_out,  // gather
-    many_out,                        // all_gather
-    many_in | many_out,              // all_to_all
-    rooted | root_takes | reduces,   // reduce
-    many_in | reduces,               // reduce_scatter
-    reduces,                         // all_reduce
-    reduces,                         // scan
-    reduces,                         // exclusive_scan
-    rooted | root_gives | many_in,   // scatter_v
-    rooted | root_takes | many_out,  // gather_v
-    many_out,                        // all_gather_v
-    many_in | many_out,              // all_to_all_v
-    many_in | reduces,               // reduce_scatter_v
-});
+using namespace trait;
 
 template <class... Args>
 [[noreturn, gnu::cold, gnu::noinline]] void refuse(const Call& call,
@@ -152,9 +126,6 @@ void check_disjoint(const Call& call, const std::vector<Block>& blocks) {
 }
 
 }  // namespace
-
-bool has_input_blocks(unsigned kind) { return (traits[kind] & many_in) != 0; }
-bool has_output_blocks(unsigned kind) { return (traits[kind] & many_out) != 0; }
 
 Collective::Collective(const Call& call, int rank, int size, const KernelTable& kernels,
                        std::uint32_t number)

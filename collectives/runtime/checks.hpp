@@ -1,6 +1,7 @@
 // Checks a call's arguments before anything is sent, and describes it for the engines.
 #pragma once
 
+#include <array>
 #include <exception>
 
 #include "collectives/arithmetic/reduction.hpp"
@@ -20,9 +21,46 @@ constexpr bool is_variable(unsigned kind) {
 constexpr bool is(const Call& call, Verb verb) { return call.kind == static_cast<unsigned>(verb); }
 constexpr bool is_compressed(const Call& call) { return call.wire != call.type; }
 
+namespace trait {
+
+enum Trait : std::uint8_t {
+  rooted = 1,
+  root_gives = 2,
+  root_takes = 4,
+  many_in = 8,
+  many_out = 16,
+  reduces = 32,
+};
+
+/// By stretto_kind.
+inline constexpr auto traits = std::to_array<std::uint8_t>({
+    0,                               // barrier
+    rooted,                          // bcast
+    rooted | root_gives | many_in,   // scatter
+    rooted | root_takes | many_out,  // gather
+    many_out,                        // all_gather
+    many_in | many_out,              // all_to_all
+    rooted | root_takes | reduces,   // reduce
+    many_in | reduces,               // reduce_scatter
+    reduces,                         // all_reduce
+    reduces,                         // scan
+    reduces,                         // exclusive_scan
+    rooted | root_gives | many_in,   // scatter_v
+    rooted | root_takes | many_out,  // gather_v
+    many_out,                        // all_gather_v
+    many_in | many_out,              // all_to_all_v
+    many_in | reduces,               // reduce_scatter_v
+});
+
+}  // namespace trait
+
 /// Whether a kind's input, and its output, hold a block for every rank.
-bool has_input_blocks(unsigned kind);
-bool has_output_blocks(unsigned kind);
+constexpr bool has_input_blocks(unsigned kind) {
+  return (trait::traits[kind] & trait::many_in) != 0;
+}
+constexpr bool has_output_blocks(unsigned kind) {
+  return (trait::traits[kind] & trait::many_out) != 0;
+}
 
 /// A checked collective. A transport sees the base, and `reduce` leads back here.
 struct Collective : stretto_collective {

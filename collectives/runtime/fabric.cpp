@@ -56,6 +56,8 @@ void Fabric::open_remote(const stretto_transport& table, const stretto_roster& r
 }
 
 void Fabric::start_progress_thread() {
+  const bool link_needs_it = remote_ != nullptr && remote_->table().needs_idle_progress != 0;
+  if (!identity_.has_progress_thread && !link_needs_it) return;
   const Lock held = lock();
   progress_thread_ = std::make_unique<ProgressThread>(shared_from_this());
 }
@@ -97,7 +99,8 @@ void Fabric::activate(Group& group) {
 }
 
 void Fabric::operation_started() {
-  if (running_++ == 0 && progress_thread_ != nullptr) progress_thread_->wake();
+  if (running_++ == 0 && identity_.has_progress_thread && progress_thread_ != nullptr)
+    progress_thread_->wake();
 }
 
 void Fabric::send(int peer, Envelope envelope, Transfer& transfer) {

@@ -55,6 +55,7 @@ class Fabric : public std::enable_shared_from_this<Fabric> {
   /// The local link joins this rank's host, or holds this rank alone.
   void open_local(const stretto_transport& table, const stretto_roster& roster, bool solo);
   void open_remote(const stretto_transport& table, const stretto_roster& roster);
+  /// If the settings or the remote link ask for one.
   void start_progress_thread();
 
   [[nodiscard]] const Identity& identity() const { return identity_; }
@@ -90,6 +91,8 @@ class Fabric : public std::enable_shared_from_this<Fabric> {
 
   /// True if anything moved.
   bool progress();
+  /// Lets the remote link move what it holds. What that provokes waits for the next `progress`.
+  bool poll_network() { return !has_left_ && poll(*remote_); }
   /// Does what was queued, without looking for new messages.
   bool settle();
   /// Looks for dead peers, at most every few milliseconds.

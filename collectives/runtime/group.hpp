@@ -69,6 +69,7 @@ class Group : public std::enable_shared_from_this<Group> {
   Status wait(Operation& operation);
   void then(Operation& operation, std::function<void()> continuation);
   void destroy(Operation& operation) noexcept;
+  void set_timeout(std::chrono::duration<double> timeout);
   void abort(std::string_view reason) noexcept;
 
   // For the fabric and the engines, which hold the lock.

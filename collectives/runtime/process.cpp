@@ -1,5 +1,6 @@
 #include "collectives/runtime/process.hpp"
 
+#include <dlfcn.h>
 #include <pthread.h>
 
 #include <cstdlib>
@@ -18,12 +19,22 @@ struct Listing {
 // Never destroyed, since communicators may be. A child starts a new one, as the lock may be held.
 Listing* listing = new Listing;
 
+bool ask_mpi(const char* question) {
+  const auto function = reinterpret_cast<int (*)(int*)>(dlsym(RTLD_DEFAULT, question));
+  int answer = 0;
+  return function != nullptr && function(&answer) == 0 && answer != 0;
+}
+
 void leave_at_exit(int status, void* /*argument*/) {
-  if (status != 0) return;
+  // A program that has yet to finalize its own MPI will do so in a later exit handler or static
+  // destructor, and may communicate there first.
+  if (status != 0 || (is_mpi_running() && !has_started_mpi)) return;
   for (const auto& fabric : listed_fabrics()) fabric->leave_at_exit();
 }
 
 }  // namespace
+
+bool is_mpi_running() { return ask_mpi("MPI_Initialized") && !ask_mpi("MPI_Finalized"); }
 
 Birthplace::Birthplace() : depth_(fork_depth.load()) {
   static const int error = pthread_atfork(nullptr, nullptr, [] {

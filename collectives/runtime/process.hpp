@@ -9,6 +9,11 @@ namespace stretto::detail {
 
 class Fabric;
 
+/// Whether an MPI that the program can see is between MPI_Init and MPI_Finalize.
+bool is_mpi_running();
+/// Set if it was world() that started it.
+inline std::atomic<bool> has_started_mpi = false;
+
 /// Grows by one in every forked child.
 inline std::atomic<unsigned> fork_depth = 0;
 

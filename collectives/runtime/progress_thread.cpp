@@ -18,6 +18,15 @@ void ProgressThread::stop(Fabric& fabric) {
   }
 }
 
+void ProgressThread::poll_network(Fabric& fabric) {
+  constexpr std::chrono::milliseconds interval(20);
+  Lock lock = fabric.lock();
+  while (!is_stopping_) {
+    const bool advanced = fabric.poll_network();
+    bell_.wait_for(lock, advanced ? Clock::duration() : interval);
+  }
+}
+
 void ProgressThread::run(Fabric& fabric) {
   // Peers may put to a stream or ask a question when nothing is running here.
   constexpr std::chrono::milliseconds idle_poll_interval(5);

@@ -8,11 +8,14 @@
 
 namespace stretto::detail {
 
-/// Advances a fabric while its owner computes, and keeps it alive until `stop`.
+/// Advances a fabric while its owner computes, and keeps it alive until `stop`. Unless the owner
+/// has asked for it, it only polls the network, and runs nothing of the owner's.
 class ProgressThread {
  public:
   explicit ProgressThread(const std::shared_ptr<Fabric>& fabric)
-      : thread_([this, fabric] { run(*fabric); }) {}
+      : thread_([this, fabric] {
+          fabric->identity().has_progress_thread ? run(*fabric) : poll_network(*fabric);
+        }) {}
 
   /// With the fabric's lock.
   void wake() { bell_.notify_one(); }
@@ -21,6 +24,7 @@ class ProgressThread {
 
  private:
   void run(Fabric& fabric);
+  void poll_network(Fabric& fabric);
 
   std::condition_variable bell_;
   bool is_stopping_ = false;

@@ -140,7 +140,7 @@ std::shared_ptr<Group> start_group(const Bootstrap& bootstrap, const Options& op
                             is_crowded(cpus, cpus[meeting.rank()], agreed.progress_thread ? 2 : 1));
     open_links(*fabric, meeting, agreed.transport, processes.size() == 1);
     meeting.together([&] {
-      if (agreed.progress_thread) fabric->start_progress_thread();
+      fabric->start_progress_thread();
       if (is_rank_per_process) list_fabric(fabric);
     });
   }

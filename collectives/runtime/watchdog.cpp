@@ -36,6 +36,12 @@ bool awaits_anyone(const Operation& operation) {
 
 }  // namespace
 
+void Group::set_timeout(Seconds timeout) {
+  check_process();
+  const Lock lock = fabric_->lock();
+  settings_.timeout = timeout;
+}
+
 std::vector<int> Group::awaited_by(const Operation& operation) const {
   std::vector<int> ranks;
   if (is_collective(operation.call)) collectives_.list_awaited(ranks);

@@ -74,8 +74,8 @@ struct Access;
 
 }  // namespace detail
 
-/// A group of ranks. One thread uses a communicator and its requests at a time; different
-/// communicators may be used at once. Creating one is collective, and destroying it is local.
+/// A group of ranks. One thread at a time starts its collectives; its messages and waits, and other
+/// communicators, may be used at once. Creating one is collective, and destroying it is local.
 class STRETTO_EXPORT Communicator : public Operations<Communicator> {
  public:
   /// A new communicator of all the ranks that mpirun started, or of one rank without a launcher.
@@ -127,6 +127,9 @@ class STRETTO_EXPORT Communicator : public Operations<Communicator> {
   /// Joins the ranks that share memory.
   [[nodiscard]] Communicator split_by_host();
   [[nodiscard]] Communicator duplicate();
+
+  /// Replaces Options::timeout for this rank's later waits.
+  void set_timeout(std::chrono::duration<double> timeout);
 
   /// Fails this communicator on all ranks. Any thread may call it; it waits for no peer.
   void abort(std::string_view reason = {}) noexcept;

@@ -111,6 +111,9 @@ typedef struct stretto_transport {
   size_t eager_bytes; /* The longest message worth sending before its receive is posted. */
   double latency_seconds;
   double bytes_per_second;
+  /* Set if a send that has completed may still need `progress` to reach its peer. The library then
+   * also calls that from a thread of its own, every few milliseconds. */
+  int needs_idle_progress;
 
   /* Collective over the roster. */
   stretto_result (*open)(const stretto_host* host, const stretto_roster* roster, void** endpoint);

@@ -36,6 +36,10 @@ def test_situation(situation):
     assert "served 0" not in output
 
 
+def test_a_collective_in_an_exit_handler():
+    assert "served 1 call (Barrier 1)" in preloaded(2, PROGRAM)
+
+
 def test_the_host_mpi_progresses_during_a_served_call():
     output = preloaded(2, PROGRAM, "progress", OMPI_MCA_btl_vader_single_copy_mechanism="none")
     assert "served 1 call (Barrier 1)" in output
@@ -72,7 +76,7 @@ def test_a_bad_setting_lists_the_good_ones(name, good):
 def test_without_shared_memory_the_host_mpi_takes_over():
     output = preloaded(2, "sh", "-c", f"trap '' XFSZ; ulimit -f 2000000; exec {PROGRAM} addresses")
     assert "left to the host MPI" in output
-    assert "served 0 calls and passed on 3" in output
+    assert "served 0 calls and passed on 4" in output
 
 
 @pytest.mark.parametrize("binding", [1, 2, 3], ids=["mpif.h", "mpi", "mpi_f08"])

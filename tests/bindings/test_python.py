@@ -238,9 +238,9 @@ def test_a_bootstrap_written_in_python():
     ],
 )
 def test_ctrl_c_interrupts_a_wait(wait):
-    script = f"import stretto, time; comms = stretto.make_thread_communicators(2); print(flush=True); {wait}"
+    start = "import stretto, time; comms = stretto.make_thread_communicators(2); print(flush=True)"
     child = subprocess.Popen(
-        [sys.executable, "-c", script],
+        [sys.executable, "-c", f"{start}; {wait}"],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
@@ -252,6 +252,14 @@ def test_ctrl_c_interrupts_a_wait(wait):
         assert b"KeyboardInterrupt" in child.communicate(timeout=20)[1]
     finally:
         child.kill()
+
+
+def test_an_exception_with_a_request_in_flight_ends_the_job():
+    script = "import stretto; c = stretto.Communicator.world(); r = c.async_().recv(bytearray(1), 1 - c.rank)"
+    output = mpirun(
+        2, sys.executable, "-c", f"{script}; r.wait() if c.rank else 1 / 0", status=None, timeout=30
+    )
+    assert "ZeroDivisionError" in output
 
 
 def test_under_mpirun_and_beside_mpi4py():

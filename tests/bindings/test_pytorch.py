@@ -1,4 +1,4 @@
-"""The PyTorch backend, in each environment that TORCH_PYTHONS lists. ./dev test --all makes them."""
+"""The PyTorch backend, in each environment that TORCH_PYTHONS lists. ./dev makes them."""
 
 import os
 import shutil

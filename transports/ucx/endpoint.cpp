@@ -292,6 +292,7 @@ const stretto_transport* stretto_transport_table() {
     entries.eager_bytes = eager_bytes;
     entries.latency_seconds = 8e-6;
     entries.bytes_per_second = 4e9;
+    entries.needs_idle_progress = 1;  // over TCP, what a full socket refuses stays inside UCX
     entries.open = open_endpoint<UcxEndpoint>;
     entries.arm = entry<&UcxEndpoint::arm>;
     entries.sleep = entry<&UcxEndpoint::sleep>;

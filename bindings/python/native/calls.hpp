@@ -23,12 +23,17 @@ template <class... Args>
 /// For stretto_options::while_waiting. It leaves what a signal's handler raised for `call` to find.
 int handle_signals(void* context);
 
+/// Never returns in a daemon thread that has outlived the interpreter. Asking for the GIL would end
+/// that thread by unwinding through a destructor, which ends the process.
+void stop_if_interpreter_is_ending();
+
 template <class Function>
 void call(Function function) {
   int status = STRETTO_OK;
   {
     const nb::gil_scoped_release released;
     status = function();
+    stop_if_interpreter_is_ending();
   }
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
   if (status != STRETTO_OK) raise_error(status, stretto_last_error());

@@ -101,6 +101,12 @@ int gather_through_python(const void* mine, void* all, std::size_t bytes, void* 
   }
 }
 
+void abort(const Communicator& self, const std::string& reason) {
+  const std::shared_ptr<stretto_comm> held = self.connection->comm;
+  const nb::gil_scoped_release released;
+  stretto_abort(held.get(), reason.c_str());
+}
+
 nb::object allocate(const Communicator& self, const nb::object& shape, const nb::object& dtype) {
   const nb::module_ numpy = nb::module_::import_("numpy");
   // NumPy checks the shape, and gives the size, without memory behind it.
@@ -153,18 +159,21 @@ void define_communicator(nb::module_& module) {
            [](const Communicator& self) { return derive(self, stretto_split_by_host); })
       .def("duplicate", [](const Communicator& self) { return derive(self, stretto_duplicate); })
       .def("shrink", [](const Communicator& self) { return derive(self, stretto_shrink); })
+      .def("abort", abort, "reason"_a = "")
       .def(
-          "abort",
-          [](const Communicator& self, const std::string& reason) {
-            const std::shared_ptr<stretto_comm> held = self.connection->comm;
-            const nb::gil_scoped_release released;
-            stretto_abort(held.get(), reason.c_str());
+          "set_timeout",
+          [](const Communicator& self, double seconds) {
+            self.connection->use(
+                [&](stretto_comm* comm) { return stretto_set_timeout(comm, seconds); });
           },
-          "reason"_a = "")
+          "seconds"_a)
       .def("close", [](const Communicator& self) { self.connection->comm.reset(); })
       .def("__enter__", [](nb::object self) { return self; })
-      .def("__exit__",
-           [](const Communicator& self, const nb::args&) { self.connection->comm.reset(); });
+      .def("__exit__", [](const Communicator& self, const nb::args& exception) {
+        if (exception.size() > 1 && !exception[1].is_none())
+          abort(self, nb::repr(exception[1]).c_str());
+        self.connection->comm.reset();
+      });
 
   module.def(
       "adopt",

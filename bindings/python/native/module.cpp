@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <array>
 #include <chrono>
 
@@ -21,9 +23,13 @@ void raise_error(int code, const std::string& message) {
   throw nb::python_error();
 }
 
+void stop_if_interpreter_is_ending() {
+  while (Py_IsInitialized() == 0 && PyThread_get_thread_ident() != main_thread) pause();
+}
+
 // Only the main thread runs handlers, and it looks rarely because it must wait for the GIL.
 int handle_signals(void* /*context*/) {
-  if (PyThread_get_thread_ident() != main_thread) return 0;
+  if (PyThread_get_thread_ident() != main_thread || Py_IsInitialized() == 0) return 0;
   static std::chrono::steady_clock::time_point next_look;
   const auto now = std::chrono::steady_clock::now();
   if (now < next_look) return 0;

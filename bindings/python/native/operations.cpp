@@ -14,8 +14,8 @@ using Use = Array::Use;
 /// Keeps an operation's arrays alive until it has ended.
 class Request {
  public:
-  Request(stretto_request* request, Array in, Array out)
-      : request_(request), in_(std::move(in)), out_(std::move(out)) {}
+  Request(std::shared_ptr<stretto_comm> comm, stretto_request* request, Array in, Array out)
+      : comm_(std::move(comm)), request_(request), in_(std::move(in)), out_(std::move(out)) {}
   Request(const Request&) = delete;
   Request& operator=(const Request&) = delete;
 
@@ -23,6 +23,12 @@ class Request {
     const nb::error_scope pending;  // an exception may be on its way through the caller
     {
       const nb::gil_scoped_release released;
+      int is_finished = 0;
+      // Peers may be waiting for a program that has ended, perhaps by an exception.
+      if (Py_IsInitialized() == 0 && stretto_test(request_, &is_finished, nullptr) == STRETTO_OK &&
+          is_finished == 0) {
+        stretto_abort(comm_.get(), "Python exited with a request in flight");
+      }
       stretto_request_free(request_);
     }
     // A destructor cannot raise, so an interrupt is posted again.
@@ -46,6 +52,7 @@ class Request {
   }
 
  private:
+  std::shared_ptr<stretto_comm> comm_;
   stretto_request* request_;
   Array in_;
   Array out_;
@@ -101,11 +108,12 @@ class Call {
   template <class Function, class... Args>
   nb::object run(Function function, Args... args) {
     stretto_request* request = nullptr;
+    const std::shared_ptr<stretto_comm> held = operations_.connection->open();
     operations_.connection->use([&](stretto_comm* comm) {
       return function(comm, args..., operations_.is_async ? &request : nullptr);
     });
     if (request == nullptr) return nb::none();
-    return nb::cast(new Request(request, in_, out_), nb::rv_policy::take_ownership);
+    return nb::cast(new Request(held, request, in_, out_), nb::rv_policy::take_ownership);
   }
 
   std::size_t count = 0;

@@ -28,7 +28,6 @@ def run_threads(
                 return body(comm)
             except BaseException as error:
                 errors.append(error)
-                comm.abort(repr(error))
                 raise
 
     with ThreadPoolExecutor(size, "stretto") as pool:

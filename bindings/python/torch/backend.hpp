@@ -25,7 +25,6 @@ class Backend : public c10d::Backend {
     stretto_options background = options;
     options.progress_thread = "0";
     background.progress_thread = "1";
-    queue_->watch_deadlines(options);
     queue_->start(StoreBootstrap(store, rank, size, timeout).connect(options));
     try {
       messages_.start(connect_through(queue_->comm(), background));
@@ -40,6 +39,10 @@ class Backend : public c10d::Backend {
   [[nodiscard]] const std::string getBackendName() const override { return "stretto"; }
   c10::intrusive_ptr<Options> getBackendOptions() override {
     return c10::make_intrusive<Options>("stretto", timeout_);
+  }
+  void setTimeout(Milliseconds timeout) override {
+    messages_.set_timeout(timeout);
+    timeout_ = timeout;
   }
   void setSequenceNumberForGroup() override {}
   std::uint64_t getSequenceNumberForGroup() override { return calls_; }
@@ -59,6 +62,11 @@ class Backend : public c10d::Backend {
                   [](stretto_comm* comm) { check(stretto_barrier(comm, nullptr)); });
   }
 
+  // Any timeout names the ranks that are missing.
+  void monitoredBarrier(const c10d::BarrierOptions& options, bool /*names_all*/) override {
+    barrier(options)->wait();
+  }
+
   Handle broadcast(Tensors& tensors, const c10d::BroadcastOptions& options) override {
     return submit(Op::BROADCAST, options, tensors,
                   [tensor = only(tensors), root = root_of(options)](stretto_comm* comm) {
@@ -67,8 +75,17 @@ class Backend : public c10d::Backend {
   }
 
   Handle allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) override {
+    if (tensors.size() == 1 && tensors[0].is_sparse()) return allreduce_sparse(tensors, options);
     only(tensors);
     return all_reduce_each(Op::ALLREDUCE, tensors, options);
+  }
+
+  Handle allreduce_sparse(Tensors& tensors, const c10d::AllreduceOptions& options) override {
+    TORCH_CHECK_VALUE(tensors.size() == 1 && options.reduceOp.op_ == c10d::ReduceOp::SUM,
+                      "stretto: a sparse all_reduce takes one tensor, and only SUM");
+    return submit(
+        Op::_ALLREDUCE_SPARSE, options, tensors,
+        [tensor = tensors[0]](stretto_comm* comm) { collectives::sum_sparse(comm, tensor); });
   }
 
   Handle allreduce_coalesced(Tensors& tensors,
@@ -227,7 +244,7 @@ class Backend : public c10d::Backend {
   Handle submit(Op type, const CallOptions& options, Tensors results, Queue::Body body) {
     ++calls_;
     return queue_->submit(type, std::move(results), std::move(body), options.asyncOp,
-                          options.timeout);
+                          options.timeout.count() > 0 ? options.timeout : timeout_.load());
   }
 
   Handle all_reduce_each(Op type, const Tensors& tensors, const c10d::AllreduceOptions& options) {
@@ -242,7 +259,7 @@ class Backend : public c10d::Backend {
   static void check_alike(at::TensorList tensors, const at::Tensor& model) {
     for (const at::Tensor& tensor : tensors) {
       TORCH_CHECK_VALUE(tensor.layout() == at::kStrided && model.layout() == at::kStrided,
-                        "stretto: sparse tensors are not supported");
+                        "stretto: only all_reduce takes a sparse tensor");
       TORCH_CHECK_VALUE(
           tensor.scalar_type() == model.scalar_type() && tensor.device() == model.device(),
           "stretto: a call's tensors must have one dtype and device, not ", model.toString(),
@@ -289,7 +306,7 @@ class Backend : public c10d::Backend {
     return counts;
   }
 
-  Milliseconds timeout_;
+  std::atomic<Milliseconds> timeout_;
   std::shared_ptr<Queue> queue_;
   Messages messages_;
   std::atomic<std::uint64_t> calls_ = 0;

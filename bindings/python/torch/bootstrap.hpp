@@ -13,12 +13,7 @@ namespace stretto::pytorch {
 class StoreBootstrap {
  public:
   StoreBootstrap(c10d::Store& store, int rank, int size, std::chrono::milliseconds timeout)
-      : store_(store),
-        rank_(rank),
-        size_(size),
-        timeout_(timeout),
-        // A store outlives a group, and the next group gets the same prefix.
-        attempt_(store.add("stretto/attempts/" + std::to_string(rank), 1)) {}
+      : store_(store), rank_(rank), size_(size), timeout_(timeout), prefix_(fresh_prefix()) {}
 
   stretto_comm* connect(const stretto_options& options) {
     stretto_comm* comm = nullptr;
@@ -29,6 +24,15 @@ class StoreBootstrap {
   }
 
  private:
+  /// A store outlives a group, and even a restart of the job, and the next group may get the same
+  /// name. Ranks count their attempts apart, so only those that all of them made may count.
+  std::string fresh_prefix() {
+    const char* restarts = std::getenv("TORCHELASTIC_RESTART_COUNT");
+    const std::string job =
+        c10::str("stretto/", restarts != nullptr ? restarts : "", "/", size_, "/");
+    return c10::str(job, store_.add(c10::str(job, "attempts/", rank_), 1), "/");
+  }
+
   static int all_gather(const void* mine, void* all, std::size_t bytes, void* context) {
     auto& self = *static_cast<StoreBootstrap*>(context);
     try {
@@ -44,8 +48,7 @@ class StoreBootstrap {
     ++round_;
     std::vector<std::string> keys;
     keys.reserve(size_);
-    for (int rank = 0; rank < size_; ++rank)
-      keys.push_back(c10::str("stretto/", attempt_, "/", round_, "/", rank));
+    for (int rank = 0; rank < size_; ++rank) keys.push_back(c10::str(prefix_, round_, "/", rank));
     store_.set(keys[rank_], std::vector<std::uint8_t>(mine, mine + bytes));
     try {
       store_.wait(keys, timeout_);
@@ -65,7 +68,7 @@ class StoreBootstrap {
   int rank_;
   int size_;
   std::chrono::milliseconds timeout_;
-  std::int64_t attempt_;
+  std::string prefix_;
   int round_ = 0;
   std::exception_ptr error_;
 };

@@ -58,6 +58,24 @@ inline void all_gather(stretto_comm* comm, at::TensorList outputs, const at::Ten
   out.store();
 }
 
+/// Every rank gathers all the entries, and adds them up in rank order.
+inline void sum_sparse(stretto_comm* comm, const at::Tensor& tensor) {
+  const at::Tensor own = tensor.coalesce();
+  const std::int64_t own_entries = own._nnz();
+  std::vector<std::int64_t> entries(stretto_size(comm));
+  check(stretto_all_gather(comm, &own_entries, entries.data(), 1, STRETTO_I64, nullptr));
+  const auto from_all = [&](const at::Tensor& rows) {
+    std::vector<std::int64_t> shape = rows.sizes().vec();
+    shape[0] = c10::sum_integers(entries);
+    at::Tensor all = at::empty(shape, rows.options());
+    all_gather(comm, all.split_with_sizes(entries), rows);
+    return all;
+  };
+  const at::Tensor indices = from_all(own._indices().t()).t();
+  const at::Tensor values = from_all(own._values());
+  tensor.copy_(at::sparse_coo_tensor(indices, values, own.sizes(), own.options()).coalesce());
+}
+
 inline void gather(stretto_comm* comm, at::TensorList outputs, const at::Tensor& input, int root) {
   const Flat in(input, Use::read);
   const Flat out(outputs, Use::write);

@@ -25,13 +25,24 @@ class Message : public Work {
   }
   Message(const Message&) = delete;
   Message& operator=(const Message&) = delete;
-  ~Message() override { stretto_request_free(request_); }
+  ~Message() override {
+    if (watcher_.joinable()) watcher_.join();
+    stretto_request_free(request_);
+  }
 
   void watch() {
     check(stretto_then(request_, [](void* self) { static_cast<Message*>(self)->deliver(); }, this));
   }
 
   [[nodiscard]] bool is_send() const { return retrieveOpType() == c10d::OpType::SEND; }
+
+  // A failure, or the timeout, shows only to one who waits.
+  c10::intrusive_ptr<c10::ivalue::Future> getFuture() override {
+    std::call_once(is_watched_, [this] {
+      watcher_ = std::thread([this] { succeeds(stretto_wait(request_, nullptr)); });
+    });
+    return Work::getFuture();
+  }
 
   bool isCompleted() override {
     int is_finished = 0;
@@ -83,6 +94,8 @@ class Message : public Work {
 
   std::optional<Flat> flat_;
   stretto_request* request_ = nullptr;
+  std::once_flag is_watched_;
+  std::thread watcher_;
 };
 
 class Messages {
@@ -100,13 +113,16 @@ class Messages {
     const std::scoped_lock lock(mutex_);
     // A caller may drop its work at once, so it is kept here. Two are looked at for each one added.
     for (int turn = 0; turn < 2 && !in_flight_.empty(); ++turn) {
-      List& place = in_flight_.front()->Work::isCompleted() ? finished : in_flight_;
+      List& place = in_flight_.front()->is_settled() ? finished : in_flight_;
       place.splice(place.end(), in_flight_, in_flight_.begin());
     }
     in_flight_.push_back(message);
     return message;
   }
 
+  void set_timeout(Milliseconds timeout) {
+    check(stretto_set_timeout(held().get(), std::chrono::duration<double>(timeout).count()));
+  }
   void abort(const char* reason) { stretto_abort(held().get(), reason); }
 
   /// Ends what is in flight, by force once `patience` has passed, and leaves the group.
@@ -117,9 +133,10 @@ class Messages {
     lock.unlock();
     const auto deadline = std::chrono::steady_clock::now() + patience;
     for (const auto& message : left) {
-      while (!message->isCompleted()) {
+      while (!message->isCompleted() || !message->is_settled()) {
         // Nobody is left to want what an open receive would bring.
-        if (!message->is_send() || std::chrono::steady_clock::now() > deadline) {
+        const bool is_wanted = message->is_send() && std::chrono::steady_clock::now() < deadline;
+        if (!is_wanted && !message->Work::isCompleted()) {
           stretto_abort(comm.get(), "it shut down with a message in flight");
         }
         std::this_thread::sleep_for(Milliseconds(1));

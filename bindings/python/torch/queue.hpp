@@ -43,16 +43,6 @@ class Queue : public std::enable_shared_from_this<Queue> {
 
   explicit Queue(int rank) : rank_(rank) {}
 
-  /// Has a call fail once the timeout in its own options has passed.
-  void watch_deadlines(stretto_options& options) {
-    options.context = this;
-    options.while_waiting = [](void* context) {
-      const auto& self = *static_cast<const Queue*>(context);
-      if (Clock::now() > self.deadline_) stretto_abort(self.comm_, "the call's timeout has passed");
-      return 0;
-    };
-  }
-
   void start(stretto_comm* comm) { comm_ = comm; }
   [[nodiscard]] stretto_comm* comm() const { return comm_; }
 
@@ -101,7 +91,6 @@ class Queue : public std::enable_shared_from_this<Queue> {
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
   using Lock = std::unique_lock<std::mutex>;
 
   void serve() {
@@ -120,11 +109,13 @@ class Queue : public std::enable_shared_from_this<Queue> {
     c10::intrusive_ptr<Job> job = std::move(jobs_.front());
     jobs_.pop_front();
     job->has_started_ = is_running_ = true;
-    deadline_ = job->timeout_.count() > 0 ? Clock::now() + job->timeout_ : Clock::time_point::max();
     lock.unlock();
     std::exception_ptr error;
     try {
       const at::AutoDispatchBelowADInplaceOrView no_autograd;
+      if (std::exchange(timeout_, job->timeout_) != job->timeout_) {
+        check(stretto_set_timeout(comm_, std::chrono::duration<double>(timeout_).count()));
+      }
       job->body_(comm_);
     } catch (...) {
       error = std::current_exception();
@@ -147,7 +138,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
   std::deque<c10::intrusive_ptr<Job>> jobs_;
   bool is_running_ = false;
   bool is_stopping_ = false;
-  Clock::time_point deadline_ = Clock::time_point::max();
+  Milliseconds timeout_{-1};  // that the communicator has
   std::thread thread_;
 };
 

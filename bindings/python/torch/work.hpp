@@ -15,17 +15,23 @@ class Work : public c10d::Work {
   Work(int rank, c10d::OpType type, Tensors results)
       : c10d::Work(rank, type),
         results_(std::move(results)),
-        future_(c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors())) {}
+        future_(c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors())) {
+    // First, so that a finished work has a finished future, and later callbacks can wait for it.
+    future_->addCallback([this](c10::ivalue::Future& future) { finish(future.exception_ptr()); },
+                         false);
+  }
 
   Tensors result() override { return results_; }
   c10::intrusive_ptr<c10::ivalue::Future> getFuture() override { return future_; }
+  /// Whether it has ended, and so have its callbacks.
+  [[nodiscard]] bool is_settled() const { return is_settled_; }
 
  protected:
-  /// Only the first call counts. The future's callbacks run here, and may wait for this work.
+  /// Only the first call counts. The future's callbacks run here.
   void complete(const std::exception_ptr& error) {
     if (is_complete_.exchange(true)) return;
-    finish(error);
     error ? future_->setError(error) : future_->markCompleted(results_);
+    is_settled_ = true;
   }
 
   [[nodiscard]] const Tensors& results() const { return results_; }
@@ -34,6 +40,7 @@ class Work : public c10d::Work {
   Tensors results_;
   c10::intrusive_ptr<c10::ivalue::Future> future_;
   std::atomic<bool> is_complete_ = false;
+  std::atomic<bool> is_settled_ = false;
 };
 
 }  // namespace stretto::pytorch

@@ -204,11 +204,16 @@ class Trial {
   void compare(const char* name, Function served, Function host, Call call,
                std::size_t defined_bytes = SIZE_MAX) {
     std::vector<char> input = input_;
+    const std::vector<char> before = output_;
     std::vector<char> expected = output_;
     call(host, input_.data(), expected.data());
     call(served, input.data(), output_.data());
-    expected.resize(std::min(expected.size(), defined_bytes));
-    expect(input == input_ && std::equal(expected.begin(), expected.end(), output_.begin()),
+    // The host MPI may use the rest of an in-place buffer, but programs count on Stretto not to.
+    if (defined_bytes < expected.size()) {
+      const std::vector<char>& rest = defined_bytes == 0 ? output_ : before;
+      std::copy(rest.data() + defined_bytes, rest.data() + rest.size(), &expected[defined_bytes]);
+    }
+    expect(input == input_ && expected == output_,
            name + std::string(" with seed ") + std::to_string(seed_));
   }
 

@@ -93,6 +93,10 @@ void buffers_in_gaps_and_at_absolute_addresses() {
                  MPI_COMM_WORLD);
   expect(mixed[even.back()] == size - 1, "an input between the output's blocks");
 
+  int before = 0;
+  MPI_Exscan(ones.data(), rank_in() == 0 ? nullptr : &before, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+  expect(before == rank_in(), "an exclusive scan with no buffer on the first rank");
+
   int value = rank_in() + 5;
   MPI_Aint address = 0;
   MPI_Datatype absolute = MPI_DATATYPE_NULL;

@@ -179,6 +179,13 @@ def check_asynchronous_work(rank, size):
     assert all((tensor == n * size).all() for n, tensor in enumerate(many))
 
 
+def check_sparse_sum(rank, size):
+    given = inputs(torch.float32, 6, 2) * (inputs(torch.float32, 6) == 0).unsqueeze(2)
+    data = given[rank].to_sparse(1)
+    dist.all_reduce(data)
+    same(data.to_dense(), given.sum(0))
+
+
 def check_subgroups(rank, size):
     members = [0, size - 1]
     group = dist.new_group(members)
@@ -212,13 +219,16 @@ def check_errors(rank, size):
     if rank == 0:
         options = dist.AllreduceOptions()
         options.timeout = datetime.timedelta(milliseconds=50)
-        with pytest.raises(dist.DistBackendError, match="timeout has passed"):
+        with pytest.raises(dist.DistBackendError, match="timed out after 0.05 s"):
             group.allreduce([torch.ones(1)], options).wait()
     dist.barrier()
     group = dist.new_group()
     if rank == 0:
         work = dist.barrier(group, async_op=True)
+        future = dist.irecv(torch.ones(1), 1, group).get_future()
         group.abort()
+        with pytest.raises(RuntimeError, match="rank 0 aborted"):
+            future.wait()
         with pytest.raises(dist.DistBackendError, match="rank 0 aborted"):
             work.wait()
     dist.barrier()
