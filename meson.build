@@ -87,6 +87,20 @@ foreach name, module : transport_modules
     install_dir: library_dir,
   )
 endforeach
+foreach name, module : gpu_modules
+  modules += shared_module(
+    'stretto-gpu-' + name,
+    [gpu_runtime, module['kernels']],
+    include_directories: all_headers,
+    dependencies: [module['dependency'], fmt],
+    # The program may have a CUDA runtime of its own, of another version.
+    link_args: '-Wl,--exclude-libs,ALL',
+    gnu_symbol_visibility: 'inlineshidden',
+    override_options: library_options,
+    install: true,
+    install_dir: library_dir,
+  )
+endforeach
 
 if is_wheel
   subdir('bindings/python')

@@ -40,7 +40,9 @@ def compare(label: str, steps: list[Step], rounds: int) -> None:
 
 
 def all_reduce(data: torch.Tensor, group: dist.ProcessGroup) -> None:
-    data.fill_(1)
+    # Processes take turns on a GPU, so there a kernel of each would take longer than the call.
+    if data.is_cpu:
+        data.fill_(1)
     dist.all_reduce(data, group=group)
 
 
@@ -65,6 +67,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--smallest", type=int, default=6, help="log2 of the bytes")
     parser.add_argument("--largest", type=int, default=26, help="log2 of the bytes")
     options = parser.parse_args()
     dist.init_process_group("stretto")
@@ -73,14 +76,16 @@ def main() -> None:
         print(f"torch {torch.__version__}, {dist.get_world_size()} ranks, microseconds")
         print(f"{'':>20} {'Stretto':>12} {'Gloo':>12} {'ratio':>8}")
 
-    for power in range(6, options.largest + 1, 2):
-        buffers = [torch.empty(2**power // 4, device=options.device) for _ in groups]
+    for power in range(options.smallest, options.largest + 1, 2):
+        buffers = [torch.rand(2**power // 4, device=options.device) for _ in groups]
         steps: list[Step] = [
             partial(all_reduce, *pair) for pair in zip(buffers, groups, strict=True)
         ]
         compare(f"all_reduce {2**power}", steps, options.rounds)
-        if any((data != dist.get_world_size()).any() for data in buffers):
-            raise RuntimeError("a sum is wrong")
+        for data, group in zip(buffers, groups, strict=True):
+            all_reduce(data.fill_(1), group)
+            if (data != dist.get_world_size()).any():
+                raise RuntimeError("a sum is wrong")
 
     steps, models = map(
         list, zip(*(training_step(group, options.device) for group in groups), strict=True)

@@ -35,6 +35,7 @@ struct Config {
   int threads = 0;  // 0: the ranks are mpirun's
   bool in_place = false;
   bool allocate = false;
+  std::string memory = "host";
   std::string against;
   int rounds = 9;
   double batch_ms = 5;

@@ -23,7 +23,7 @@ struct Query {
 
 std::string availability(const std::string& name) {
   try {
-    find_transport(name);
+    if (name != "hip" && !name.starts_with("shm+")) find_transport(name);
     // Opening mpi would start MPI.
     if (name != "mpi") stretto::run_threads(1, [](stretto::Communicator&) {}, {.transport = name});
     return "available";
@@ -36,11 +36,15 @@ void print_installation(const Settings& settings) {
   fmt::print("Stretto {}, transport table version {}\n\nTransports\n", STRETTO_VERSION,
              STRETTO_TRANSPORT_VERSION);
   std::vector<std::string> names{"threads", "shm", "ucx", "mpi"};
-  if (settings.transport != "auto" &&
+  if (settings.transport != "auto" && settings.transport != "hip" &&
       std::count(names.begin(), names.end(), settings.transport) == 0) {
     names.push_back(settings.transport);
   }
   for (const std::string& name : names) fmt::print("  {:<8} {}\n", name, availability(name));
+  fmt::print("  {:<8} {}\n", "hip", availability("hip"));
+  for (const stretto::Device& device : stretto::devices()) {
+    fmt::print("           {}: {}, {} MiB\n", device.index, device.name, device.bytes >> 20);
+  }
   fmt::print("\nSettings\n");
   for (const auto& [name, value] : settings.variables()) fmt::print("  {:<24} {}\n", name, value);
 }
@@ -63,6 +67,8 @@ void print_model(const Query& query, const Settings& settings) {
   shape.any_order = settings.order == stretto::Order::any;
   shape.count = query.call.cases(query.ranks, shape.stored_bytes).front().count;
   std::string name = settings.transport;
+  if (name == "hip") name = "auto";
+  if (name.starts_with("shm+")) name = placement.hosts() == 1 ? "shm" : name.substr(4);
   if (name == "auto" && placement.hosts() == 1) name = "shm";
   if (name == "auto") name = availability("ucx") == "available" ? "ucx" : "mpi";
   const stretto_transport& table = find_transport(name);

@@ -59,9 +59,15 @@ void add_options(CLI::App& app, Config& config) {
       "As STRETTO_ORDER=any");
   app.add_flag("--in-place", config.in_place, "One buffer for input and output");
   app.add_flag("--allocate", config.allocate, "Use buffers from Communicator::allocate");
-  app.add_option("--against", config.against,
-                 "Also time the host MPI, or the plain threaded all-reduce, in alternating batches")
-      ->check(CLI::IsMember({"mpi", "plain"}));
+  app.add_option(
+         "--against", config.against,
+         "Also time a rival, in alternating batches: the host MPI, the plain threaded all-reduce, "
+         "or for GPU buffers one copy of all the ranks' bytes, or the call on the host")
+      ->check(CLI::IsMember({"mpi", "plain", "copy", "host"}));
+  app.add_option(
+         "--memory", config.memory,
+         "Where the buffers are; mixed keeps rank 0's on the host. --transport hip means gpu")
+      ->check(CLI::IsMember({"host", "gpu", "mixed"}));
   app.add_option("--rounds", config.rounds, "Batches for each size")->check(CLI::Range(1, 10000));
   app.add_option("--batch-ms", config.batch_ms, "The length of a batch")
       ->check(CLI::Range(0.0, 1e4));
@@ -71,6 +77,15 @@ void add_options(CLI::App& app, Config& config) {
 
 void check_combination(Config& config) {
   if (config.smallest > config.largest) throw CLI::ValidationError("--begin is larger than --end");
+  if (config.options.transport == "hip" && config.memory == "host") config.memory = "gpu";
+  const bool rival_is_for_gpu = config.against == "copy" || config.against == "host";
+  if (!config.against.empty() && rival_is_for_gpu == (config.memory == "host")) {
+    throw CLI::ValidationError(
+        "--against copy and host are for GPU buffers, and the others are not");
+  }
+  if (config.memory != "host" && (config.allocate || config.simulate)) {
+    throw CLI::ValidationError("--allocate and --simulate are not for GPU buffers");
+  }
   if (config.against == "mpi" && config.threads != 0) {
     throw CLI::ValidationError("--against mpi needs mpirun's ranks, not --threads");
   }

@@ -41,8 +41,13 @@ Report::Report(const Config& config, int ranks, std::string transport)
   }
   fmt::print("# {} of {}, {} rank{} on {}, {}, {} buffers\n", config.op, config.dtype, ranks,
              ranks == 1 ? "" : "s", transport_, config.in_place ? "in place" : "out of place",
-             config.allocate ? "allocated" : "ordinary");
-  if (!config.simulate) fmt::print("# Times include rewriting the input. Results are checked.\n");
+             config.memory != "host" ? config.memory
+             : config.allocate       ? "allocated"
+                                     : "ordinary");
+  if (!config.simulate) {
+    fmt::print("# {}. Results are checked.\n",
+               config.memory == "host" ? "Times include rewriting the input" : "Streams are idle");
+  }
   fmt::print("{:>11} {:>11} {:>11} {:>9} {:>9}  {:<18}", "bytes", "median us", "p99 us", "alg GB/s",
              "bus GB/s", "algorithm");
   if (!config.against.empty()) fmt::print(" {:>11} {:>7}", config.against + " us", "ratio");
@@ -74,6 +79,7 @@ void Report::write_json() const {
       {"format", "stretto-bench"}, {"version", json_version},      {"stretto", STRETTO_VERSION},
       {"op", config_.op},          {"dtype", config_.dtype},       {"ranks", ranks_},
       {"transport", transport_},   {"in_place", config_.in_place}, {"allocated", config_.allocate}};
+  if (config_.memory != "host") document["memory"] = config_.memory;
   if (!config_.against.empty()) document["against"] = config_.against;
   for (const Row& row : rows_) {
     nlohmann::ordered_json entry{

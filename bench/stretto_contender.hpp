@@ -10,8 +10,9 @@ class StrettoContender {
  public:
   explicit StrettoContender(stretto::Communicator& comm) : comm_(comm) {}
 
-  template <class T>
-  void call(Workload<T>& work) {
+  /// A Workload, or anything else with its `which`, `rank`, `in` and `out`.
+  template <class Work>
+  void call(Work& work) {
     switch (work.which().op) {
       case Op::all_reduce: return comm_.all_reduce(work.in, work.out, stretto::sum);
       case Op::reduce: return comm_.reduce(work.in, work.out, stretto::sum, 0);

@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "bench/dtypes.hpp"
+#include "bench/gpu.hpp"
 #include "bench/plain_contender.hpp"
 #include "bench/report.hpp"
 #include "bench/stretto_contender.hpp"
@@ -70,7 +71,8 @@ void sweep(const Config& config, stretto::Communicator& comm, PlainContender& pl
   for_each_dtype([&]<class T>(const char* name, T /*element*/) {
     if (name != config.dtype) return;
     for (const Case& which : config.cases(comm.size(), sizeof(T))) {
-      const Row row = measure<T>(config, comm, which, plain);
+      const Row row = config.memory == "host" ? measure<T>(config, comm, which, plain)
+                                              : measure_on_gpu<T>(config, comm, which);
       if (report) report->add(row);
     }
   });

@@ -37,4 +37,21 @@ inline bool are_equal(const stretto_signature& a, const stretto_signature& b) {
   return ((x[0] ^ y[0]) | (x[1] ^ y[1]) | (x[2] ^ y[2])) == 0;
 }
 
+/// Before a long call, ranks ask each other how to run it. That is an all-gather, but its signature
+/// still holds the call's, with the kind in place of the wire type.
+inline constexpr std::uint8_t question_mark = 0x80;
+
+inline stretto_signature as_question(stretto_signature call) {
+  call.wire = call.kind | question_mark;
+  call.kind = STRETTO_ALL_GATHER;
+  return call;
+}
+
+inline stretto_signature as_called(stretto_signature signature) {
+  if ((signature.wire & question_mark) == 0) return signature;
+  signature.kind = signature.wire & ~question_mark;
+  signature.wire = signature.type;
+  return signature;
+}
+
 }  // namespace stretto::detail

@@ -11,6 +11,7 @@ BUILD = Path(os.environ.get("BUILD_DIR", ROOT / "build")).resolve()
 BENCH = BUILD / "bench/stretto-bench"
 INFO = BUILD / "bench/stretto-info"
 EXAMPLES = BUILD / "docs/examples"
+FAKE_GPU = BUILD / "tests/libfake-gpu.so"
 BRIEF = ["--rounds", "1", "--batch-ms", "0"]
 LOOPBACK = dict(line.split("=") for line in (ROOT / "tests/loopback.env").read_text().split())
 
@@ -85,7 +86,8 @@ def mpich_build(tmp_path_factory):
         source = '{ROOT}/docs/examples/all_reduce.cpp'
         executable('program', source, dependencies: dependency('stretto'))
     """)
-    options = ["-Dstretto:mpi_pkg=mpich", "-Dstretto:ucx=disabled", "-Dstretto:tbb=disabled"]
+    options = [f"-Dstretto:{name}=disabled" for name in ["ucx", "tbb", "nvidia", "amd"]]
+    options += ["-Dstretto:mpi_pkg=mpich"]
     run(
         "meson",
         "setup",

@@ -21,6 +21,16 @@ support_dep = declare_dependency(
   dependencies: [gtest, stretto_dep, fmt],
 )
 
+fake_gpu = shared_module(
+  'fake-gpu',
+  [gpu_runtime, gpu_kernels, 'support/fake_hip/fake_hip.cpp'],
+  include_directories: [all_headers, include_directories('support/fake_hip')],
+  cpp_args: ['-fno-strict-aliasing', '-Wno-unknown-pragmas'],
+  dependencies: fmt,
+  gnu_symbol_visibility: 'hidden',
+  override_options: standard + ['optimization=1'],
+)
+
 conformance = executable(
   'stretto-conformance',
   files(
@@ -30,6 +40,7 @@ conformance = executable(
     'conformance/collectives_test.cpp',
     'conformance/communicators_test.cpp',
     'conformance/compression_test.cpp',
+    'conformance/devices_test.cpp',
     'conformance/failures_test.cpp',
     'conformance/large_test.cpp',
     'conformance/messages_test.cpp',
@@ -65,6 +76,7 @@ faults_test = executable(
     'transports/containers_test.cpp',
     'transports/damage_test.cpp',
     'transports/faults_test.cpp',
+    'transports/gpu_test.cpp',
     'transports/start_up_test.cpp',
   ),
   dependencies: support_dep,
@@ -82,6 +94,7 @@ foreach line : import('fs').read('loopback.env').split()
   loopback += {line.split('=')[0]: line.split('=')[1]}
 endforeach
 quick = '-Slow*'
+on_gpu = 'Devices.*:*Arithmetic*:*RandomCalls/auto:*RandomCalls/schedule:*ShortLength/auto:*Segment/auto:Failures*'
 faults = 'Death.*:Leaving.*:Recovery.*:Fork.*:Load.*:Chaos.*'
 
 # Name, suites, command, transport, GoogleTest filter. Sanitized builds run the suites named for them.
@@ -92,6 +105,9 @@ runs = [
   ['conformance on shm', ['quick', 'address'], [conformance], 'shm', quick],
   ['faults on shm', ['quick'], [faults_test], 'auto', quick],
   ['chaos on shm', ['address'], [faults_test], 'auto', 'Chaos.*:Damage.*:Recovery.*'],
+  ['conformance on a fake GPU', ['quick', 'address'], [conformance], 'hip', on_gpu],
+  ['faults on a fake GPU', ['quick'], [faults_test], 'hip', 'Gpu*:Chaos.*'],
+  ['devices on a fake GPU', ['thread'], [conformance], 'hip', 'Devices.*'],
   ['resources', ['quick'], [resources_test], 'auto', quick],
   ['schedules at scale', ['slow'], [collectives_test], 'auto', 'Slow*'],
   ['many splits', ['slow'], [resources_test], 'auto', 'Slow*'],
@@ -117,6 +133,7 @@ if mpi.found() and mpirun.found()
       ],
     ]
   endforeach
+  runs += [['conformance on a fake GPU under mpirun', ['slow'], [mpirun, '-n', '5', conformance], 'hip', on_gpu]]
   runs += [['large counts on mpi', ['slow'], [mpirun, '-n', '4', conformance], 'mpi', 'Slow*']]
 endif
 
@@ -130,8 +147,9 @@ foreach run : runs
     run[2][0],
     args: arguments + ['--gtest_filter=' + run[4]],
     # Meson's own value would fill gigabyte buffers twice.
-    env: loopback + {'STRETTO_TRANSPORT': run[3], 'MALLOC_PERTURB_': '0'},
-    depends: modules,
+    env: loopback + {'STRETTO_TRANSPORT': run[3], 'MALLOC_PERTURB_': '0'}
+    + (run[3] == 'hip' ? {'STRETTO_GPU': fake_gpu.full_path()} : {}),
+    depends: [modules, fake_gpu],
     suite: run[1],
     protocol: 'gtest',
     is_parallel: false,

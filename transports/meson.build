@@ -20,3 +20,5 @@ ucx = dependency('ucx', version: '>=1.13', required: get_option('ucx'), include_
 if ucx.found()
   transport_modules += {'ucx': {'sources': wire + files('ucx/endpoint.cpp', 'ucx/fork_guard.cpp'), 'dependency': ucx}}
 endif
+
+subdir('hip')

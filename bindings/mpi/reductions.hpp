@@ -52,7 +52,8 @@ bool reduce_scatter_v(Adopted& comm, const void* send, void* receive, const Coun
   check(stretto_reduce_scatter_v(comm.comm, in, {comm.input.counts.data(), nullptr},
                                  result ? result.get() : displaced(receive, 0),
                                  comm.input.counts[comm.rank], served->type, served->op, nullptr));
-  if (result) std::copy_n(result.get(), bytes, displaced(receive, 0));
+  if (result)
+    check(stretto_copy(comm.comm, result.get(), displaced(receive, 0), bytes, STRETTO_U8, nullptr));
   return true;
 }
 

@@ -10,7 +10,7 @@
 struct stretto_comm {
   std::shared_ptr<stretto::Communicator> comm;
   bool is_persistent = false;
-  std::optional<stretto_type> wire = {};
+  stretto::detail::Additions additions = {};
 };
 
 struct stretto_request {

@@ -138,15 +138,23 @@ int stretto_shrink(stretto_comm* comm, stretto_comm** survivors) {
 }
 
 int stretto_persistent(stretto_comm* comm, stretto_comm** view) {
-  return create(view,
-                [&] { return new stretto_comm{required(comm, "comm").comm, true, comm->wire}; });
+  return create(
+      view, [&] { return new stretto_comm{required(comm, "comm").comm, true, comm->additions}; });
 }
 
 int stretto_compressed(stretto_comm* comm, stretto_type wire, stretto_comm** view) {
   return create(view, [&] {
     if (wire != STRETTO_F16 && wire != STRETTO_BF16)
       reject("wire is not STRETTO_F16 or STRETTO_BF16");
-    return new stretto_comm{required(comm, "comm").comm, comm->is_persistent, wire};
+    return new stretto_comm{
+        required(comm, "comm").comm, comm->is_persistent, {wire, comm->additions.stream}};
+  });
+}
+
+int stretto_on_stream(stretto_comm* comm, void* stream, stretto_comm** view) {
+  return create(view, [&] {
+    return new stretto_comm{
+        required(comm, "comm").comm, comm->is_persistent, {comm->additions.wire, stream}};
   });
 }
 

@@ -45,7 +45,8 @@ struct Arguments {
 constexpr unsigned kind_of(Verb verb) { return static_cast<unsigned>(verb); }
 
 /// `function` holds a user's operator for as long as the call is used.
-[[gnu::always_inline]] inline Call make_c_call(const Arguments& given, CFunction& function) {
+[[gnu::always_inline]] inline Call make_c_call(const Arguments& given, CFunction& function,
+                                               bool may_use_gpu = false) {
   static constexpr std::array<std::uint8_t, STRETTO_OPAQUE> sizes{1, 1, 2, 2, 4, 4, 8,
                                                                   8, 1, 2, 2, 4, 8};
   const auto type = static_cast<std::uint8_t>(given.type);
@@ -61,6 +62,7 @@ constexpr unsigned kind_of(Verb verb) { return static_cast<unsigned>(verb); }
   return {static_cast<std::uint8_t>(given.kind),
           type,
           type,
+          may_use_gpu,
           static_cast<std::uint32_t>(bytes),
           given.peer,
           given.tag,
@@ -71,6 +73,7 @@ constexpr unsigned kind_of(Verb verb) { return static_cast<unsigned>(verb); }
           {{given.op.op, given.op.op == STRETTO_SCALED_SUM ? given.op.factor : 1},
            is_users ? &c_function : nullptr,
            &function},
+          nullptr,
           nullptr};
 }
 
@@ -87,9 +90,9 @@ stretto_request* make_request(const stretto_comm& handle, const Call& call) {
   if (request != nullptr) *request = nullptr;
   Communicator& comm = comm_of(handle);
   CFunction function;
-  Call call = make_c_call(given, function);
+  Call call = make_c_call(given, function, program_may_use_gpu());
   call.extras = extras;
-  if (handle->wire) call.wire = *handle->wire;
+  handle->additions.add_to(call);
   if (handle->is_persistent || request != nullptr) {
     required(request, "request");
     *request = make_request(*handle, call);

@@ -108,7 +108,7 @@ PersistentRequest Persistent::run(const Call& call) {
   return PersistentRequest({*group_, group_of(*group_).create(adapt(call), false)});
 }
 
-Status Compressed::run_with_status(const Call& call) { return group_of(*group_).run(adapt(call)); }
+Status Blocking::run_with_status(const Call& call) { return group_of(*group_).run(adapt(call)); }
 
 }  // namespace detail
 }  // namespace stretto

@@ -19,6 +19,9 @@ constexpr bool is_variable(unsigned kind) {
   return kind >= STRETTO_SCATTER_V && kind <= STRETTO_REDUCE_SCATTER_V;
 }
 constexpr bool is(const Call& call, Verb verb) { return call.kind == static_cast<unsigned>(verb); }
+constexpr bool is_local(const Call& call) {
+  return is(call, Verb::copy) || is(call, Verb::combine);
+}
 constexpr bool is_compressed(const Call& call) { return call.wire != call.type; }
 
 namespace trait {
@@ -73,6 +76,14 @@ struct Collective : stretto_collective {
   /// What a user's operator threw.
   mutable std::exception_ptr exception;
 };
+
+/// Whether the call writes to this rank's output.
+inline bool has_result(const Collective& collective, int rank) {
+  const stretto_signature& signature = collective.signature;
+  return collective.output != nullptr &&
+         !(signature.kind == STRETTO_BCAST && rank == signature.root) &&
+         !(signature.kind == STRETTO_EXCLUSIVE_SCAN && rank == 0);
+}
 
 /// Checks the blocks of a _v form into `shape`, and completes `collective`.
 void check_blocks(const Call& call, int rank, int size, Collective& collective, Shape& shape);

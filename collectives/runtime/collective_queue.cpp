@@ -1,8 +1,6 @@
 #include "collectives/runtime/collective_queue.hpp"
 
-#include "collectives/runtime/exceptions.hpp"
 #include "collectives/runtime/group.hpp"
-#include "collectives/runtime/names.hpp"
 
 namespace stretto::detail {
 namespace {
@@ -14,17 +12,6 @@ bool is_adapted(const Operation& operation) {
 
 }  // namespace
 
-CollectiveQueue::~CollectiveQueue() {
-  if (team_ != nullptr) team_link_->table().team_close(team_);
-}
-
-void CollectiveQueue::adopt_team(Link& link, void* team) {
-  team_link_ = &link;
-  team_ = team;
-  team_run_ = link.table().team_run;
-  if (team_ != nullptr && group_.has_failed()) link.table().team_abort(team_);
-}
-
 void CollectiveQueue::push(Operation& operation) {
   queue_.push(&operation);
   length_.store(length_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
@@ -34,6 +21,8 @@ bool CollectiveQueue::advance() {
   bool advanced = false;
   while (Operation* operation = queue_.front()) {
     const stretto_result result = advance(*operation);
+    if (result == STRETTO_DONE && router_.has_run_schedule())
+      group_.check_unclaimed(operation->collective.signature);
     if (result == STRETTO_STALLED || group_.has_failed()) break;
     advanced = true;
     ++operation->activity;
@@ -48,14 +37,21 @@ bool CollectiveQueue::advance() {
 }
 
 stretto_result CollectiveQueue::advance(Operation& operation) {
-  if (!is_adapted(operation)) return run(operation, operation.collective);
+  if (!group_.is_ready(operation)) return STRETTO_STALLED;
+  Devices devices = operation.site.devices();
+  if (operation.collective.input == nullptr) devices.input = on_host;
+  if (operation.collective.output == nullptr) devices.output = on_host;
+  if (!is_adapted(operation)) return router_.advance(operation, operation.collective, devices);
   if (stage_ == Stage::fill) {
     fill(operation);
     stage_ = Stage::filling;
   }
   if (stage_ < Stage::drain) {
     if (stage_ == Stage::filling && operation.pending != 0) return STRETTO_STALLED;
-    if (const stretto_result result = run(operation, chunk_); result != STRETTO_DONE) return result;
+    stage_ = Stage::running;
+    const stretto_result result =
+        router_.advance(operation, chunk_, uses_streams(operation) ? devices : Devices());
+    if (result != STRETTO_DONE) return result;
     drain(operation);
     stage_ = Stage::drain;
   }
@@ -67,46 +63,6 @@ stretto_result CollectiveQueue::advance(Operation& operation) {
     chunk_output_ = {};
   }
   return done_ == operation.collective.count ? STRETTO_DONE : STRETTO_ADVANCED;
-}
-
-stretto_result CollectiveQueue::run(Operation& operation, const Collective& collective) {
-  stretto_result result = STRETTO_DECLINED;
-  if (stage_ != Stage::schedule) {
-    stage_ = Stage::team;
-    if (team_ != nullptr) result = run_on_team(collective);
-    if (result == STRETTO_DECLINED) {
-      stage_ = Stage::schedule;
-      executor_.start(operation, collective);
-    }
-  }
-  if (stage_ == Stage::schedule) {
-    result = executor_.advance(operation, collective);
-    if (result == STRETTO_DONE) {
-      algorithm_.store(executor_.algorithm(), std::memory_order_relaxed);
-      group_.check_unclaimed(collective.signature,
-                             done_ + collective.count >= operation.collective.count);
-    }
-  }
-  if (result >= STRETTO_FAILED) report_failure(result, operation, collective);
-  return result;
-}
-
-void CollectiveQueue::report_failure(stretto_result result, Operation& operation,
-                                     const Collective& collective) {
-  const std::string call = describe_call(collective.signature);
-  if (collective.exception) {
-    operation.error = std::exchange(collective.exception, nullptr);
-    group_.fail(ErrorCode::aborted, fmt::format("the operator of {} threw on rank {}: {}", call,
-                                                group_.rank(), as_error(operation.error).what()));
-  } else if (result == STRETTO_DIFFERS) {
-    group_.fail(ErrorCode::mismatch,
-                describe_mismatch(group_.rank(), report_.ours, report_.peer, report_.theirs));
-  } else if (result == STRETTO_REVOKED) {
-    group_.await_reason();
-  } else {
-    group_.fail(ErrorCode::system, fmt::format("{} failed on rank {}: {}", call, group_.rank(),
-                                               team_link_->explanation()));
-  }
 }
 
 void CollectiveQueue::fill(Operation& operation) {
@@ -144,9 +100,10 @@ void CollectiveQueue::fill(Operation& operation) {
   chunk_.input = halves;
   if (call.kind == STRETTO_BCAST) chunk_.output = halves;
   if (call.kind == STRETTO_BCAST && group_.rank() != call.peer) return;
+  Window window(operation.site.input().device);
   for (std::size_t block = 0; block < inputs; ++block) {
-    narrow(group_.kernels(), wire,
-           static_cast<const float*>(whole.input) + block * whole.count + done_,
+    const float* floats = static_cast<const float*>(whole.input) + block * whole.count + done_;
+    narrow(group_.kernels(), wire, window.read(floats, chunk_.count * sizeof(float)),
            halves + block * block_bytes, chunk_.count);
   }
 }
@@ -165,20 +122,20 @@ void CollectiveQueue::drain(Operation& operation) {
     group_.post_send(push, Channel::stream);
     return;
   }
-  const bool is_source = call.kind == STRETTO_BCAST && group_.rank() == call.peer;
-  const bool has_no_result = call.kind == STRETTO_EXCLUSIVE_SCAN && group_.rank() == 0;
-  if (whole.output == nullptr || is_source || has_no_result) return;
+  if (!has_result(whole, group_.rank())) return;
+  Window window(operation.site.output().device);
   const std::size_t outputs = has_output_blocks(call.kind) ? group_.size() : 1;
   for (std::size_t block = 0; block < outputs; ++block) {
-    widen(group_.kernels(), static_cast<stretto_type>(call.wire),
-          offset_by(chunk_.output, block * chunk_.count * sizeof(f16)),
-          static_cast<float*>(whole.output) + block * whole.count + done_, chunk_.count);
+    float* target = static_cast<float*>(whole.output) + block * whole.count + done_;
+    window.write(target, chunk_.count * sizeof(float), [&](void* floats) {
+      widen(group_.kernels(), static_cast<stretto_type>(call.wire),
+            offset_by(chunk_.output, block * chunk_.count * sizeof(f16)), floats, chunk_.count);
+    });
   }
 }
 
 void CollectiveQueue::cancel() {
-  if (team_ != nullptr && !is_team_spared_) team_link_->table().team_abort(team_);
-  executor_.cancel();
+  router_.cancel(!is_team_spared_);
   queue_ = {};
 }
 
@@ -186,13 +143,6 @@ std::optional<stretto_signature> CollectiveQueue::find(std::uint32_t call) const
   const Operation* found = queue_.find(
       [call](const Operation& operation) { return operation.collective.signature.call == call; });
   return found != nullptr ? std::optional(found->collective.signature) : std::nullopt;
-}
-
-void CollectiveQueue::list_awaited(std::vector<int>& ranks) const {
-  if (stage_ == Stage::schedule) executor_.list_awaited(ranks);
-  for (int rank = 0; stage_ == Stage::team && rank < group_.size(); ++rank) {
-    if (team_link_->table().team_awaits(team_, rank) != 0) ranks.push_back(rank);
-  }
 }
 
 }  // namespace stretto::detail

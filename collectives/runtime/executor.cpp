@@ -4,7 +4,8 @@
 
 namespace stretto::detail {
 
-void Executor::start(Operation& operation, const Collective& collective) {
+void Executor::start(Operation& operation, const Collective& collective, Devices devices) {
+  devices_ = devices;
   Shape& shape = operation.shape;
   shape.kind = static_cast<stretto_kind>(collective.signature.kind);
   shape.count = collective.count;
@@ -42,6 +43,20 @@ std::byte* Executor::locate(const Collective& collective, const Region& region) 
   return offset_by(const_cast<void*>(base), cursor_.offset(region));
 }
 
+int Executor::device_of(const Region& region) const {
+  if (region.area == Area::scratch || cursor_.count() == 0) return on_host;
+  return region.area == Area::input ? devices_.input : devices_.output;
+}
+
+void Executor::end_round() {
+  transfers_used_ = 0;
+  for (auto& [window, target, bytes] : stops_) {
+    if (target != nullptr) window.start_copy(target, window.data(), bytes);
+  }
+  for (Stop& stop : stops_) stop.window.wait();
+  stops_.clear();
+}
+
 void Executor::communicate(Operation& operation, const Collective& collective) {
   const Step& step = cursor_.step();
   if (transfers_used_ == transfers_.size()) transfers_.emplace_back();
@@ -52,6 +67,15 @@ void Executor::communicate(Operation& operation, const Collective& collective) {
               .bytes = cursor_.count() * step.region.element_bytes,
               .signature = collective.signature};
   if (step.length.total != Length::unlimited) transfer.signature.count = step.length.total;
+  if (const int device = device_of(step.region); device != on_host) {
+    const bool receives = step.action == Action::receive;
+    Window& window =
+        stops_
+            .emplace_back(Stop{Window(device), receives ? transfer.data : nullptr, transfer.bytes})
+            .window;
+    receives ? window.reserve(transfer.bytes) : window.read(transfer.data, transfer.bytes);
+    transfer.data = window.data();
+  }
   if (step.action == Action::send) {
     group_.post_send(transfer, Channel::collective);
   } else {
@@ -62,18 +86,32 @@ void Executor::communicate(Operation& operation, const Collective& collective) {
 void Executor::compute(const Collective& collective) {
   const Step& step = cursor_.step();
   void* target = locate(collective, step.region);
+  const std::size_t bytes = cursor_.count() * step.region.element_bytes;
+  if (step.action == Action::copy) {
+    const Region& source = cursor_.sources().front();
+    Window(std::max(device_of(source), device_of(step.region)))
+        .copy(target, locate(collective, source), bytes);
+    return;
+  }
+  if (cursor_.count() == 0) return;
   sources_.clear();
   unsigned partial = 0;
+  Window own_operand(devices_.input);  // the others are in scratch memory
   for (const Region& source : cursor_.sources()) {
     if (source.partial) partial |= 1U << sources_.size();
-    sources_.push_back(locate(collective, source));
+    const void* operand = locate(collective, source);
+    sources_.push_back(device_of(source) == on_host
+                           ? operand
+                           : own_operand.read(operand, cursor_.count() * source.element_bytes));
   }
-  if (step.action == Action::copy) {
-    copy_bytes(target, sources_.front(), cursor_.count() * step.region.element_bytes);
-  } else if (cursor_.count() != 0) {
-    collective.reduction.apply({sources_, partial}, {{&target, 1}, 0, step.region.partial},
-                               cursor_.count());
-  }
+  Window(device_of(step.region)).write(target, bytes, [&](void* result) {
+    try {
+      collective.reduction.apply({sources_, partial}, {{&result, 1}, 0, step.region.partial},
+                                 cursor_.count());
+    } catch (...) {
+      collective.exception = std::current_exception();
+    }
+  });
 }
 
 stretto_result Executor::advance(Operation& operation, const Collective& collective) {
@@ -82,16 +120,12 @@ stretto_result Executor::advance(Operation& operation, const Collective& collect
     const Action action = cursor_.step().action;
     if (action == Action::wait) {
       if (operation.pending != 0) return result;
-      transfers_used_ = 0;
+      end_round();
     } else if (action == Action::send || action == Action::receive) {
       communicate(operation, collective);
     } else {
-      try {
-        compute(collective);
-      } catch (...) {
-        collective.exception = std::current_exception();
-        return STRETTO_FAILED;
-      }
+      compute(collective);
+      if (collective.exception) return STRETTO_FAILED;
     }
   }
   return cursor_.at_end() ? STRETTO_DONE : result;
@@ -100,6 +134,7 @@ stretto_result Executor::advance(Operation& operation, const Collective& collect
 void Executor::cancel() {
   for (std::size_t i = 0; i < transfers_used_; ++i) group_.fabric().cancel(transfers_[i]);
   transfers_used_ = 0;
+  stops_.clear();
 }
 
 void Executor::list_awaited(std::vector<int>& ranks) const {

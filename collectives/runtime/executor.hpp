@@ -14,7 +14,8 @@ class Executor {
  public:
   explicit Executor(Group& group) : group_(group) {}
 
-  void start(Operation& operation, const Collective& collective);
+  /// Steps on device buffers go through windows, and wait for their copies.
+  void start(Operation& operation, const Collective& collective, Devices devices);
   /// STRETTO_DONE, _ADVANCED or _STALLED; _FAILED if a user's operator threw.
   stretto_result advance(Operation& operation, const Collective& collective);
   void cancel();
@@ -29,6 +30,8 @@ class Executor {
   };
 
   [[nodiscard]] std::byte* locate(const Collective& collective, const Region& region) const;
+  [[nodiscard]] int device_of(const Region& region) const;
+  void end_round();
   void communicate(Operation& operation, const Collective& collective);
   void compute(const Collective& collective);
 
@@ -39,6 +42,15 @@ class Executor {
   std::deque<Transfer> transfers_;
   std::size_t transfers_used_ = 0;
   std::vector<const void*> sources_;
+
+  /// Holds a message of this round. A received one has a place to go to.
+  struct Stop {
+    Window window;
+    void* target;
+    std::size_t bytes;
+  };
+  Devices devices_;
+  std::vector<Stop> stops_;
 };
 
 }  // namespace stretto::detail

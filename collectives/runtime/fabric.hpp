@@ -103,6 +103,10 @@ class Fabric : public std::enable_shared_from_this<Fabric> {
   [[nodiscard]] bool has_unsent_notices(int peer) const { return peers_[peer].unsent_notices > 0; }
   [[nodiscard]] const std::optional<std::string>& breakage() const { return breakage_; }
 
+  /// Something is awaited that cannot wake a sleeper, and should not be noticed late.
+  void stay_awake() { must_stay_awake_ = true; }
+  bool was_asked_to_stay_awake() { return std::exchange(must_stay_awake_, false); }
+
   void operation_started();
   void operation_ended() { --running_; }
   [[nodiscard]] bool has_running_operations() const { return running_ != 0; }
@@ -156,6 +160,7 @@ class Fabric : public std::enable_shared_from_this<Fabric> {
   std::size_t window_bytes_;
   bool has_losses_ = false;
   bool has_left_ = false;
+  bool must_stay_awake_ = false;
   std::optional<std::string> breakage_;
   unsigned polls_ = 0;
   Clock::time_point next_peer_check_;

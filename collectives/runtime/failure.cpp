@@ -89,7 +89,7 @@ void Group::await_reason() {
 void Group::end_operations() {
   has_ended_operations_ = true;
   collectives_.cancel();
-  compressed_ = {};
+  stepped_ = {};
   for (Mailbox& box : mailboxes_) box.clear([this](Arrival* arrival) { drop(arrival); });
   streams_.clear();
   operations_.for_each([&](Operation& operation) {
@@ -97,6 +97,7 @@ void Group::end_operations() {
     fabric_->cancel(operation.send.transfer);
     fabric_->cancel(operation.receive.transfer);
     operation.pending = 0;
+    if (is_local(operation.call)) operation.site.wait_or_give_up();  // the GPU has been given it
     if (!operation.error && failure_) operation.error = std::make_exception_ptr(*failure_);
     finish(operation);
   });
@@ -151,7 +152,7 @@ void Group::compare_with_own(int peer, const stretto_signature& theirs) {
   if (!ours && !CallHistory::is_before(history_.last(), theirs.call)) {
     ours = collectives_.find(theirs.call);
   }
-  if (ours && !are_equal(*ours, theirs)) {
+  if (ours && !are_equal(*ours, as_called(theirs))) {
     fail(ErrorCode::mismatch, describe_mismatch(rank_, *ours, peer, theirs));
   }
 }

@@ -84,7 +84,7 @@ void Group::open_team(Link& link) {
     team.reset(opened);
   });
   const Lock lock = fabric_->lock();
-  collectives_.adopt_team(link, team.release());
+  collectives_.router().adopt_team(link, team.release());
   history_.end_start_up();
 }
 
@@ -102,15 +102,20 @@ void Group::check_process() const {
 // The fast path: no lock, no allocation, no clock. It is left only when a peer is late.
 void Group::run_collective(const Call& call) {
   if (!collectives_.is_team_free() || call.extras != nullptr || is_compressed(call) ||
-      has_failed() || !fabric_->is_usable_here()) {
+      has_failed() || !fabric_->is_usable_here() || (call.may_use_gpu && Site(call).has_gpu())) {
     run(call);
     return;
   }
   Collective collective(call, rank_, size(), kernels_, history_.next());
+  if (is_long(collective, size())) {
+    run(call);
+    return;
+  }
   const unsigned patience = fabric_->is_crowded() ? 0 : 1000;
-  stretto_result result = collectives_.run_on_team(collective);
+  stretto_result result = collectives_.router().run_on_team(collective);
   history_.record(collective.signature);  // while the flag is on its way
-  for (unsigned stalls = 0; result != STRETTO_DONE; result = collectives_.run_on_team(collective)) {
+  for (unsigned stalls = 0; result != STRETTO_DONE;
+       result = collectives_.router().run_on_team(collective)) {
     if (result == STRETTO_ADVANCED) {
       stalls = 0;
     } else if (result == STRETTO_STALLED && stalls++ < patience) {
@@ -132,7 +137,7 @@ void Group::finish_collective(const Call& call, const Collective& collective,
   collectives_.push(operation);
   has_ended_operations_ = false;
   if (result != STRETTO_STALLED && result != STRETTO_DECLINED) {
-    collectives_.report_failure(result, operation, operation.collective);
+    collectives_.router().report_failure(result, operation, operation.collective);
   }
   fabric_->activate(*this);
   await(operation, lock);
@@ -156,6 +161,7 @@ Operation& Group::acquire(const Call& call) {
   operation.call.extras = call.extras != nullptr ? &operation.extras : nullptr;
   operation.shape.input_blocks.clear();
   operation.shape.output_blocks.clear();
+  operation.site = {};
   operation.status = {};
   operation.stall = {};
   return operation;
@@ -173,11 +179,12 @@ Operation& Group::prepare(const Call& call, bool outlives_caller) {
       if (is_variable(call.kind)) {
         check_blocks(call, rank_, size(), operation.collective, operation.shape);
       }
-    } else if (is(call, Verb::copy) || is(call, Verb::combine)) {
+    } else if (is_local(call)) {
       check_local(call, kernels_);
     } else {
       check_message(call, size());
     }
+    if (call.may_use_gpu) operation.site = Site(call);
   } catch (...) {
     release(operation);
     throw;
@@ -185,17 +192,31 @@ Operation& Group::prepare(const Call& call, bool outlives_caller) {
   return operation;
 }
 
+template <class Body>
+void Group::fail_on_error(Body body) {
+  try {
+    body();
+  } catch (const std::exception& error) {
+    fail(ErrorCode::system, fmt::format("on rank {}: {}", rank_, error.what()));
+  }
+}
+
 void Group::start(Operation& operation) {
   const Call& call = operation.call;
   operation.error = nullptr;
   operation.stall = {};
-  if (is(call, Verb::copy) || is(call, Verb::combine)) {
-    run_local(operation);
-  } else if (failure_) {
+  if (is_local(call)) {
+    start_local(operation);
+    return;
+  }
+  if (failure_) {
     operation.error = std::make_exception_ptr(*failure_);
-  } else {
-    operation.state = Operation::State::running;
-    fabric_->operation_started();
+    return;
+  }
+  operation.state = Operation::State::running;
+  fabric_->operation_started();
+  fail_on_error([&] {
+    operation.site.mark();
     if (is_collective(call)) {
       operation.collective.signature.call = history_.next();
       history_.record(operation.collective.signature);
@@ -204,28 +225,14 @@ void Group::start(Operation& operation) {
     } else {
       start_messages(operation);
     }
-    fabric_->settle();
-  }
-}
-
-void Group::run_local(Operation& operation) {
-  const Call& call = operation.call;
-  if (is(call, Verb::copy)) {
-    copy_bytes(call.output, call.input, call.output_count * call.element_bytes);
-    return;
-  }
-  try {
-    const std::array<const void*, 2> operands{call.input, operation.extras.right};
-    Reduction(kernels_, call, 2).apply({operands}, {{&call.output, 1}}, call.output_count);
-  } catch (...) {
-    operation.error = std::current_exception();
-  }
+  });
+  fabric_->settle();
 }
 
 bool Group::advance() {
   bool advanced = false;
   if (!has_failed()) {
-    try {
+    fail_on_error([&] {
       if (revoked_at_) {
         await_reason();
       } else {
@@ -233,13 +240,10 @@ bool Group::advance() {
         act_on_report();
       }
       if (streams_.has_work()) advanced |= streams_.advance();
-      for (Queue<Operation> turn = std::exchange(compressed_, {}); !turn.empty();) {
-        advanced |= advance_compressed(*turn.pop());
+      for (Queue<Operation> turn = std::exchange(stepped_, {}); !turn.empty();) {
+        advanced |= step(*turn.pop());
       }
-    } catch (const std::exception& error) {
-      fail(ErrorCode::system, fmt::format("on rank {}: {}", rank_, error.what()));
-      return true;
-    }
+    });
     // A failure's notices go out before its effects, on the next turn.
     return advanced || has_failed();
   }
@@ -249,10 +253,14 @@ bool Group::advance() {
 
 bool Group::has_work() const {
   if (has_failed()) return !has_ended_operations_;
-  return collectives_.front() != nullptr || streams_.has_work() || !compressed_.empty();
+  return collectives_.front() != nullptr || streams_.has_work() || !stepped_.empty();
 }
 
 void Group::finish(Operation& operation) {
+  if (std::exchange(operation.is_stepped, false)) {
+    operation.send.reset(on_host);
+    operation.receive.reset(on_host);
+  }
   if (operation.continuation && !operation.error) {
     operation.state = Operation::State::continuing;
     fabric_->queue_continuation(operation);

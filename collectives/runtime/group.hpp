@@ -1,6 +1,8 @@
 // The state behind a communicator. Its methods are defined by topic:
 //   group.cpp      membership, and the life of an operation
 //   messages.cpp   point-to-point calls and matching
+//   chunks.cpp     messages that go a chunk at a time
+//   local.cpp      copy and combine
 //   failure.cpp    failing, and the notices that ranks exchange about it
 //   watchdog.cpp   deadlines
 //   shrink.cpp     agreeing on the survivors
@@ -55,7 +57,9 @@ class Group : public std::enable_shared_from_this<Group> {
   [[nodiscard]] Wire wire() const { return wire_; }
   [[nodiscard]] Fabric& fabric() const { return *fabric_; }
   [[nodiscard]] const std::string& transport() const { return transport_; }
-  [[nodiscard]] const char* last_algorithm() const { return collectives_.last_algorithm(); }
+  [[nodiscard]] const char* last_algorithm() const {
+    return collectives_.router().last_algorithm();
+  }
   [[nodiscard]] bool has_failed() const { return has_failed_.load(std::memory_order_relaxed); }
   void check_process() const;
 
@@ -87,6 +91,12 @@ class Group : public std::enable_shared_from_this<Group> {
 
   bool advance();
   [[nodiscard]] bool has_work() const;
+  /// Whether the work that came before it on its stream has ended.
+  bool is_ready(Operation& operation) {
+    if (operation.site.is_ready()) return true;
+    fabric_->stay_awake();
+    return false;
+  }
   void finish(Operation& operation);
   void resume(Operation& operation, Lock& lock);
 
@@ -96,7 +106,7 @@ class Group : public std::enable_shared_from_this<Group> {
   void completed(Operation& operation);
   void drop(Arrival* kept);
   /// A message that is left over from a finished call shows that the ranks disagreed about it.
-  void check_unclaimed(const stretto_signature& call, bool is_finished);
+  void check_unclaimed(const stretto_signature& call);
   [[nodiscard]] Streams& streams() { return streams_; }
 
  private:
@@ -122,8 +132,10 @@ class Group : public std::enable_shared_from_this<Group> {
   void finish_collective(const Call& call, const Collective& collective, stretto_result result);
   Operation& acquire(const Call& call);
   Operation& prepare(const Call& call, bool outlives_caller);
+  template <class Body>
+  void fail_on_error(Body body);
   void start(Operation& operation);
-  void run_local(Operation& operation);
+  void start_local(Operation& operation);
   void run_continuation(Operation& operation, Lock& lock);
   void await(Operation& operation, Lock& lock);
   Status conclude(Operation& operation);
@@ -133,7 +145,15 @@ class Group : public std::enable_shared_from_this<Group> {
   [[nodiscard]] bool is_from_stranger(const Arrival& arrival) const;
   void accept(const Arrival& arrival, Transfer& receive);
   [[nodiscard]] bool fits(const Arrival& arrival, const Transfer& receive);
-  bool advance_compressed(Operation& operation);
+
+  void step_by_step(Operation& operation);
+  bool step(Operation& operation);
+  void announce_chunks(Operation& operation);
+  void expect_chunks(Operation& operation, const stretto_signature& header);
+  void receive_through_window(Operation& operation, std::size_t bytes);
+  void send_chunk(Operation& operation);
+  void receive_chunk(Operation& operation);
+  void take_chunk(Operation& operation);
   [[nodiscard]] Mailbox& mailbox(Channel channel) {
     return mailboxes_[static_cast<std::size_t>(channel)];
   }
@@ -175,8 +195,8 @@ class Group : public std::enable_shared_from_this<Group> {
 
   Pool<Operation> operations_;
   std::array<Mailbox, 3> mailboxes_;  // by channel
-  Queue<Operation> compressed_;
-  int last_remainder_tag_ = 0;
+  Queue<Operation> stepped_;
+  int last_chunk_tag_ = 0;
   Streams streams_{*this};
 
   std::optional<Error> failure_;

@@ -17,7 +17,7 @@ struct Operation;
 enum class Channel : std::uint8_t {
   user,
   collective,
-  remainder,  // all but the first chunk of a compressed message
+  chunks,  // of a user's message, after its header
   stream,
   notice,
   credit,
@@ -40,7 +40,8 @@ struct Envelope {
   Channel channel = Channel::user;
   std::uint8_t is_charged = 0;  // against the sender's window of unreceived eager messages
   std::uint16_t unused = 0;
-  /// A compressed user's message uses `count`, `wire`, and `call` as the tag of its remainder.
+  /// The header of a message in chunks gives its bytes as `count`, a chunk's as `detail`, the
+  /// chunks' tag as `call`, and `wire`.
   stretto_signature signature{};
 };
 

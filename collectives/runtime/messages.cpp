@@ -5,8 +5,6 @@
 namespace stretto::detail {
 namespace {
 
-constexpr std::size_t chunk_elements = compression_chunk_bytes / sizeof(f16);
-
 bool sends(const Call& call) {
   return is(call, Verb::send) || is(call, Verb::send_recv) || is(call, Verb::stream_put);
 }
@@ -15,10 +13,11 @@ bool receives(const Call& call) { return is(call, Verb::recv) || is(call, Verb::
 /// In a user's message, 0 stands for "not compressed".
 std::uint8_t wire_of(const Call& call) { return is_compressed(call) ? call.wire : 0; }
 
-/// The message's length once it has been received, and widened if it is compressed.
+bool is_header(const Arrival& arrival) { return arrival.envelope.signature.detail != 0; }
+
+/// A user's message's length, once all of it has been received.
 std::size_t bytes_of(const Arrival& arrival) {
-  const stretto_signature& signature = arrival.envelope.signature;
-  return signature.wire != 0 ? signature.count * sizeof(float) : arrival.bytes;
+  return is_header(arrival) ? arrival.envelope.signature.count : arrival.bytes;
 }
 
 }  // namespace
@@ -38,70 +37,23 @@ void Group::start_messages(Operation& operation) {
           .tag = call.tag,
           .data = const_cast<void*>(call.input),
           .bytes = call.input_count * call.element_bytes};
-  if (is_compressed(call)) {
-    for (Flow* flow : {&operation.send, &operation.receive}) {
-      flow->done = flow->total = 0;
-      flow->has_chunk = false;
-      flow->remainder_tag = -1;
-    }
-    operation.send.total = call.input_count;
-    compressed_.push(&operation);
-    fabric_->activate(*this);
-    return;
+  const bool has_gpu = operation.site.has_gpu();
+  if (is(call, Verb::stream_put) && has_gpu) {
+    // A put is one message, which must keep its place among the others.
+    step_by_step(operation);
+    operation.site.wait();
+    send.data = const_cast<void*>(operation.send.window().read(send.data, send.bytes));
+  } else if (is(call, Verb::pull) && has_gpu) {
+    receive_through_window(operation, receive.bytes);
+  } else if (sends(call) && !is(call, Verb::stream_put) &&
+             (has_gpu || is_compressed(call) || send.bytes > longest_message_bytes)) {
+    announce_chunks(operation);
   }
   ++operation.pending;  // so that it cannot finish before both halves have started
   if (is(call, Verb::pull)) streams_.pull(receive);
   if (sends(call)) post_send(send, is(call, Verb::stream_put) ? Channel::stream : Channel::user);
   if (receives(call)) post_receive(receive, Channel::user);
   if (!is(call, Verb::probe)) completed(operation);
-}
-
-// The first chunk is matched like any message. It gives the whole length and a tag for the rest.
-bool Group::advance_compressed(Operation& operation) {
-  const Call& call = operation.call;
-  const auto wire = static_cast<stretto_type>(call.wire);
-  const std::uint64_t activity = operation.activity;
-
-  Flow& out = operation.send;
-  if (sends(call) && !out.transfer.is_pending && (out.remainder_tag < 0 || out.done < out.total)) {
-    const bool is_first = out.remainder_tag < 0;
-    if (is_first) out.remainder_tag = last_remainder_tag_ = (last_remainder_tag_ + 1) % (1 << 30);
-    const std::size_t count = std::min(chunk_elements, out.total - out.done);
-    Transfer& send = out.transfer;
-    send.data = out.chunk.reserve(send.bytes = count * sizeof(f16));
-    send.tag = is_first ? call.tag : out.remainder_tag;
-    send.signature = {out.total, static_cast<std::uint32_t>(out.remainder_tag), 0, 0, 0, 0, 0,
-                      call.wire};
-    narrow(kernels_, wire, static_cast<const float*>(call.input) + out.done, send.data, count);
-    out.done += count;
-    post_send(send, is_first ? Channel::user : Channel::remainder);
-  }
-
-  Flow& in = operation.receive;
-  Transfer& receive = in.transfer;
-  if (in.has_chunk && !receive.is_pending) {
-    in.total = receive.signature.count;
-    in.remainder_tag = static_cast<int>(receive.signature.call);
-    const std::size_t count = receive.bytes / sizeof(f16);
-    widen(kernels_, wire, receive.data, static_cast<float*>(call.output) + in.done, count);
-    in.done += count;
-    in.has_chunk = false;
-    ++operation.activity;
-  }
-  if (receives(call) && !in.has_chunk && (in.remainder_tag < 0 || in.done < in.total)) {
-    receive.bytes = std::min(chunk_elements, call.output_count - in.done) * sizeof(f16);
-    receive.data = in.chunk.reserve(receive.bytes);
-    if (in.remainder_tag >= 0) receive.tag = in.remainder_tag;
-    in.has_chunk = true;
-    post_receive(receive, in.remainder_tag < 0 ? Channel::user : Channel::remainder);
-  }
-
-  if (operation.pending == 0 && out.done == out.total && !in.has_chunk) {
-    finish(operation);
-    return true;
-  }
-  compressed_.push(&operation);
-  return operation.activity != activity;
 }
 
 void Group::post_send(Transfer& transfer, Channel channel) {
@@ -164,6 +116,11 @@ void Group::accept(const Arrival& arrival, Transfer& receive) {
   if (envelope.channel == Channel::user) {
     operation.status = {envelope.source, envelope.tag,
                         bytes_of(arrival) / operation.call.element_bytes};
+    if (is_header(arrival)) {
+      expect_chunks(operation, envelope.signature);
+    } else if (operation.site.has_gpu()) {
+      receive_through_window(operation, arrival.bytes);
+    }
   }
   receive.peer = envelope.source;
   receive.bytes = arrival.bytes;
@@ -192,7 +149,14 @@ bool Group::fits(const Arrival& arrival, const Transfer& receive) {
     }
     return arrival.bytes == receive.bytes || refuse("does not follow the schedule");
   }
+  if (envelope.channel == Channel::chunks)
+    return arrival.bytes == receive.bytes || refuse("has a damaged chunk");
   if (theirs.wire != wire_of(call)) return refuse("is not compressed as the receive is");
+  const bool is_sound = is_header(arrival)
+                            ? arrival.bytes == 0 && theirs.detail <= longest_message_bytes &&
+                                  theirs.detail % sizeof(float) == 0
+                            : theirs.wire == 0;
+  if (!is_sound) return refuse("has a damaged header");
   const std::size_t bytes = bytes_of(arrival);
   const std::size_t room = call.output_count * call.element_bytes;
   if (bytes > room || arrival.bytes > receive.bytes) {
@@ -207,8 +171,8 @@ bool Group::fits(const Arrival& arrival, const Transfer& receive) {
 
 void Group::completed(Operation& operation) {
   ++operation.activity;
-  if (--operation.pending == 0 && !is_collective(operation.call) &&
-      !is_compressed(operation.call) && !has_failed()) {
+  if (--operation.pending == 0 && !is_collective(operation.call) && !operation.is_stepped &&
+      !has_failed()) {
     finish(operation);
   }
 }
@@ -218,8 +182,8 @@ void Group::drop(Arrival* kept) {
   fabric_->release(kept);
 }
 
-void Group::check_unclaimed(const stretto_signature& call, bool is_finished) {
-  if (!is_finished || (size() > small_job && call.call % small_job != 0)) return;
+void Group::check_unclaimed(const stretto_signature& call) {
+  if (size() > small_job && call.call % small_job != 0) return;
   mailbox(Channel::collective).for_each_oldest([&](const Arrival& arrival) {
     const Envelope& envelope = arrival.envelope;
     if (CallHistory::is_before(call.call, envelope.signature.call)) return;

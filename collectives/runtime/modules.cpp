@@ -28,7 +28,7 @@ const fs::path own_directory = [] {
 /// Beside libstretto, or else wherever the dynamic loader finds it.
 std::string file_for(const std::string& module) {
   if (module.find('/') != std::string::npos) return module;
-  const std::string name = "libstretto-transport-" + module + ".so";
+  const std::string name = "libstretto-" + module + ".so";
   return fs::exists(own_directory / name) ? (own_directory / name).string() : name;
 }
 
@@ -51,15 +51,23 @@ void* load_keeping_signals(const std::string& file) {
 
 }  // namespace
 
-void* module_symbol(const std::string& module, const char* symbol) {
-  void* handle = load_keeping_signals(file_for(module));
+void* library_symbol(const std::string& name, const char* symbol) {
+  void* handle = load_keeping_signals(file_for(name));
   void* address = handle != nullptr ? dlsym(handle, symbol) : nullptr;
-  if (address != nullptr) return address;
-  const char* cause = dlerror();
+  if (address == nullptr) throw Error(ErrorCode::unavailable, dlerror());
+  return address;
+}
+
+void* module_symbol(const std::string& module, const char* symbol) try {
+  return library_symbol(module.find('/') != std::string::npos ? module : "transport-" + module,
+                        symbol);
+} catch (const Error& error) {
+  const char* cause = error.what();
   const bool is_ours = module == "ucx" || module == "mpi";
-  raise(
-      ErrorCode::unavailable, "transport '{}' cannot be loaded: {}{}", module, cause,
-      is_ours ? "" : ". The choices are auto, threads, shm, ucx, mpi, or a plugin's name or path");
+  raise(ErrorCode::unavailable, "transport '{}' cannot be loaded: {}{}", module, cause,
+        is_ours
+            ? ""
+            : ". The choices are auto, threads, shm, ucx, mpi, hip, or a plugin's name or path");
 }
 
 const stretto_transport& find_transport(const std::string& name) {

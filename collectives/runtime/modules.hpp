@@ -7,8 +7,12 @@
 
 namespace stretto::detail {
 
-/// A symbol of the module with this name, or at this path if it has a slash. Throws if there is
-/// none.
+/// A symbol of libstretto-NAME.so, or of the library at this path if it has a slash. Throws the
+/// loader's reason if there is none.
+void* library_symbol(const std::string& name, const char* symbol);
+
+/// A symbol of the transport module with this name, or at this path if it has a slash. Throws if
+/// there is none.
 void* module_symbol(const std::string& module, const char* symbol);
 
 /// Built in or loaded, and checked. Throws with the reason why it cannot be used.

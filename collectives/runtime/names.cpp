@@ -5,12 +5,14 @@
 #include <bit>
 
 #include "collectives/runtime/call_history.hpp"
+#include "support/signature.hpp"
 
 namespace stretto::detail {
 
 std::string describe_call(const stretto_signature& signature) {
   if (signature.call > CallHistory::start_up_calls) return "the communicator's start-up";
-  return fmt::format("call {} ({})", signature.call, name_in(kind_names, signature.kind));
+  return fmt::format("call {} ({})", signature.call,
+                     name_in(kind_names, as_called(signature).kind));
 }
 
 std::string describe_ranks(std::span<const int> ranks) {
@@ -26,9 +28,11 @@ std::string describe_ranks(std::span<const int> ranks) {
   return text;
 }
 
-std::string describe_mismatch(int rank, const stretto_signature& ours, int peer,
-                              const stretto_signature& theirs) {
-  if (peer < rank) return describe_mismatch(peer, theirs, rank, ours);
+std::string describe_mismatch(int rank, const stretto_signature& sent, int peer,
+                              const stretto_signature& received) {
+  if (peer < rank) return describe_mismatch(peer, received, rank, sent);
+  const stretto_signature ours = as_called(sent);
+  const stretto_signature theirs = as_called(received);
   if (ours.call != theirs.call) {
     return fmt::format("mismatch in the order of calls: rank {} is in {} but rank {} is in {}",
                        rank, describe_call(ours), peer, describe_call(theirs));

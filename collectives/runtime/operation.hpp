@@ -1,10 +1,13 @@
 #pragma once
 
+#include <array>
 #include <exception>
 #include <functional>
 #include <memory>
 #include <thread>
 
+#include "collectives/devices/site.hpp"
+#include "collectives/devices/window.hpp"
 #include "collectives/runtime/checks.hpp"
 #include "collectives/runtime/message.hpp"
 #include "support/bytes.hpp"
@@ -14,14 +17,31 @@ namespace stretto::detail {
 
 class Group;
 
-/// One direction of a point-to-point call. Compressed, it goes a chunk at a time.
+/// A longer message goes in chunks of this length.
+inline constexpr std::size_t longest_message_bytes = 16 * mib;
+
+/// One direction of a point-to-point call.
 struct Flow {
   Transfer transfer;
-  std::size_t done = 0;  // elements
+
+  // For one that goes in chunks. Lengths are in bytes of the caller's buffer.
+  std::size_t done = 0;
   std::size_t total = 0;
-  int remainder_tag = 0;
+  std::size_t chunk_bytes = 1;
+  int tag = 0;
   bool has_chunk = false;
-  Scratch chunk;
+  Scratch narrowed;
+  std::array<Window, 2> windows;
+
+  void reset(int device) {
+    done = total = 0;
+    has_chunk = false;
+    windows = {Window(device), Window(device)};
+  }
+  /// For the current chunk, or one so far ahead of it.
+  Window& window(std::size_t ahead = 0) {
+    return windows[((done == 0 ? 0 : done / chunk_bytes) + ahead) % 2];
+  }
 };
 
 /// How long an operation has gone without progress, and what has been done about it.
@@ -50,10 +70,12 @@ struct Operation {
   std::shared_ptr<const void> function;  // a user's operator, if the caller has returned
   Collective collective{};
   Shape shape;
+  Site site;
 
   Flow send;
   Flow receive;
-  int pending = 0;  // transfers
+  int pending = 0;          // transfers
+  bool is_stepped = false;  // Group::step ends it, and not its last transfer
   std::uint64_t activity = 0;
   Stall stall;
 

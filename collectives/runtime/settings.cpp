@@ -64,6 +64,12 @@ std::chrono::duration<double> timeout_of(const Options& options) {
   return timeout;
 }
 
+std::string gpu_setting() {
+  const std::string value = variable("STRETTO_GPU", "auto");
+  if (value.find('/') != std::string::npos) return value;
+  return one_of("STRETTO_GPU", value, {"auto", "nvidia", "amd", "off"});
+}
+
 Settings::Settings(const Options& options)
     : transport(options.transport.value_or(variable("STRETTO_TRANSPORT", "auto"))),
       algorithm(checked_algorithm(options)),
@@ -78,7 +84,8 @@ std::vector<std::pair<std::string, std::string>> Settings::variables() const {
           {"STRETTO_ALGORITHM", algorithm},
           {"STRETTO_ORDER", order == Order::any ? "any" : "fixed"},
           {"STRETTO_TIMEOUT", fmt::format("{:g}", timeout.count())},
-          {"STRETTO_PROGRESS_THREAD", progress_thread ? "1" : "0"}};
+          {"STRETTO_PROGRESS_THREAD", progress_thread ? "1" : "0"},
+          {"STRETTO_GPU", gpu_setting()}};
 }
 
 }  // namespace stretto::detail

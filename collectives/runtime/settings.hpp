@@ -18,6 +18,9 @@ std::chrono::duration<double> parse_timeout(const char* name, const std::string&
 /// The timeout alone, which start-up needs before the ranks can tell each other of a bad setting.
 std::chrono::duration<double> timeout_of(const Options& options);
 
+/// STRETTO_GPU. It holds for the whole process, so it is not among the options.
+std::string gpu_setting();
+
 /// Options with every gap filled from the environment or the defaults, and checked.
 struct STRETTO_EXPORT Settings {
   explicit Settings(const Options& options);

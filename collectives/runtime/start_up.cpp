@@ -91,7 +91,7 @@ void open_remote(Fabric& fabric, Meeting& meeting, const std::vector<std::string
 void open_links(Fabric& fabric, Meeting& meeting, std::string name, bool is_one_process) {
   constexpr std::string_view two_levels = "shm+";
   std::vector<std::string> between_hosts;
-  if (name == "auto") between_hosts = {"ucx", "mpi"};
+  if (name == "auto" || name == "hip") between_hosts = {"ucx", "mpi"};
   if (name.starts_with(two_levels)) between_hosts = {name.substr(two_levels.size())};
   if (!between_hosts.empty()) name = is_one_process ? "threads" : "shm";
   if (name != "threads" && name != "shm") {
@@ -120,6 +120,7 @@ std::shared_ptr<Group> start_group(const Bootstrap& bootstrap, const Options& op
   std::vector<Card> cards;
   meeting.together([&] {
     settings.emplace(options);
+    if (settings->transport == "hip") require_gpu();
     offered = fabrics_to_offer(*settings);
     cards = meeting.all_gather(make_card(*settings, offered));
     check_settings_match(cards, *settings);

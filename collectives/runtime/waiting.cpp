@@ -59,7 +59,7 @@ Clock::duration Waiter::choose_nap(Clock::time_point now) {
   is_spinning_ = idle < spin_time;
   if (may_spin()) return {};
   const bool must_stay_awake = !is_spinning_ && caller_ != nullptr && caller_->tend_caller(lock_);
-  if (idle < yield_time || must_stay_awake) {
+  if (fabric_.was_asked_to_stay_awake() || must_stay_awake || idle < yield_time) {
     lock_.unlock();
     std::this_thread::yield();
     lock_.lock();

@@ -44,7 +44,7 @@ void Group::set_timeout(Seconds timeout) {
 
 std::vector<int> Group::awaited_by(const Operation& operation) const {
   std::vector<int> ranks;
-  if (is_collective(operation.call)) collectives_.list_awaited(ranks);
+  if (is_collective(operation.call)) collectives_.router().list_awaited(ranks);
   if (operation.send.transfer.is_pending) ranks.push_back(operation.send.transfer.peer);
   const Transfer& receive = operation.receive.transfer;
   if (receive.peer != any_source && (receive.is_pending || is(operation.call, Verb::probe))) {
@@ -90,6 +90,8 @@ void Group::query(const stretto_signature& call, std::span<const int> ranks, boo
 // In a schedule a rank mostly waits for one that is waiting too, so the roll call names the cause.
 std::string Group::describe_wait(const Operation& operation, std::span<const int> awaited) const {
   const std::string where = describe_operation(operation);
+  if (operation.site.is_waiting())
+    return fmt::format("in {}: earlier work on its GPU stream has not ended", where);
   std::vector<int> absent;
   if (is_collective(operation.call) && operation.stall.has_called_roll) {
     for (int rank = 0; rank < size(); ++rank) {

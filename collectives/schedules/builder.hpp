@@ -36,9 +36,10 @@ class Builder {
   /// A rank's block of a buffer that holds one for each, whether or not their lengths vary.
   [[nodiscard]] Block input_block(int rank) const { return block(shape_.input_blocks, rank); }
   [[nodiscard]] Block output_block(int rank) const { return block(shape_.output_blocks, rank); }
-  /// A whole block's length. Ends that may disagree about it get it checked.
+  /// A whole block's length. In a _v form it is checked, and moves a segment in each repeat.
   [[nodiscard]] Length whole(Block block) const {
-    return {block.count, shape_.is_variable() ? block.count : Length::unlimited};
+    return shape_.is_variable() ? Length(std::min(block.count, segment()), block.count)
+                                : block.count;
   }
 
   // Steps of no elements are left out, unless their length is checked.
@@ -72,6 +73,17 @@ class Builder {
     wait();
     close_loop(repeats, stride);
     scratch_used_ = 0;
+  }
+
+  /// Runs `body` once, or in a _v form once for each `length` elements of this rank's longest
+  /// block.
+  template <class Body>
+  void over_blocks(std::size_t length, Body body) {
+    std::size_t longest = 1;
+    for (const auto* blocks : {&shape_.input_blocks, &shape_.output_blocks}) {
+      for (const Block& one : *blocks) longest = std::max(longest, one.count);
+    }
+    repeat(divide_up(longest, length), length, body);
   }
 
   /// Covers `count` elements with `body(first, length)`, at most `longest` at a time.

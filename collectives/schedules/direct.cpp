@@ -189,42 +189,48 @@ const Piece* own_piece(const Builder& plan, std::span<const Piece> pieces) {
 }  // namespace
 
 void direct_scatter(Builder& plan) {
-  const int root = plan.shape().root;
-  const Length mine = plan.whole(plan.output_block(0));
-  if (plan.rank() != root) {
-    plan.receive(root, plan.output(), mine);
-    return;
-  }
-  for (int rank = 0; rank < plan.size(); ++rank) {
-    const Block block = plan.input_block(rank);
-    if (rank != root) plan.send(rank, plan.input(block.offset), plan.whole(block));
-  }
-  plan.copy(plan.input(plan.input_block(root).offset), plan.output(), mine);
+  plan.over_blocks(plan.segment(), [&] {
+    const int root = plan.shape().root;
+    const Length mine = plan.whole(plan.output_block(0));
+    if (plan.rank() != root) {
+      plan.receive(root, plan.output(), mine);
+      return;
+    }
+    for (int rank = 0; rank < plan.size(); ++rank) {
+      const Block block = plan.input_block(rank);
+      if (rank != root) plan.send(rank, plan.input(block.offset), plan.whole(block));
+    }
+    plan.copy(plan.input(plan.input_block(root).offset), plan.output(), mine);
+  });
 }
 
 void direct_gather(Builder& plan) {
-  const int root = plan.shape().root;
-  const Length mine = plan.whole(plan.input_block(0));
-  if (plan.rank() != root) {
-    plan.send(root, plan.input(), mine);
-    return;
-  }
-  for (int rank = 0; rank < plan.size(); ++rank) {
-    const Block block = plan.output_block(rank);
-    if (rank != root) plan.receive(rank, plan.output(block.offset), plan.whole(block));
-  }
-  plan.copy(plan.input(), plan.output(plan.output_block(root).offset), mine);
+  plan.over_blocks(plan.segment(), [&] {
+    const int root = plan.shape().root;
+    const Length mine = plan.whole(plan.input_block(0));
+    if (plan.rank() != root) {
+      plan.send(root, plan.input(), mine);
+      return;
+    }
+    for (int rank = 0; rank < plan.size(); ++rank) {
+      const Block block = plan.output_block(rank);
+      if (rank != root) plan.receive(rank, plan.output(block.offset), plan.whole(block));
+    }
+    plan.copy(plan.input(), plan.output(plan.output_block(root).offset), mine);
+  });
 }
 
 void direct_all_gather(Builder& plan) {
-  std::vector<Piece> pieces;
-  for (int rank = 0; rank < plan.size(); ++rank) {
-    const Block block = plan.output_block(rank);
-    pieces.push_back({rank, block.offset, plan.whole(block)});
-  }
-  const Piece& own = pieces[plan.rank()];
-  plan.copy(plan.input(), plan.output(own.offset), own.length);
-  spread(plan, pieces);
+  plan.over_blocks(plan.segment(), [&] {
+    std::vector<Piece> pieces;
+    for (int rank = 0; rank < plan.size(); ++rank) {
+      const Block block = plan.output_block(rank);
+      pieces.push_back({rank, block.offset, plan.whole(block)});
+    }
+    const Piece& own = pieces[plan.rank()];
+    plan.copy(plan.input(), plan.output(own.offset), own.length);
+    spread(plan, pieces);
+  });
 }
 
 void direct_reduce(Builder& plan) {
@@ -269,9 +275,7 @@ void direct_reduce_scatter(Builder& plan) {
     plan.in_segments(plan.shape().count, segment, reduce_blocks);
     return;
   }
-  std::size_t longest = 1;
-  for (const Block& block : plan.shape().input_blocks) longest = std::max(longest, block.count);
-  plan.repeat(divide_up(longest, segment), segment, [&] { reduce_blocks(0, segment); });
+  plan.over_blocks(segment, [&] { reduce_blocks(0, segment); });
 }
 
 void direct_all_reduce(Builder& plan) {

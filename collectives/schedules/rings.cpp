@@ -73,9 +73,11 @@ void pipeline_bcast(Builder& plan) {
 void ring_all_gather(Builder& plan) {
   const Peers ring = plan.placement().by_host(plan.rank(), 0);
   const Block own = plan.output_block(plan.rank());
-  plan.copy(plan.input(), plan.output(own.offset), own.count);
-  circulate(plan, ring, plan.output(),
-            [&](int position) { return plan.output_block(ring[position]); });
+  plan.over_blocks(plan.segment(), [&] {
+    plan.copy(plan.input(), plan.output(own.offset), plan.whole(own));
+    circulate(plan, ring, plan.output(),
+              [&](int position) { return plan.output_block(ring[position]); });
+  });
 }
 
 void ring_all_reduce(Builder& plan) {

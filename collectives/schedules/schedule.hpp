@@ -111,7 +111,15 @@ class Cursor {
     return region.area == Area::scratch ? region.offset : region.at(shift_).offset;
   }
 
+  /// A step whose block has run out is passed over, so the two ends may repeat unequally.
   void advance() {
+    do {
+      next_step();
+    } while (!at_end() && shift_ != 0 && shift_ >= step().length.total);
+  }
+
+ private:
+  void next_step() {
     const Loop& loop = schedule_->loops[loop_];
     if (++step_ < loop.end_step) return;
     if (++repeat_ < loop.repeats) {
@@ -123,7 +131,6 @@ class Cursor {
     }
   }
 
- private:
   const Schedule* schedule_ = nullptr;
   std::size_t loop_ = 0;
   std::size_t step_ = 0;

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "stretto/buffer.hpp"
+#include "stretto/device.hpp"
 #include "stretto/operations.hpp"
 #include "stretto/options.hpp"
 #include "stretto/request.hpp"
@@ -27,24 +28,34 @@ struct Bootstrap {
 namespace detail {
 
 /// What a view of a communicator adds to its calls.
+struct Additions {
+  std::optional<stretto_type> wire = {};
+  void* stream = nullptr;
+
+  void add_to(Call& call) const {
+    if (wire) call.wire = *wire;
+    call.stream = stream;
+    call.may_use_gpu |= stream != nullptr;
+  }
+};
+
 class View {
  public:
-  View(const std::shared_ptr<Group>& group, int rank, std::optional<stretto_type> wire)
-      : group_(&group), rank_(rank), wire_(wire) {}
+  View(const std::shared_ptr<Group>& group, int rank) : group_(&group), rank_(rank) {}
 
   [[nodiscard]] int rank() const noexcept { return rank_; }
 
  protected:
   [[nodiscard]] Call adapt(Call call) const {
-    if (wire_) call.wire = *wire_;
+    additions_.add_to(call);
     return call;
   }
 
   const std::shared_ptr<Group>* group_;
+  Additions additions_;
 
  private:
   int rank_;
-  std::optional<stretto_type> wire_;
 };
 
 class STRETTO_EXPORT NonBlocking : public View, public Operations<NonBlocking> {
@@ -61,9 +72,23 @@ class STRETTO_EXPORT Persistent : public View, public Operations<Persistent> {
   PersistentRequest run_with_status(const Call& call) { return run(call); }
 };
 
-class STRETTO_EXPORT Compressed : public View, public Operations<Compressed> {
+class STRETTO_EXPORT Blocking : public View, public Operations<Blocking> {
  public:
-  explicit Compressed(const View& view) : View(view) {}
+  explicit Blocking(const View& view) : View(view) {}
+
+  template <class Wire>
+    requires std::is_same_v<Wire, f16> || std::is_same_v<Wire, bf16>
+  [[nodiscard]] Blocking compressed() const {
+    Blocking view = *this;
+    view.additions_.wire = type_code<Wire>();
+    return view;
+  }
+  [[nodiscard]] Blocking on(void* stream) const {
+    Blocking view = *this;
+    view.additions_.stream = stream;
+    return view;
+  }
+  [[nodiscard]] Blocking on(const DeviceStream& stream) const { return on(stream.native()); }
   [[nodiscard]] NonBlocking async() const { return NonBlocking(*this); }
   [[nodiscard]] Persistent persistent() const { return Persistent(*this); }
   void run(const Call& call) { run_with_status(call); }
@@ -91,16 +116,22 @@ class STRETTO_EXPORT Communicator : public Operations<Communicator> {
   ~Communicator() = default;
 
   /// The same operations, each returning a Request: `auto r = comm.async().all_reduce(x, sum);`
-  [[nodiscard]] detail::NonBlocking async() { return detail::NonBlocking({group_, rank_, {}}); }
+  [[nodiscard]] detail::NonBlocking async() { return detail::NonBlocking({group_, rank_}); }
 
   /// The same operations, each returning a PersistentRequest that has not been started.
-  [[nodiscard]] detail::Persistent persistent() { return detail::Persistent({group_, rank_, {}}); }
+  [[nodiscard]] detail::Persistent persistent() { return detail::Persistent({group_, rank_}); }
 
   /// The same operations on floats, which travel as `Wire`. Both ends must ask for it.
   template <class Wire>
-    requires std::is_same_v<Wire, f16> || std::is_same_v<Wire, bf16>
-  [[nodiscard]] detail::Compressed compressed() {
-    return detail::Compressed({group_, rank_, detail::type_code<Wire>()});
+  [[nodiscard]] detail::Blocking compressed() {
+    return detail::Blocking({group_, rank_}).compressed<Wire>();
+  }
+
+  /// The same operations, each after the work that a DeviceStream, hipStream_t or cudaStream_t
+  /// holds when it starts. Without this, device buffers follow their device's default stream.
+  template <class Stream>
+  [[nodiscard]] detail::Blocking on(const Stream& stream) {
+    return detail::Blocking({group_, rank_}).on(stream);
   }
 
   /// Waits for a message and describes it, in elements of T, without receiving it.

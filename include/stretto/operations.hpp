@@ -22,9 +22,10 @@ struct ToStream {
 /// Every operation, written once. On a Communicator each blocks; on `comm.async()` it returns a
 /// Request, and on `comm.persistent()` a PersistentRequest.
 ///
-/// A buffer is any contiguous range of a trivially copyable type. It belongs to the library until
-/// the operation ends. All ranks make the same collective calls in the same order, with the same
-/// type, block length, operator and root. A buffer that only the root uses is ignored elsewhere.
+/// A buffer is any contiguous range of a trivially copyable type, on the host or a GPU. It belongs
+/// to the library until the operation ends. All ranks make the same collective calls in the same
+/// order, with the same type, block length, operator and root. A buffer that only the root uses is
+/// ignored elsewhere.
 ///
 /// `op` is an Operator, or a function `T(const T&, const T&)` or `void(T&, const T&)` whose first
 /// argument comes from the lower ranks.
@@ -166,9 +167,10 @@ class Operations {
             detail::OperatorFor<Out> Op>
     requires detail::OutputFor<Out, const Right>
   auto combine(const Left& left, const Right& right, Out&& out, Op op) {
-    return submit(
-        detail::make_reduction(detail::Verb::combine, left, out, op),
-        {.right = std::data(right), .right_count = static_cast<std::size_t>(std::size(right))});
+    detail::Call call = detail::make_reduction(detail::Verb::combine, left, out, op);
+    call.may_use_gpu |= detail::OnDevice<Right>;
+    return submit(call, {.right = std::data(right),
+                         .right_count = static_cast<std::size_t>(std::size(right))});
   }
 
   // A stream is a queue of bytes on one rank, with an id from 0 to 246.

@@ -1,7 +1,8 @@
 /* The C API. Each function does what its C++ namesake does; docs/c-api.md lists the differences.
  *
  * Functions return STRETTO_OK or another stretto_code, and stretto_last_error gives the message.
- * An operation blocks if its `request` is null, and otherwise stores a request there. */
+ * A buffer may be in GPU memory. An operation blocks if its `request` is null, and otherwise stores
+ * a request there. */
 #ifndef STRETTO_STRETTO_H
 #define STRETTO_STRETTO_H
 
@@ -83,10 +84,12 @@ STRETTO_EXPORT int stretto_split_by_host(stretto_comm* comm, stretto_comm** part
 STRETTO_EXPORT int stretto_duplicate(stretto_comm* comm, stretto_comm** copy);
 STRETTO_EXPORT int stretto_shrink(stretto_comm* comm, stretto_comm** survivors);
 /* Further handles to the same communicator, freed like it. Operations on the first make persistent
- * requests; on the second, floats travel as `wire`. */
+ * requests; on the second, floats travel as `wire`; on the third, each follows the work on a
+ * hipStream_t or cudaStream_t. */
 STRETTO_EXPORT int stretto_persistent(stretto_comm* comm, stretto_comm** view);
 STRETTO_EXPORT int stretto_compressed(stretto_comm* comm, enum stretto_type wire,
                                       stretto_comm** view);
+STRETTO_EXPORT int stretto_on_stream(stretto_comm* comm, void* stream, stretto_comm** view);
 STRETTO_EXPORT int stretto_set_timeout(stretto_comm* comm, double seconds);
 STRETTO_EXPORT void stretto_abort(stretto_comm* comm, const char* reason);
 STRETTO_EXPORT void stretto_comm_free(stretto_comm* comm);

@@ -32,6 +32,7 @@ void all_reduce_replicas(Replicas&& replicas, Op op) {
   std::vector<detail::Call> calls;
   calls.reserve(std::size(replicas));
   for (auto&& replica : replicas) {
+    static_assert(!detail::OnDevice<decltype(replica)>, "replicas are in host memory");
     calls.push_back(detail::make_reduction(STRETTO_ALL_REDUCE, replica, replica, op));
   }
   detail::all_reduce_replicas(calls);

@@ -5,7 +5,7 @@
  * collectives itself, through a team.
  *
  * Calls on one endpoint never overlap, except where a function says "any thread". Only `open`,
- * `team_open`, `sleep`, `leave`, `cancel` and `team_abort` may block. */
+ * `team_open`, `sleep`, `leave`, `cancel`, `team_abort` and a meeting's `visit` may block. */
 #ifndef STRETTO_TRANSPORT_H
 #define STRETTO_TRANSPORT_H
 
@@ -98,6 +98,18 @@ typedef struct stretto_collective {
   void (*relay)(void* target, void* cell, const void* source, size_t bytes, int streaming);
 } stretto_collective;
 
+#define STRETTO_CARD_BYTES 224
+
+/* A collective on GPU buffers, which the library runs itself once the members have met. */
+typedef struct stretto_meeting {
+  const void* card; /* For every member to see, aligned to 8 bytes. */
+  size_t card_bytes;
+  void* context;
+  /* Gets each member's card, and may touch their memory. Returns STRETTO_DONE, _DECLINED or
+   * _FAILED. */
+  stretto_result (*visit)(void* context, const void* const* cards);
+} stretto_meeting;
+
 typedef struct stretto_report {
   const char* algorithm; /* With STRETTO_DONE: a static string. */
   int peer;              /* With STRETTO_DIFFERS: the team rank that sent `theirs`. */
@@ -161,6 +173,11 @@ typedef struct stretto_transport {
   int (*team_awaits)(void* team, int rank);
   /* May overlap team_run. On return no peer touches this rank's own memory. */
   void (*team_abort)(void* team);
+  /* Called in place of team_run, and as that is. If all members call it, each is visited once, and
+   * it is done when all visits are. It is declined if a visit is, or if some member calls team_run
+   * instead; that member must notice nothing. Null: GPU buffers are staged. */
+  stretto_result (*team_meet)(void* team, const stretto_collective* collective,
+                              const stretto_meeting* meeting, stretto_report* report);
 } stretto_transport;
 
 /* The one symbol that a transport module exports. */

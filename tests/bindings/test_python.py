@@ -255,7 +255,8 @@ def test_ctrl_c_interrupts_a_wait(wait):
 
 
 def test_an_exception_with_a_request_in_flight_ends_the_job():
-    script = "import stretto; c = stretto.Communicator.world(); r = c.async_().recv(bytearray(1), 1 - c.rank)"
+    script = "import stretto; c = stretto.Communicator.world()"
+    script += "; r = c.async_().recv(bytearray(1), 1 - c.rank)"
     output = mpirun(
         2, sys.executable, "-c", f"{script}; r.wait() if c.rank else 1 / 0", status=None, timeout=30
     )
@@ -287,9 +288,8 @@ def test_the_types_check_a_users_program(tmp_path):
 def test_pip_installs_from_git_without_mpi(tmp_path):
     if not (ROOT / ".git").exists():
         pytest.skip("the source is not a git checkout")
-    settings = [
-        f"-Csetup-args=-D{option}" for option in ["mpi=disabled", "ucx=disabled", "optimization=0"]
-    ]
+    settings = [f"-Csetup-args=-D{name}=disabled" for name in ["mpi", "ucx", "nvidia", "amd"]]
+    settings += ["-Csetup-args=-Doptimization=0"]
     run(
         sys.executable,
         "-m",

@@ -11,7 +11,7 @@ from conftest import BUILD, mpirun, run
 RANKS = Path(__file__).with_name("pytorch") / "ranks.py"
 PYTHONS = os.environ.get("TORCH_PYTHONS", "").split()
 CACHE = BUILD / "torch-extensions"
-VARIABLES = {"TORCH_EXTENSIONS_DIR": CACHE, "OMP_NUM_THREADS": 1}
+VARIABLES = {"TORCH_EXTENSIONS_DIR": CACHE, "OMP_NUM_THREADS": 1, "PYTHONDONTWRITEBYTECODE": ""}
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not PYTHONS, reason="TORCH_PYTHONS is not set")]
 
@@ -83,3 +83,12 @@ def test_without_a_compiler_the_import_says_so(tmp_path):
     assert "needs a C++20 compiler" in run(
         PYTHONS[-1], "-c", "import stretto.torch", status=1, **variables
     )
+
+
+@pytest.mark.parametrize("ranks", [2, 4])
+def test_cuda_tensors(ranks):
+    probe = "import torch; print(torch.cuda.is_available())"
+    if "True" not in run(PYTHONS[-1], "-c", probe, **VARIABLES):
+        pytest.skip("torch sees no GPU")
+    assert "passed check_errors" in torchrun(PYTHONS[-1], ranks, RANKS, "cuda", "operations")
+    assert "passed check_dtensor" in torchrun(PYTHONS[-1], ranks, RANKS, "cuda", "training")

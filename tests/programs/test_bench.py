@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from conftest import BENCH, BRIEF, BUILD, INFO, ROOT, mpirun, run
+from conftest import BENCH, BRIEF, BUILD, FAKE_GPU, INFO, ROOT, mpirun, run
 
 OPS = ["all_reduce", "reduce", "reduce_scatter", "scan", "bcast", "scatter", "gather"]
 OPS += ["all_gather", "all_to_all", "barrier", "ping_pong"]
@@ -119,3 +119,22 @@ def test_info_says_why_a_transport_is_unavailable():
 def test_info_explains_a_larger_job():
     output = run(INFO, "--op", "bcast", "--bytes", "64M", "--ranks", 64, "--ranks-per-host", 4)
     assert [line.split()[0] for line in output.splitlines() if "chosen" in line] == ["pipeline"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "algorithm"),
+    [
+        (["--transport", "hip", "--against", "copy"], "fused"),
+        (["--memory", "mixed", "--against", "host", "--op", "all_gather", "--in-place"], "eager"),
+    ],
+)
+def test_gpu_buffers(flags, algorithm):
+    output = run(BENCH, "--threads", 3, "-e", "4K", *flags, *BRIEF, STRETTO_GPU=FAKE_GPU)
+    assert algorithm in output
+    assert "Geometric mean" in output
+
+
+def test_without_a_gpu_both_programs_say_why():
+    assert "no GPU can be used" in run(BENCH, "--transport", "hip", STRETTO_GPU="off", status=1)
+    assert "hip      unavailable: no GPU" in run(INFO, STRETTO_GPU="off")
+    assert "1: fake, 8192 MiB" in run(INFO, STRETTO_GPU=FAKE_GPU)

@@ -1,7 +1,7 @@
 """Jobs across hosts that are network namespaces."""
 
 import pytest
-from conftest import BENCH, BUILD, EXAMPLES, run
+from conftest import BENCH, BUILD, EXAMPLES, FAKE_GPU, run
 
 CONFORMANCE = BUILD / "tests/stretto-conformance"
 BRIEFLY = "*RandomCalls/auto:Communicators.*:Messages.*:Failures/Mismatch.*/auto"
@@ -46,3 +46,10 @@ def test_an_all_reduce_crosses_the_link_once(hosts, placement, order):
         share = (hosts.bytes_sent(host) - before[host]) / 4e6
         print(f"host {host} sent {share:.4f} times the message, start-up included")
         assert 1 <= share <= 1.05
+
+
+def test_gpu_buffers_are_staged_between_hosts(hosts):
+    command = ["env", "STRETTO_TRANSPORT=hip", f"STRETTO_GPU={FAKE_GPU}", CONFORMANCE]
+    output = run_on(hosts, [0, 0, 1], *command, "--gtest_filter=Devices.*")
+    assert "processes on shm+ucx\n" in output
+    assert "PASSED" in output

@@ -1,7 +1,9 @@
 #include "tests/support/trial.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <cstdlib>
 #include <cstring>
 #include <optional>
 
@@ -28,8 +30,11 @@ struct Layout {
 /// Memory with guards, beside an image of what it should hold.
 class Arena {
  public:
-  Arena(Communicator& comm, bool allocated, std::size_t bytes, std::size_t shift)
+  /// With a `device`, calls get a copy there.
+  Arena(Communicator& comm, bool allocated, std::optional<int> device, std::size_t bytes,
+        std::size_t shift)
       : expected_(bytes + shift + 2 * guard_bytes, filler), start_(guard_bytes + shift) {
+    if (device) on_device_ = stretto::DeviceBuffer<std::byte>(expected_.size(), *device);
     if (allocated) {
       shared_ = comm.allocate<std::byte>(expected_.size());
     } else {
@@ -40,6 +45,14 @@ class Arena {
   }
 
   [[nodiscard]] std::byte* at(std::size_t offset) const { return memory_ + start_ + offset; }
+  [[nodiscard]] std::byte* for_call(std::size_t offset) {
+    return on_device_.size() != 0 ? on_device_.data() + start_ + offset : at(offset);
+  }
+  stretto::Request upload(Communicator& comm, const stretto::DeviceStream& stream) {
+    return comm.on(stream).async().copy(std::span(memory_, expected_.size()), on_device_);
+  }
+  void download(Communicator& comm) { comm.copy(on_device_, std::span(memory_, expected_.size())); }
+
   void expect(std::size_t offset, const Bytes& bytes) {
     std::copy(bytes.begin(), bytes.end(), &expected_[start_ + offset]);
   }
@@ -58,6 +71,7 @@ class Arena {
   std::size_t start_;
   Bytes ordinary_;
   stretto::Buffer<std::byte> shared_;
+  stretto::DeviceBuffer<std::byte> on_device_;
   std::byte* memory_;
 };
 
@@ -103,9 +117,15 @@ class Run {
     const Layout out =
         lay_out(collects(kind), takes, [&](int giver) { return count(giver, rank_); });
 
-    const std::size_t shift = (trial_.seed + rank_) % 5 * bytes_;
-    Arena first(comm_, allocated, std::max(in.length, in_place ? out.length : 0) * bytes_, shift);
-    Arena second(comm_, allocated, in_place ? 0 : out.length * bytes_, 2 * shift);
+    // A GPU uses vectors only if all buffers are misaligned alike.
+    const bool is_even = trial_.on_gpu && trial_.seed % 3 != 2;
+    const std::size_t shift = (trial_.seed + (is_even ? 0 : rank_)) % 5 * bytes_;
+    const std::optional<int> device = choose_device();
+    if (device) stream_.emplace(*device);
+    Arena first(comm_, allocated, device, std::max(in.length, in_place ? out.length : 0) * bytes_,
+                shift);
+    Arena second(comm_, allocated, device, in_place ? 0 : out.length * bytes_,
+                 is_even ? shift : 2 * shift);
     Arena& output = in_place ? first : second;
     std::size_t in_start = 0;
     std::size_t out_start = 0;
@@ -120,10 +140,14 @@ class Run {
     for (std::size_t block = 0; block < out.counts.size(); ++block) {
       output.expect((out_start + out.offsets[block]) * bytes_, result(static_cast<int>(block)));
     }
-    make_call(in.length == 0 ? nullptr : first.at(in_start * bytes_), in,
-              out.length == 0 ? nullptr : output.at(out_start * bytes_), out);
+    // Nothing but the stream puts these before the call.
+    std::array<stretto::Request, 2> uploads;
+    if (device) uploads = {first.upload(comm_, *stream_), second.upload(comm_, *stream_)};
+    make_call(in.length == 0 ? nullptr : first.for_call(in_start * bytes_), in,
+              out.length == 0 ? nullptr : output.for_call(out_start * bytes_), out);
 
-    for (const Arena* arena : {&first, &second}) {
+    for (Arena* arena : {&first, &second}) {
+      if (device) arena->download(comm_);
       if (const auto fault = arena->first_fault())
         return describe(arena == &output ? "out" : "in", *fault);
     }
@@ -131,6 +155,12 @@ class Run {
   }
 
  private:
+  [[nodiscard]] std::optional<int> choose_device() const {
+    if (!trial_.on_gpu || (trial_.memory == Memory::mixed && rank_ % 2 == 1)) return std::nullopt;
+    static const auto devices = static_cast<int>(stretto::devices().size());
+    return trial_.memory == Memory::allocated && devices != 0 ? rank_ % devices : 0;
+  }
+
   /// Symmetric in all-to-all, so that it can be done in place.
   [[nodiscard]] std::size_t count(int giver, int taker) const {
     if (trial_.kind < STRETTO_SCATTER_V) return trial_.count;
@@ -191,12 +221,13 @@ class Run {
           return call(front, trial_, from, in.blocks(), to, out.blocks(), trial_.op);
         }
       };
+      auto view = comm_.on(stream_ ? stream_->native() : nullptr);
       if (trial_.mode == Mode::blocking) {
-        on(comm_);
+        stream_ ? on(view) : on(comm_);
       } else if (trial_.mode == Mode::persistent) {
-        on(comm_.persistent()).start().wait();
+        on(view.persistent()).start().wait();
       } else {
-        stretto::Request request = on(comm_.async());
+        stretto::Request request = on(view.async());
         while (trial_.mode == Mode::polled && !request.test()) {
         }
         request.wait();
@@ -219,9 +250,15 @@ class Run {
   const Trial& trial_;
   int rank_;
   std::size_t bytes_;
+  std::optional<stretto::DeviceStream> stream_;
 };
 
 }  // namespace
+
+bool is_gpu_run() {
+  const char* transport = std::getenv("STRETTO_TRANSPORT");
+  return transport != nullptr && std::string_view(transport) == "hip";
+}
 
 testing::AssertionResult passes(Communicator& comm, const Trial& trial) {
   return Run(comm, trial).check();

@@ -8,6 +8,10 @@
 
 namespace test {
 
+/// Whether STRETTO_TRANSPORT is hip, which puts all trials on the GPU.
+bool is_gpu_run();
+
+/// On a GPU: all on one device, spread over the devices, or every other rank's on the host.
 enum class Memory : std::uint8_t { ordinary, allocated, mixed };
 enum class Mode : std::uint8_t { blocking, waited, polled, persistent };
 enum class Placing : std::uint8_t { apart, in_place, mixed };
@@ -24,6 +28,7 @@ struct Trial {
   Memory memory = Memory::ordinary;
   Mode mode = Mode::blocking;
   std::uint64_t seed = 0;
+  bool on_gpu = is_gpu_run();
 };
 
 /// Makes the call, on buffers whose alignment differs by rank, and compares every byte of both, and

@@ -204,6 +204,7 @@ stretto_transport shared_table(const char* name, decltype(stretto_transport::ope
   table.team_open = entry<&SharedEndpoint::team_open>;
   table.team_close = [](void* team) { delete static_cast<Team*>(team); };
   table.team_run = entry<&Team::run>;
+  table.team_meet = entry<&Team::meet>;
   table.team_awaits = entry<&Team::awaits>;
   table.team_abort = entry<&Team::abort>;
   return table;

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <span>
 #include <vector>
 
 #include "stretto/transport.h"
@@ -31,14 +32,15 @@ class Rounds {
       cache_line - sizeof(std::uint64_t) - sizeof(stretto_signature);
 
   static std::size_t block_bytes(std::size_t size) {
-    return sizeof(TeamHeader) + size * (sizeof(Presence) + ring * stride_for(size));
+    return sizeof(TeamHeader) + size * (sizeof(Presence) + sizeof(Card) + ring * stride_for(size));
   }
 
   /// `indices` gives each member's index in the island.
   Rounds(std::byte* block, Control control, int rank, std::vector<int> indices)
       : header_(reinterpret_cast<TeamHeader*>(block)),
         presence_(reinterpret_cast<Presence*>(block + sizeof(TeamHeader))),
-        slots_(reinterpret_cast<std::byte*>(presence_ + indices.size())),
+        cards_(reinterpret_cast<Card*>(presence_ + indices.size())),
+        slots_(reinterpret_cast<std::byte*>(cards_ + indices.size())),
         stride_(stride_for(indices.size())),
         rank_(rank),
         size_(static_cast<int>(indices.size())),
@@ -80,6 +82,15 @@ class Rounds {
     awaited_member_ = member;
     return check(member, posted_, report);
   }
+
+  // Before a round, a member may show a card. It is apart from the slots, so that one who posts
+  // without a card need know nothing of them.
+  void show_card(const stretto_signature& signature, const void* card, std::size_t bytes);
+  [[nodiscard]] bool has_card(int member) const {
+    return cards_[member].round.load(std::memory_order_acquire) == posted_ + 1;
+  }
+  /// STRETTO_DECLINED once a member has posted the round without one.
+  stretto_result await_cards(std::span<const void*> cards, stretto_report& report) const;
 
   /// Whether the last call that stalled was waiting for `member`.
   [[nodiscard]] bool awaits(int member) const {
@@ -123,6 +134,12 @@ class Rounds {
 
   struct alignas(cache_line) Presence {
     std::atomic<std::uint32_t> accessing;
+  };
+
+  struct alignas(cache_line) Card {
+    std::atomic<std::uint64_t> round;
+    stretto_signature signature;
+    std::array<std::byte, STRETTO_CARD_BYTES> bytes;
   };
 
   static std::size_t stride_for(std::size_t size) {
@@ -169,6 +186,7 @@ class Rounds {
 
   TeamHeader* header_;
   Presence* presence_;
+  Card* cards_;
   std::byte* slots_;
   std::size_t stride_;
   int rank_;

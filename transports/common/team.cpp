@@ -35,16 +35,48 @@ void Team::abort() noexcept {
   memory_.memory().stop_reuse();
 }
 
+inline stretto_result Team::admit(const Pattern& pattern, stretto_report& report) {
+  if (!Pattern::covers(pattern.signature().kind) ||
+      (pattern.input_bytes() > eager_bytes_ && !staged_.fits(pattern))) {
+    return STRETTO_DECLINED;
+  }
+  return rounds_.is_revoked() ? STRETTO_REVOKED : rounds_.make_room(report);
+}
+
+stretto_result Team::meet(const stretto_collective* call, const stretto_meeting* meeting,
+                          stretto_report* report) {
+  if (phase_ == Phase::idle) {
+    const stretto_result room = admit(Pattern(*call, rounds_.rank(), rounds_.size()), *report);
+    if (room != STRETTO_DONE) return room;
+    rounds_.show_card(call->signature, meeting->card, meeting->card_bytes);
+    phase_ = Phase::meeting;
+  }
+  if (phase_ == Phase::meeting) {
+    const stretto_result met = rounds_.await_cards(sources_, *report);
+    if (met == STRETTO_DECLINED) phase_ = Phase::idle;
+    if (met != STRETTO_DONE) return met;
+    const Rounds::Access access(rounds_);
+    if (!access) return STRETTO_REVOKED;
+    const stretto_result outcome = meeting->visit(meeting->context, sources_.data());
+    if (outcome == STRETTO_FAILED) return outcome;
+    *rounds_.next_payload() = static_cast<std::byte>(outcome);
+    rounds_.post(call->signature, true);
+    phase_ = Phase::closing;
+  }
+  if (const stretto_result ready = rounds_.await(Rounds::everyone, *report); ready != STRETTO_DONE)
+    return ready;
+  phase_ = Phase::idle;
+  for (int member = 0; member < rounds_.size(); ++member) {
+    if (*rounds_.payload(member) != std::byte{STRETTO_DONE}) return STRETTO_DECLINED;
+  }
+  return STRETTO_DONE;
+}
+
 stretto_result Team::run(const stretto_collective* call, stretto_report* report) {
   const Pattern pattern(*call, rounds_.rank(), rounds_.size());
   if (phase_ == Phase::idle) {
-    const bool is_eager = pattern.input_bytes() <= eager_bytes_;
-    if (!Pattern::covers(call->signature.kind) || (!is_eager && !staged_.fits(pattern))) {
-      return STRETTO_DECLINED;
-    }
-    if (rounds_.is_revoked()) return STRETTO_REVOKED;
-    if (const stretto_result room = rounds_.make_room(*report); room != STRETTO_DONE) return room;
-    if (!is_eager) return open(pattern, true);
+    if (const stretto_result room = admit(pattern, *report); room != STRETTO_DONE) return room;
+    if (pattern.input_bytes() > eager_bytes_) return open(pattern, true);
     post_eager(pattern);
   }
   return phase_ == Phase::eager ? finish_eager(pattern, *report) : run_large(pattern, *report);

@@ -24,13 +24,27 @@ class Team {
   ~Team();
 
   stretto_result run(const stretto_collective* call, stretto_report* report);
-  int awaits(int member) noexcept { return static_cast<int>(rounds_.awaits(member)); }
+  stretto_result meet(const stretto_collective* call, const stretto_meeting* meeting,
+                      stretto_report* report);
+  int awaits(int member) noexcept {
+    return static_cast<int>(phase_ == Phase::meeting ? !rounds_.has_card(member)
+                                                     : rounds_.awaits(member));
+  }
   void abort() noexcept;
 
   [[nodiscard]] const stretto_host& host() const { return host_; }
 
  private:
-  enum class Phase : std::uint8_t { idle, eager, reopening, opening, direct, staged, closing };
+  enum class Phase : std::uint8_t {
+    idle,
+    eager,
+    reopening,
+    opening,
+    direct,
+    staged,
+    closing,
+    meeting
+  };
 
   /// The payload of an opening round. With no staging, the member hopes to work directly.
   struct Opening {
@@ -39,6 +53,8 @@ class Team {
     Address output;
   };
 
+  /// STRETTO_DONE if the call can begin.
+  stretto_result admit(const Pattern& pattern, stretto_report& report);
   void post_eager(const Pattern& pattern);
   stretto_result finish_eager(const Pattern& pattern, stretto_report& report);
   stretto_result run_large(const Pattern& pattern, stretto_report& report);

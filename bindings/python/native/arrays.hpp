@@ -2,6 +2,8 @@
 
 #include <nanobind/ndarray.h>
 
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 
@@ -28,9 +30,12 @@ class Array {
       reject("{} is read-only", name);
     }
     if (!view_.is_valid()) throw nb::type_error(fmt::format("{} is None", name).c_str());
-    if (view_.device_type() != nb::device::cpu::value &&
-        view_.device_type() != nb::device::cuda_host::value) {
-      reject("{} is not in host memory", name);
+
+    constexpr std::array<int, 6> places{nb::device::cpu::value,  nb::device::cuda_host::value,
+                                        nb::device::cuda::value, nb::device::cuda_managed::value,
+                                        nb::device::rocm::value, nb::device::rocm_host::value};
+    if (std::find(places.begin(), places.end(), view_.device_type()) == places.end()) {
+      reject("{} is neither in host memory nor on a CUDA or ROCm device", name);
     }
     std::int64_t stride = 1;
     for (std::size_t axis = view_.ndim(); axis-- > 0 && view_.size() != 0;) {

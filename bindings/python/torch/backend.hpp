@@ -144,10 +144,12 @@ class Backend : public c10d::Backend {
   Handle gather(Lists& outputs, Tensors& inputs, const c10d::GatherOptions& options) override {
     const int root = root_of(options);
     const Tensors list = rank_ == root ? per_rank(outputs, only(inputs)) : Tensors();
-    return submit(Op::GATHER, options, list,
-                  [list, input = only(inputs), root](stretto_comm* comm) {
-                    collectives::gather(comm, list, input, root);
-                  });
+    return submit(
+        Op::GATHER, options, list,
+        [list, input = only(inputs), root](stretto_comm* comm) {
+          collectives::gather(comm, list, input, root);
+        },
+        inputs[0]);
   }
 
   // Newer releases call this, and older ones do not declare it.
@@ -157,9 +159,10 @@ class Backend : public c10d::Backend {
     const int root = root_of(options);
     const Tensors list = rank_ == root ? Tensors{output} : Tensors();
     check_alike(list, input);
-    return submit(Op::GATHER, options, list, [list, input, root](stretto_comm* comm) {
-      collectives::gather(comm, list, input, root);
-    });
+    return submit(
+        Op::GATHER, options, list,
+        [list, input, root](stretto_comm* comm) { collectives::gather(comm, list, input, root); },
+        input);
   }
 
   Handle scatter(Tensors& outputs, Lists& inputs, const c10d::ScatterOptions& options) override {
@@ -241,10 +244,13 @@ class Backend : public c10d::Backend {
 
  private:
   template <class CallOptions>
-  Handle submit(Op type, const CallOptions& options, Tensors results, Queue::Body body) {
+  Handle submit(Op type, const CallOptions& options, Tensors results, Queue::Body body,
+                const at::Tensor& input = {}) {
     ++calls_;
-    return queue_->submit(type, std::move(results), std::move(body), options.asyncOp,
-                          options.timeout.count() > 0 ? options.timeout : timeout_.load());
+    const at::Tensor& any = results.empty() ? input : results[0];
+    const c10::Device device = any.defined() ? any.device() : c10::kCPU;
+    return queue_->submit({type, device, std::move(results), std::move(body), options.asyncOp,
+                           options.timeout.count() > 0 ? options.timeout : timeout_.load()});
   }
 
   Handle all_reduce_each(Op type, const Tensors& tensors, const c10d::AllreduceOptions& options) {

@@ -52,7 +52,7 @@ class StoreBootstrap {
     store_.set(keys[rank_], std::vector<std::uint8_t>(mine, mine + bytes));
     try {
       store_.wait(keys, timeout_);
-    } catch (const c10::DistStoreError&) {
+    } catch (const std::exception&) {  // each kind of store times out in its own way
       for (int rank = 0; rank < size_; ++rank) {
         TORCH_CHECK_WITH(DistStoreError, store_.check({keys[rank]}), "stretto: rank ", rank,
                          " did not arrive at start-up");

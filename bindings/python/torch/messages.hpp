@@ -7,6 +7,7 @@
 #include <optional>
 #include <thread>
 
+#include "streams.hpp"
 #include "work.hpp"
 
 namespace stretto::pytorch {
@@ -14,14 +15,16 @@ namespace stretto::pytorch {
 class Message : public Work {
  public:
   Message(stretto_comm* comm, c10d::OpType type, const at::Tensor& tensor, int peer, int tag)
-      : Work(stretto_rank(comm), type, {tensor}) {
+      : Work(stretto_rank(comm), type, {tensor}, true), stream_(tensor.device(), false) {
     const at::AutoDispatchBelowADInplaceOrView no_autograd;
-    // A message may be shorter than its receive, whose other elements stay as they are.
-    const Flat& flat = flat_.emplace(results(), Flat::Use::both);
-    check(is_send()
-              ? stretto_send(comm, flat.data(), flat.count(), flat.type(), peer, tag, &request_)
-              : stretto_recv(comm, flat.target(), flat.count(), flat.type(), peer, tag, nullptr,
-                             &request_));
+    stream_.run(comm, [&](stretto_comm* ordered) {
+      // A message may be shorter than its receive, whose other elements stay as they are.
+      const Flat& flat = flat_.emplace(results(), Flat::Use::both);
+      check(is_send() ? stretto_send(ordered, flat.data(), flat.count(), flat.type(), peer, tag,
+                                     &request_)
+                      : stretto_recv(ordered, flat.target(), flat.count(), flat.type(), peer, tag,
+                                     nullptr, &request_));
+    });
   }
   Message(const Message&) = delete;
   Message& operator=(const Message&) = delete;
@@ -76,7 +79,7 @@ class Message : public Work {
     std::exception_ptr error;
     try {
       const at::AutoDispatchBelowADInplaceOrView no_autograd;
-      if (!is_send()) flat_->store();
+      if (!is_send()) stream_.run(nullptr, [&](stretto_comm* /*unused*/) { flat_->store(); });
     } catch (...) {
       error = std::current_exception();
     }
@@ -92,6 +95,7 @@ class Message : public Work {
     return status == STRETTO_OK;
   }
 
+  StreamOrder stream_;
   std::optional<Flat> flat_;
   stretto_request* request_ = nullptr;
   std::once_flag is_watched_;

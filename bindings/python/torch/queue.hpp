@@ -9,6 +9,7 @@
 #include <mutex>
 #include <thread>
 
+#include "streams.hpp"
 #include "work.hpp"
 
 namespace stretto::pytorch {
@@ -17,14 +18,23 @@ class Queue : public std::enable_shared_from_this<Queue> {
  public:
   using Body = std::function<void(stretto_comm*)>;
 
+  struct Order {
+    c10d::OpType type;
+    c10::Device device;
+    Tensors results;
+    Body body;
+    bool is_async;
+    Milliseconds timeout;
+  };
+
   class Job : public Work {
    public:
-    Job(std::shared_ptr<Queue> queue, c10d::OpType type, Tensors results, Body body,
-        Milliseconds timeout)
-        : Work(queue->rank_, type, std::move(results)),
+    Job(std::shared_ptr<Queue> queue, Order order)
+        : Work(queue->rank_, order.type, std::move(order.results), order.is_async),
           queue_(std::move(queue)),
-          body_(std::move(body)),
-          timeout_(timeout) {}
+          stream_(order.device, order.is_async),
+          body_(std::move(order.body)),
+          timeout_(order.timeout) {}
 
     bool wait(Milliseconds timeout) override {
       if (timeout == kNoTimeout) queue_->help_until(*this);
@@ -36,6 +46,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
    private:
     friend Queue;
     std::shared_ptr<Queue> queue_;
+    StreamOrder stream_;
     Body body_;
     Milliseconds timeout_;
     bool has_started_ = false;
@@ -46,10 +57,9 @@ class Queue : public std::enable_shared_from_this<Queue> {
   void start(stretto_comm* comm) { comm_ = comm; }
   [[nodiscard]] stretto_comm* comm() const { return comm_; }
 
-  c10::intrusive_ptr<c10d::Work> submit(c10d::OpType type, Tensors results, Body body,
-                                        bool is_async, Milliseconds timeout) {
-    auto job = c10::make_intrusive<Job>(shared_from_this(), type, std::move(results),
-                                        std::move(body), timeout);
+  c10::intrusive_ptr<c10d::Work> submit(Order order) {
+    const bool is_async = order.is_async;
+    auto job = c10::make_intrusive<Job>(shared_from_this(), std::move(order));
     Lock lock(mutex_);
     TORCH_CHECK_WITH(DistBackendError, !is_stopping_,
                      "stretto: the process group has been shut down");
@@ -116,7 +126,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
       if (std::exchange(timeout_, job->timeout_) != job->timeout_) {
         check(stretto_set_timeout(comm_, std::chrono::duration<double>(timeout_).count()));
       }
-      job->body_(comm_);
+      job->stream_.run(comm_, job->body_);
     } catch (...) {
       error = std::current_exception();
     }

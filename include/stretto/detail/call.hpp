@@ -142,6 +142,7 @@ struct Call {
   std::uint8_t kind = STRETTO_BARRIER;  // stretto_kind or Verb
   std::uint8_t type = STRETTO_U8;
   std::uint8_t wire = STRETTO_U8;
+  bool may_use_gpu = false;
   std::uint32_t element_bytes = 1;
   int peer = 0;  // the root, or the destination
   int tag = 0;
@@ -151,29 +152,35 @@ struct Call {
   std::size_t output_count = 0;
   Combiner op = {};
   const Extras* extras = nullptr;
+  void* stream = nullptr;
 };
 
+template <class Range>
+concept OnDevice = std::remove_cvref_t<Range>::is_on_device;
+
 template <class Kind, class In, class Out>
-Call make_call(Kind kind, const In& in, Out& out, int peer = 0, int tag = 0) {
+Call make_call(Kind kind, const In& in, Out& out, int peer = 0, int tag = 0, Combiner op = {}) {
   using T = Element<Out>;
   static_assert(std::in_range<std::uint32_t>(sizeof(T)), "an element may take at most 4 GiB");
   return {static_cast<std::uint8_t>(kind),
           type_code<T>(),
           type_code<T>(),
+          OnDevice<In> || OnDevice<Out>,
           sizeof(T),
           peer,
           tag,
           std::data(in),
           static_cast<std::size_t>(std::size(in)),
           std::data(out),
-          static_cast<std::size_t>(std::size(out))};
+          static_cast<std::size_t>(std::size(out)),
+          op,
+          nullptr,
+          nullptr};
 }
 
 template <class Kind, class In, class Out, class Op>
 Call make_reduction(Kind kind, const In& in, Out& out, const Op& op, int root = 0) {
-  Call call = make_call(kind, in, out, root);
-  call.op = combiner<Element<Out>>(op);
-  return call;
+  return make_call(kind, in, out, root, 0, combiner<Element<Out>>(op));
 }
 
 }  // namespace stretto::detail

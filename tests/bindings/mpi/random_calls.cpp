@@ -165,7 +165,8 @@ class Trial {
     std::vector<int> order(size_);
     std::iota(order.begin(), order.end(), 0);
     std::shuffle(order.begin(), order.end(), own_);
-    const int before = static_cast<int>(own_() % 3);
+    // On one rank, MPICH 4.0 ignores the offset.
+    const int before = size_ == 1 ? 0 : static_cast<int>(own_() % 3);
     Blocks blocks{order, order, before * as.extent};
     int next = -before;
     for (const int rank : order) {

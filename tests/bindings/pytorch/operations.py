@@ -179,6 +179,20 @@ def check_asynchronous_work(rank, size):
     assert all((tensor == n * size).all() for n, tensor in enumerate(many))
 
 
+def check_order_on_a_busy_stream(rank, size):
+    if torch.get_default_device().type != "cuda":
+        return
+    for is_async in [False, True]:
+        with torch.cuda.stream(torch.cuda.Stream()):
+            data = torch.zeros(1 << 20)
+            torch.cuda._sleep(50_000_000)
+            data += 1
+            work = dist.all_reduce(data, async_op=is_async)
+            if is_async:
+                data = work.get_future().then(lambda done: done.value()[0] * 1).wait()
+            assert (data == size).all()
+
+
 def check_sparse_sum(rank, size):
     given = inputs(torch.float32, 6, 2) * (inputs(torch.float32, 6) == 0).unsqueeze(2)
     data = given[rank].to_sparse(1)

@@ -54,7 +54,7 @@ def check_fsdp2(rank, size):
 def check_dtensor(rank, size):
     mesh = mesh_of(size)
     plan = {"0": ColwiseParallel(), "2": RowwiseParallel()}
-    train_alike(parallelize_module(make_model(6), mesh, plan), make_model(6), size, slice(None))
+    train_alike(parallelize_module(make_model(12), mesh, plan), make_model(12), size, slice(None))
     left, right = torch.randn(5, 6), torch.randn(6, 7)
     product = distribute_tensor(left, mesh, [Shard(1)]) @ distribute_tensor(right, mesh, [Shard(0)])
     resharded = product.redistribute(placements=[Shard(0)]).redistribute(placements=[Shard(1)])

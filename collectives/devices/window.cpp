@@ -1,0 +1,128 @@
+#include "collectives/devices/window.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "collectives/devices/loader.hpp"
+
+namespace stretto::detail {
+
+struct Window::Lease {
+  int device = on_host;
+  std::shared_ptr<void> stream = {};
+  bool is_copying = false;
+  std::shared_ptr<void> pinned = {};
+  std::size_t pinned_bytes = 0;
+  /// Ordinary memory, when there is no room in the pool. Copies are then slower, but never wait for
+  /// room, which could deadlock.
+  Scratch spare = {};
+  std::byte* data = nullptr;
+};
+
+namespace {
+
+using Lease = Window::Lease;
+
+/// Pinning takes milliseconds and unpinning stalls the device, so nothing in the pool is released.
+class Pool {
+ public:
+  /// The smallest that is large enough.
+  Lease* borrow(int device, std::size_t bytes) {
+    const std::size_t size = bytes == 0 ? 0 : std::max(std::bit_ceil(bytes), smallest_bytes);
+    std::unique_lock lock(mutex_);
+    const bool may_pin = pinned_bytes_ + size <= most_pinned_bytes;
+    if (Lease* idle = take(device, size)) return idle;
+    if (Lease* idle = may_pin ? nullptr : take(device, 0)) return idle;
+    pinned_bytes_ += may_pin ? size : 0;
+    lock.unlock();
+    auto lease = std::make_unique<Lease>(Lease{device, require_gpu().create_stream(device)});
+    if (may_pin && size != 0) lease->pinned = require_gpu().allocate_pinned(device, size);
+    lease->pinned_bytes = lease->pinned != nullptr ? size : 0;
+    return lease.release();
+  }
+
+  void give_back(Lease* lease) {
+    lease->spare = {};
+    const std::scoped_lock lock(mutex_);
+    const auto larger = std::find_if(idle_.begin(), idle_.end(), [&](const Lease* idle) {
+      return idle->pinned_bytes >= lease->pinned_bytes;
+    });
+    idle_.insert(larger, lease);
+  }
+
+ private:
+  static constexpr std::size_t smallest_bytes = 64 * kib;
+  static constexpr std::size_t most_pinned_bytes = 256 * mib;
+
+  Lease* take(int device, std::size_t bytes) {
+    const auto fit = std::find_if(idle_.begin(), idle_.end(), [&](const Lease* idle) {
+      return idle->device == device && idle->pinned_bytes >= bytes;
+    });
+    if (fit == idle_.end()) return nullptr;
+    Lease* lease = *fit;
+    idle_.erase(fit);
+    return lease;
+  }
+
+  std::mutex mutex_;
+  std::vector<Lease*> idle_;  // by size
+  std::size_t pinned_bytes_ = 0;
+};
+
+Pool& pool() {
+  static auto* only = new Pool;
+  return *only;
+}
+
+void finish_copies(Lease& lease) {
+  if (std::exchange(lease.is_copying, false)) {
+    require_gpu().synchronize({lease.device, lease.stream.get()});
+  }
+}
+
+}  // namespace
+
+void Window::GiveBack::operator()(Lease* lease) const noexcept {
+  std::unique_ptr<Lease> owned(lease);
+  try {
+    finish_copies(*lease);
+    if (lease->device != on_host) pool().give_back(owned.release());
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): only a failed call gets here
+  }
+}
+
+std::byte* Window::reserve(std::size_t bytes) {
+  wait();
+  if (device_ == on_host) {
+    if (lease_ == nullptr) lease_.reset(new Lease);
+  } else if (lease_ == nullptr ||
+             std::max(lease_->pinned_bytes, lease_->spare.capacity()) < bytes) {
+    lease_.reset();
+    lease_.reset(pool().borrow(device_, bytes));
+  }
+  Lease& lease = *lease_;
+  lease.data = bytes <= lease.pinned_bytes ? static_cast<std::byte*>(lease.pinned.get())
+                                           : lease.spare.reserve(bytes);
+  return lease.data;
+}
+
+std::byte* Window::data() const { return lease_->data; }
+
+void Window::start_copy(void* to, const void* from, std::size_t bytes) {
+  if (device_ == on_host || bytes == 0 || to == from) {
+    copy_bytes(to, from, bytes);
+    return;
+  }
+  if (lease_ == nullptr) reserve(0);
+  lease_->is_copying = true;
+  require_gpu().copy({device_, lease_->stream.get()}, to, from, bytes);
+}
+
+void Window::wait() {
+  if (lease_ != nullptr) finish_copies(*lease_);
+}
+
+}  // namespace stretto::detail

@@ -1,0 +1,37 @@
+#include "stretto/device.hpp"
+
+#include "collectives/devices/loader.hpp"
+#include "support/raise.hpp"
+
+namespace stretto {
+namespace {
+
+detail::Gpu& gpu_with(int device) {
+  detail::Gpu& gpu = detail::require_gpu();
+  static const auto count = static_cast<int>(gpu.devices().size());
+  if (device < 0 || device >= count) detail::reject("device {} is not in 0..{}", device, count - 1);
+  return gpu;
+}
+
+}  // namespace
+
+std::vector<Device> devices() try {
+  return detail::require_gpu().devices();
+} catch (const Error& error) {
+  if (error.code() == ErrorCode::invalid_argument) throw;
+  return {};
+}
+
+std::shared_ptr<void> detail::allocate_on_device(int device, std::size_t count,
+                                                 std::size_t element_bytes) {
+  if (count > PTRDIFF_MAX / element_bytes) reject("DeviceBuffer: size {} is too large", count);
+  Gpu& gpu = gpu_with(device);
+  return count == 0 ? nullptr : gpu.allocate(device, count * element_bytes);
+}
+
+DeviceStream::DeviceStream(int device)
+    : device_(device), stream_(gpu_with(device).create_stream(device)) {}
+
+void DeviceStream::synchronize() const { detail::require_gpu().synchronize({device_, native()}); }
+
+}  // namespace stretto

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "collectives/devices/fusion.hpp"
+#include "collectives/devices/staging.hpp"
+#include "collectives/runtime/executor.hpp"
+#include "collectives/runtime/link.hpp"
+
+namespace stretto::detail {
+
+/// Takes one collective to what will run it: a fused kernel, the group's team, or a schedule, the
+/// last two perhaps by way of staging. The first that all ranks can use gets it.
+class Router {
+ public:
+  explicit Router(Group& group) : group_(group), executor_(group) {}
+  Router(const Router&) = delete;
+  Router& operator=(const Router&) = delete;
+  ~Router();
+
+  void adopt_team(Link& link, void* team);
+  [[nodiscard]] bool has_team() const { return team_ != nullptr; }
+
+  /// For the group's own thread too, without the lock.
+  stretto_result run_on_team(const Collective& collective) {
+    const stretto_result result = team_run_(team_, &collective, &report_);
+    if (result == STRETTO_DONE) algorithm_.store(report_.algorithm, std::memory_order_relaxed);
+    return result;
+  }
+  [[nodiscard]] const char* last_algorithm() const {
+    return algorithm_.load(std::memory_order_relaxed);
+  }
+
+  /// Called again with the same arguments until it is done, or has failed the group.
+  stretto_result advance(Operation& operation, const Collective& collective, Devices devices);
+  /// Whether a schedule has run since this was last asked.
+  bool has_run_schedule() { return std::exchange(has_run_schedule_, false); }
+  /// Fails the group for a result that is neither success nor a wait.
+  void report_failure(stretto_result result, Operation& operation, const Collective& collective);
+  void cancel(bool revokes_team);
+  void list_awaited(std::vector<int>& ranks) const;
+
+ private:
+  enum class Route : std::uint8_t { undecided, fusing, asking, staged, plain };
+  enum class Engine : std::uint8_t { none, team, schedule };
+
+  Route choose(const Operation& operation, const Collective& collective, Devices devices);
+  Route choose_unfused(const Collective& collective, Devices devices);
+  Route stage(const Collective& collective, Devices devices);
+  stretto_result fuse(Operation& operation, const Collective& collective);
+  stretto_result run(Operation& operation, const Collective& collective, Devices devices = {});
+
+  void* team_ = nullptr;
+  decltype(stretto_transport::team_run) team_run_ = nullptr;
+  stretto_report report_{};
+  std::atomic<const char*> algorithm_ = "";
+
+  Group& group_;
+  Link* team_link_ = nullptr;
+  Executor executor_;
+  Route route_ = Route::undecided;
+  Engine engine_ = Engine::none;
+  bool has_run_schedule_ = false;
+
+  std::unique_ptr<Fusion> fusion_;
+  std::optional<Staging> staging_;
+  Collective question_{};
+  std::vector<std::uint8_t> answers_;  // whether each rank has a device buffer
+};
+
+}  // namespace stretto::detail

@@ -1,0 +1,217 @@
+// What is particular to GPU buffers. With STRETTO_TRANSPORT=hip the other trials use them too.
+#include <stretto/stretto.h>
+
+#include <numeric>
+
+#include "collectives/devices/staging.hpp"
+#include "collectives/runtime/operation.hpp"
+#include "tests/support/trial.hpp"
+
+namespace test {
+namespace {
+
+using stretto::DeviceBuffer;
+using stretto::DeviceStream;
+using stretto::detail::longest_message_bytes;
+using stretto::detail::longest_unannounced_bytes;
+using Floats = std::vector<float>;
+
+class Devices : public testing::Test {
+  void SetUp() override {
+    try {
+      const DeviceStream any;
+    } catch (const stretto::Error& error) {
+      GTEST_SKIP() << error.what();
+    }
+  }
+};
+
+Floats ramp(std::size_t count, int seed) {
+  Floats values(count);
+  for (std::size_t i = 0; i < count; ++i) values[i] = static_cast<float>((i + seed) % 61);
+  return values;
+}
+
+DeviceBuffer<float> upload(Communicator& comm, const Floats& values) {
+  DeviceBuffer<float> buffer(values.size());
+  comm.copy(values, buffer);
+  return buffer;
+}
+
+Floats download(Communicator& comm, const DeviceBuffer<float>& buffer) {
+  Floats values(buffer.size());
+  comm.copy(buffer, values);
+  return values;
+}
+
+bool can_fuse(const Communicator& comm) {
+  return comm.transport() == "threads" || comm.transport() == "shm";
+}
+
+TEST_F(Devices, EveryTypeAndOperatorIsFusedToTheHostsBits) {
+  on_sizes({1, 2, 3, 4, 7}, [](Communicator& comm) {
+    std::uint64_t seed = 0;
+    for (const stretto_type type : all_types()) {
+      for (const stretto::Operator op : operators_for(type)) {
+        const stretto_kind kind = ++seed % 4 == 0 ? STRETTO_REDUCE_SCATTER : STRETTO_ALL_REDUCE;
+        EXPECT_TRUE(passes(comm, {.kind = kind,
+                                  .count = 1104 + seed % 2,
+                                  .type = type,
+                                  .op = op,
+                                  .seed = seed,
+                                  .on_gpu = true}));
+        if (can_fuse(comm)) {
+          EXPECT_EQ(comm.last_algorithm() == "fused", type != STRETTO_OPAQUE);
+        }
+      }
+    }
+  });
+}
+
+TEST_F(Devices, TheOrderHoldsUpToAndPastTheMostRanksOfAKernel) {
+  on_sizes({8, 13, 16, 31, 32, 33},
+           [](Communicator& comm) { EXPECT_TRUE(passes(comm, {.count = 300, .on_gpu = true})); });
+}
+
+TEST_F(Devices, LongCallsWhereverTheRanksKeepTheirBuffers) {
+  on_ranks(3, [](Communicator& comm) {
+    std::uint64_t seed = 0;
+    for (const stretto_kind kind : data_kinds()) {
+      for (const Memory memory : {Memory::allocated, Memory::mixed}) {
+        const std::size_t blocks = is_personal(kind) || collects(kind) ? 3 : 1;
+        ++seed;
+        EXPECT_TRUE(passes(comm, {.kind = kind,
+                                  .count = longest_unannounced_bytes / 8 / blocks + 1 + seed % 2,
+                                  .type = STRETTO_U64,
+                                  .root = static_cast<int>(seed % 3),
+                                  .placing = static_cast<Placing>(seed % 3),
+                                  .memory = memory,
+                                  .seed = seed,
+                                  .on_gpu = true}));
+      }
+    }
+  });
+}
+
+TEST_F(Devices, MessagesGoBetweenAnyMemories) {
+  on_ranks(2, [](Communicator& comm) {
+    for (const std::size_t count :
+         {std::size_t{0}, std::size_t{5}, std::size_t{1'300'000}, longest_message_bytes / 4 + 1}) {
+      for (const int on_device : {0b01, 0b10, 0b11}) {
+        const bool is_on_device = (on_device >> comm.rank() & 1) != 0;
+        Floats values = ramp(count + 2 * comm.rank(), comm.rank());
+        DeviceBuffer<float> buffer = upload(comm, values);
+        if (comm.rank() == 0) {
+          is_on_device ? comm.send(buffer, 1) : comm.send(values, 1);
+          continue;
+        }
+        Floats expected = ramp(count, 0);
+        expected.insert(expected.end(), values.end() - 2, values.end());
+        EXPECT_EQ(comm.probe<float>(0).count, count);
+        EXPECT_EQ((is_on_device ? comm.recv(buffer, 0) : comm.recv(values, 0)).count, count);
+        EXPECT_TRUE((is_on_device ? download(comm, buffer) : values) == expected);
+      }
+    }
+  });
+}
+
+TEST_F(Devices, AMessageFollowsItsStreamAndKeepsItsPlace) {
+  on_ranks(2, [](Communicator& comm) {
+    const DeviceStream stream;
+    const Floats first = ramp(1 << 20, 1);
+    Floats second = ramp(3, 2);
+    DeviceBuffer<float> buffer = upload(comm, Floats(first.size()));
+    if (comm.rank() == 0) {
+      stretto::Request filled = comm.on(stream).async().copy(first, buffer);
+      stretto::Request sent = comm.on(stream).async().send(buffer, 1);
+      comm.send(second, 1);
+      sent.wait();
+      filled.wait();
+    } else {
+      EXPECT_EQ(comm.recv(buffer, 0).count, first.size());
+      EXPECT_EQ(comm.recv(second, 0).count, second.size());
+      EXPECT_TRUE(download(comm, buffer) == first);
+    }
+  });
+}
+
+TEST_F(Devices, CompressionAndStreams) {
+  on_ranks(2, [](Communicator& comm) {
+    const Floats values = ramp(700'000, 0);
+    Floats doubled = values;
+    for (float& value : doubled) value *= 2;
+    DeviceBuffer<float> in = upload(comm, values);
+    DeviceBuffer<float> out(values.size());
+    const int peer = 1 - comm.rank();
+    comm.compressed<stretto::bf16>().all_reduce(in, out, stretto::sum);
+    EXPECT_TRUE(download(comm, out) == doubled);
+    comm.compressed<stretto::f16>().send_recv(in, peer, out, peer);
+    EXPECT_TRUE(download(comm, out) == values);
+
+    comm.push(in, 3);
+    comm.reduce(stretto::FromStream<float>{3, values.size()}, out, stretto::sum, 0);
+    EXPECT_TRUE(download(comm, out) == (comm.rank() == 0 ? doubled : values));
+    comm.push(doubled, 4);
+    comm.pull(in, 4);
+    EXPECT_TRUE(download(comm, in) == doubled);
+  });
+}
+
+TEST_F(Devices, CombineTakesAnyMemoriesAndFunctions) {
+  on_ranks(1, [](Communicator& comm) {
+    const Floats values = ramp(600'001, 0);
+    DeviceBuffer<float> left = upload(comm, values);
+    DeviceBuffer<float> out(values.size());
+    comm.combine(left, left, out, stretto::sum);
+    comm.combine(values, out, out, stretto::sum);
+    comm.combine(out, left, left, [](float a, float b) { return a - 2 * b; });
+    EXPECT_TRUE(download(comm, left) == values);
+  });
+}
+
+TEST_F(Devices, AMismatchNamesTheCallWhateverTheMemoryAndLength) {
+  constexpr std::size_t long_count = longest_unannounced_bytes / sizeof(float) + 1;
+  for (const std::size_t count : {std::size_t{11}, long_count}) {
+    for (const bool is_mixed : {false, true}) {
+      on_ranks(2, [&](Communicator& comm) {
+        Floats values(comm.rank() == 0 ? 10 : count);
+        DeviceBuffer<float> buffer(values.size());
+        EXPECT_TRUE(
+            fails_with(ErrorCode::mismatch, {"call 1 (all_reduce): count is 10 on rank 0"}, [&] {
+              is_mixed&& comm.rank() == 1 ? comm.all_reduce(values, stretto::sum)
+                                          : comm.all_reduce(buffer, stretto::sum);
+            }));
+      });
+    }
+  }
+}
+
+TEST_F(Devices, TheCApiRecognisesRawPointers) {
+  const auto body = [](stretto_comm* comm, void* /*context*/) {
+    DeviceBuffer<float> buffer(2);
+    std::array values{1.0F, 2.0F};
+    int status = stretto_copy(comm, values.data(), buffer.data(), 2, STRETTO_F32, nullptr);
+    status |= stretto_all_reduce(comm, buffer.data(), buffer.data(), 2, STRETTO_F32,
+                                 stretto_builtin(STRETTO_SUM), nullptr);
+    EXPECT_STREQ(stretto_last_algorithm(comm), "fused");
+    status |= stretto_copy(comm, buffer.data(), values.data(), 2, STRETTO_F32, nullptr);
+    EXPECT_EQ(values[1], 6);
+    return status;
+  };
+  const stretto_options options{"threads", nullptr, nullptr, nullptr, nullptr, nullptr, nullptr};
+  EXPECT_EQ(stretto_run_threads(3, body, nullptr, &options), STRETTO_OK) << stretto_last_error();
+}
+
+TEST_F(Devices, MisuseAndExhaustionSaySo) {
+  EXPECT_FALSE(stretto::devices().at(0).name.empty());
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, {"device 99 is not in 0.."},
+                         [] { DeviceBuffer<int>(1, 99); }));
+  EXPECT_TRUE(fails_with(ErrorCode::system, {"allocate 1125899906842624 bytes", "out of memory"},
+                         [] { DeviceBuffer<char>(std::size_t{1} << 50); }));
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, {"subspan"},
+                         [] { static_cast<void>(DeviceBuffer<int>(4).subspan(2, 3)); }));
+  on_ranks(2, [](Communicator& comm) { EXPECT_TRUE(passes(comm, {.count = 10, .on_gpu = true})); });
+}
+
+}  // namespace
+}  // namespace test

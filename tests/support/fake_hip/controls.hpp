@@ -1,0 +1,20 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+
+/// What a test may ask of the fake GPU, and learn from it. The module exports it as `fake_gpu`.
+struct FakeGpu {
+  std::atomic<bool> can_share = true;
+  std::atomic<bool> has_peer_access = true;
+  std::atomic<bool> can_pin = true;
+  /// Every copy and kernel then fails.
+  std::atomic<bool> is_broken = false;
+
+  std::atomic<std::size_t> launches = 0;
+  std::atomic<std::size_t> mappings = 0;
+  std::atomic<std::size_t> pinned_bytes = 0;
+
+  /// A program's own hipMalloc.
+  void* (*allocate)(std::size_t bytes);
+};

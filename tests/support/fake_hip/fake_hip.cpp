@@ -1,0 +1,269 @@
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "collectives/arithmetic/float_mode.hpp"
+#include "hip/hip_runtime_api.h"
+#include "tests/support/fake_hip/controls.hpp"
+
+extern "C" STRETTO_EXPORT FakeGpu fake_gpu;
+FakeGpu fake_gpu{.allocate = [](std::size_t bytes) {
+  void* memory = nullptr;
+  return hipMalloc(&memory, bytes) == hipSuccess ? memory : nullptr;
+}};
+
+struct FakeStream {
+  std::mutex mutex;
+  std::deque<std::function<void()>> work;
+
+  /// Runs one piece of work, if there is any.
+  bool step() {
+    const std::scoped_lock lock(mutex);
+    if (work.empty()) return false;
+    work.front()();
+    work.pop_front();
+    return true;
+  }
+
+  void push(std::function<void()> piece) {
+    const std::scoped_lock lock(mutex);
+    work.push_back(std::move(piece));
+  }
+};
+
+struct FakeEvent {
+  FakeStream* stream = nullptr;
+  std::shared_ptr<std::atomic<bool>> has_passed = std::make_shared<std::atomic<bool>>(false);
+};
+
+namespace {
+
+constexpr int devices = 2;
+constexpr std::size_t device_bytes = std::size_t{8} << 30;
+
+/// Mapped twice: first without access, where programs point, and straight after that for real.
+struct Allocation {
+  std::size_t span;
+  int file;
+  int device;
+  std::uint64_t id;
+};
+
+std::mutex mutex;
+auto& allocations = *new std::map<char*, Allocation, std::greater<>>;
+std::uint64_t last_id = 0;
+FakeStream& default_stream = *new FakeStream;
+thread_local int current_device = 0;
+thread_local hipError_t last_error = hipSuccess;
+
+FakeStream& stream_of(hipStream_t stream) { return stream != nullptr ? *stream : default_stream; }
+
+std::pair<char*, Allocation> find(const void* pointer) {
+  char* address = static_cast<char*>(const_cast<void*>(pointer));
+  const std::scoped_lock lock(mutex);
+  const auto found = allocations.lower_bound(address);
+  if (found == allocations.end() || address >= found->first + found->second.span) return {};
+  return *found;
+}
+
+char* real(const void* pointer) {
+  return static_cast<char*>(const_cast<void*>(pointer)) + find(pointer).second.span;
+}
+
+hipError_t map(void** memory, int file, std::size_t span, int device) {
+  char* base =
+      static_cast<char*>(mmap(nullptr, 2 * span, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  if (base == MAP_FAILED || mmap(base + span, span, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+                                 file, 0) == MAP_FAILED) {
+    return hipErrorOutOfMemory;
+  }
+  const std::scoped_lock lock(mutex);
+  allocations[base] = {span, file, device, ++last_id};
+  *memory = base;
+  return hipSuccess;
+}
+
+}  // namespace
+
+const char* hipGetErrorString(hipError_t error) {
+  return error == hipErrorOutOfMemory ? "out of memory" : "a fault on the fake card";
+}
+
+hipError_t hipGetLastError() { return std::exchange(last_error, hipSuccess); }
+
+hipError_t hipGetDeviceCount(int* count) {
+  *count = devices;
+  return hipSuccess;
+}
+
+hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int /*device*/) {
+  *properties = {"fake", device_bytes};
+  return hipSuccess;
+}
+
+hipError_t hipDeviceGetPCIBusId(char* text, int length, int device) {
+  std::snprintf(text, length, "%d", device);
+  return hipSuccess;
+}
+
+hipError_t hipGetDevice(int* device) {
+  *device = current_device;
+  return hipSuccess;
+}
+
+hipError_t hipSetDevice(int device) {
+  current_device = device;
+  return hipSuccess;
+}
+
+hipError_t hipDeviceEnablePeerAccess(int /*peer*/, unsigned /*flags*/) {
+  return fake_gpu.has_peer_access ? hipErrorPeerAccessAlreadyEnabled : hipErrorInvalidValue;
+}
+
+hipError_t hipDrvPointerGetAttributes(unsigned count, hipPointer_attribute* attributes,
+                                      void** values, hipDeviceptr_t pointer) {
+  const auto [base, allocation] = find(pointer);
+  if (base == nullptr) return hipErrorInvalidValue;
+  for (unsigned i = 0; i < count; ++i) {
+    const auto give = [&](auto value) { std::memcpy(values[i], &value, sizeof value); };
+    if (attributes[i] == HIP_POINTER_ATTRIBUTE_MEMORY_TYPE) give(hipMemoryTypeDevice);
+    if (attributes[i] == HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL) give(allocation.device);
+    if (attributes[i] == HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR) give(base);
+    if (attributes[i] == HIP_POINTER_ATTRIBUTE_BUFFER_ID) give(allocation.id);
+  }
+  return hipSuccess;
+}
+
+hipError_t hipMalloc(void** memory, std::size_t bytes) {
+  if (bytes > device_bytes) return hipErrorOutOfMemory;
+  const std::size_t span = (bytes + 4095) / 4096 * 4096;
+  const int file = memfd_create("fake-gpu", MFD_CLOEXEC);
+  if (file < 0 || ftruncate(file, static_cast<off_t>(span)) != 0) return hipErrorOutOfMemory;
+  return map(memory, file, span, current_device);
+}
+
+hipError_t hipFree(void* memory) {
+  const std::scoped_lock lock(mutex);
+  const Allocation allocation = allocations.extract(static_cast<char*>(memory)).mapped();
+  return munmap(memory, 2 * allocation.span) == 0 && close(allocation.file) == 0
+             ? hipSuccess
+             : hipErrorInvalidValue;
+}
+
+hipError_t hipHostMalloc(void** memory, std::size_t bytes, unsigned /*flags*/) {
+  if (!fake_gpu.can_pin) return hipErrorOutOfMemory;
+  fake_gpu.pinned_bytes += bytes;
+  *memory = std::malloc(bytes);
+  return hipSuccess;
+}
+
+hipError_t hipHostFree(void* memory) {
+  std::free(memory);
+  return hipSuccess;
+}
+
+hipError_t hipIpcGetMemHandle(hipIpcMemHandle_t* handle, void* memory) {
+  const auto [base, allocation] = find(memory);
+  if (base != memory || !fake_gpu.can_share) return hipErrorInvalidValue;
+  *handle = {
+      {getpid(), allocation.file, static_cast<std::int64_t>(allocation.span), allocation.device}};
+  return hipSuccess;
+}
+
+hipError_t hipIpcOpenMemHandle(void** memory, hipIpcMemHandle_t handle, unsigned /*flags*/) {
+  const auto device = static_cast<int>(handle.words[3]);
+  if (handle.words[0] == getpid() || (device != current_device && !fake_gpu.has_peer_access))
+    return hipErrorInvalidValue;
+  const std::string path = std::string("/proc/") + std::to_string(handle.words[0]) + "/fd/" +
+                           std::to_string(handle.words[1]);
+  const int file = open(path.c_str(), O_RDWR | O_CLOEXEC);
+  if (file < 0) return hipErrorInvalidValue;
+  ++fake_gpu.mappings;
+  return map(memory, file, handle.words[2], device);
+}
+
+hipError_t hipIpcCloseMemHandle(void* memory) {
+  --fake_gpu.mappings;
+  return hipFree(memory);
+}
+
+hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned /*flags*/) {
+  *stream = new FakeStream;
+  return hipSuccess;
+}
+
+hipError_t hipStreamDestroy(hipStream_t stream) {
+  const std::unique_ptr<FakeStream> owned(stream);
+  return hipStreamSynchronize(stream);
+}
+
+hipError_t hipStreamQuery(hipStream_t stream) {
+  const std::scoped_lock lock(stream_of(stream).mutex);
+  return stream_of(stream).work.empty() ? hipSuccess : hipErrorNotReady;
+}
+
+hipError_t hipStreamSynchronize(hipStream_t stream) {
+  while (stream_of(stream).step()) {
+  }
+  return hipSuccess;
+}
+
+hipError_t hipMemcpyAsync(void* to, const void* from, std::size_t bytes, unsigned /*kind*/,
+                          hipStream_t stream) {
+  if (fake_gpu.is_broken) return hipErrorLaunchFailure;
+  stream_of(stream).push(
+      [to = real(to), from = real(from), bytes] { std::memcpy(to, from, bytes); });
+  return hipSuccess;
+}
+
+void hipLaunchKernelGGL(void (*kernel)(stretto::detail::FusedCall), dim3 /*grid*/, dim3 /*block*/,
+                        int /*shared_bytes*/, hipStream_t stream,
+                        const stretto::detail::FusedCall& call) {
+  if (fake_gpu.is_broken) {
+    last_error = hipErrorLaunchFailure;
+    return;
+  }
+  ++fake_gpu.launches;
+  stretto::detail::FusedCall translated = call;
+  for (int rank = 0; rank < call.ranks; ++rank) {
+    translated.inputs[rank] = real(call.inputs[rank]);
+    translated.outputs[rank] = real(call.outputs[rank]);
+  }
+  stream_of(stream).push([=] {
+    const stretto::detail::DefaultFloatMode as_on_a_card;
+    kernel(translated);
+  });
+}
+
+hipError_t hipEventCreateWithFlags(hipEvent_t* event, unsigned /*flags*/) {
+  *event = new FakeEvent;
+  return hipSuccess;
+}
+
+hipError_t hipEventDestroy(hipEvent_t event) {
+  delete event;
+  return hipSuccess;
+}
+
+hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
+  event->stream = &stream_of(stream);
+  event->stream->push([flag = event->has_passed] { *flag = true; });
+  return hipSuccess;
+}
+
+hipError_t hipEventQuery(hipEvent_t event) {
+  if (*event->has_passed) return hipSuccess;
+  event->stream->step();
+  return hipErrorNotReady;
+}

@@ -1,0 +1,60 @@
+# One module for each vendor, from the same two sources.
+gpu_modules = {}
+gpu_runtime = files('runtime.cpp')
+gpu_kernels = files('kernels.cpp')
+source_root = '-I' + meson.project_source_root()
+kernel_arguments = ['-c', '@INPUT@', '-o', '@OUTPUT@', '-MD', '-MF', '@DEPFILE@', '-O3', '-std=c++17']
+kernel_arguments += [source_root, source_root / 'include']
+
+nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('nvidia'))
+if nvcc.found()
+  toolkit = import('fs').parent(import('fs').parent(run_command('realpath', nvcc.full_path(), check: true).stdout().strip()))
+  targets = []
+  foreach architecture : get_option('nvidia_architectures')
+    targets += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)
+  endforeach
+  # PTX, which later cards compile for themselves.
+  targets += '-gencode=arch=compute_@0@,code=compute_@0@'.format(get_option('nvidia_architectures')[-1])
+  gpu_modules += {
+    'nvidia': {
+      'kernels': custom_target(
+        input: gpu_kernels,
+        output: 'kernels-nvidia.o',
+        depfile: 'kernels-nvidia.d',
+        command: [nvcc, '-x', 'cu', '-DSTRETTO_NVIDIA', '--fmad=false', '-Xcompiler=-fPIC', targets, kernel_arguments]
+        + (get_option('werror') ? ['-Werror=all-warnings'] : []),
+      ),
+      'dependency': declare_dependency(
+        compile_args: ['-DSTRETTO_NVIDIA', '-isystem' + toolkit / 'include'],
+        link_args: ['-L' + toolkit / 'lib64', '-L' + toolkit / 'lib64/stubs', '-lcudart_static', '-lcuda', '-lrt'],
+        dependencies: [dl, threads],
+      ),
+    },
+  }
+endif
+
+hipcc = find_program('hipcc', '/opt/rocm/bin/hipcc', required: get_option('amd'))
+if hipcc.found()
+  toolkit = import('fs').parent(import('fs').parent(hipcc.full_path()))
+  targets = []
+  foreach architecture : get_option('amd_architectures')
+    targets += '--offload-arch=' + architecture
+  endforeach
+  gpu_modules += {
+    'amd': {
+      'kernels': custom_target(
+        input: gpu_kernels,
+        output: 'kernels-amd.o',
+        depfile: 'kernels-amd.d',
+        # Where it finds nvcc too, hipcc would otherwise call that.
+        env: {'HIP_PLATFORM': 'amd'},
+        command: [hipcc, '-x', 'hip', '-ffp-contract=off', '-fPIC', targets, kernel_arguments]
+        + (get_option('werror') ? ['-Wall', '-Werror', '-Wno-unused-command-line-argument'] : []),
+      ),
+      'dependency': declare_dependency(
+        compile_args: ['-D__HIP_PLATFORM_AMD__', '-idirafter', toolkit / 'include'],
+        dependencies: cpp.find_library('amdhip64', dirs: toolkit / 'lib'),
+      ),
+    },
+  }
+endif

@@ -1,0 +1,71 @@
+// The HIP names that we use, in CUDA's terms. HIP's own headers for this lag behind CUDA's.
+#pragma once
+
+#include <cuda.h>
+#include <cuda_runtime.h>
+#ifdef __CUDACC__
+#include <cuda_fp16.h>
+#endif
+
+using hipDeviceProp_t = cudaDeviceProp;
+using hipDeviceptr_t = CUdeviceptr;
+using hipError_t = cudaError_t;
+using hipEvent_t = cudaEvent_t;
+using hipIpcMemHandle_t = cudaIpcMemHandle_t;
+using hipPointer_attribute = CUpointer_attribute;
+using hipStream_t = cudaStream_t;
+
+#define HIP_POINTER_ATTRIBUTE_BUFFER_ID CU_POINTER_ATTRIBUTE_BUFFER_ID
+#define HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+#define HIP_POINTER_ATTRIBUTE_MEMORY_TYPE CU_POINTER_ATTRIBUTE_MEMORY_TYPE
+#define HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR CU_POINTER_ATTRIBUTE_RANGE_START_ADDR
+#define hipDeviceEnablePeerAccess cudaDeviceEnablePeerAccess
+#define hipDeviceGetPCIBusId cudaDeviceGetPCIBusId
+#define hipErrorNotReady cudaErrorNotReady
+#define hipErrorPeerAccessAlreadyEnabled cudaErrorPeerAccessAlreadyEnabled
+#define hipEventCreateWithFlags cudaEventCreateWithFlags
+#define hipEventDestroy cudaEventDestroy
+#define hipEventDisableTiming cudaEventDisableTiming
+#define hipEventQuery cudaEventQuery
+#define hipEventRecord cudaEventRecord
+#define hipFree cudaFree
+#define hipGetDevice cudaGetDevice
+#define hipGetDeviceCount cudaGetDeviceCount
+#define hipGetDeviceProperties cudaGetDeviceProperties
+#define hipGetErrorString cudaGetErrorString
+#define hipGetLastError cudaGetLastError
+#define hipHostFree cudaFreeHost
+#define hipHostMalloc cudaHostAlloc
+#define hipHostMallocPortable cudaHostAllocPortable
+#define hipIpcCloseMemHandle cudaIpcCloseMemHandle
+#define hipIpcGetMemHandle cudaIpcGetMemHandle
+#define hipIpcMemLazyEnablePeerAccess cudaIpcMemLazyEnablePeerAccess
+#define hipIpcOpenMemHandle cudaIpcOpenMemHandle
+#define hipMalloc cudaMalloc
+#define hipMemcpyAsync cudaMemcpyAsync
+#define hipMemcpyDefault cudaMemcpyDefault
+#define hipMemoryTypeDevice CU_MEMORYTYPE_DEVICE
+#define hipSetDevice cudaSetDevice
+#define hipStreamCreateWithFlags cudaStreamCreateWithFlags
+#define hipStreamDestroy cudaStreamDestroy
+#define hipStreamNonBlocking cudaStreamNonBlocking
+#define hipStreamQuery cudaStreamQuery
+#define hipStreamSynchronize cudaStreamSynchronize
+#define hipSuccess cudaSuccess
+
+#define hipLaunchKernelGGL(kernel, grid, block, shared_bytes, stream, ...) \
+  kernel<<<grid, block, shared_bytes, stream>>>(__VA_ARGS__)
+
+// The driver's call, since the runtime's would start CUDA in a program that has only loaded it.
+inline hipError_t hipDrvPointerGetAttributes(unsigned count, hipPointer_attribute* attributes,
+                                             void** values, hipDeviceptr_t pointer) {
+  return cuPointerGetAttributes(count, attributes, values, pointer) == CUDA_SUCCESS
+             ? cudaSuccess
+             : cudaErrorInvalidValue;
+}
+
+/// A thread that has chosen none is reported to be on device 0, and choosing that costs memory.
+inline bool has_chosen_device() {
+  CUcontext context = nullptr;
+  return cuCtxGetCurrent(&context) == CUDA_SUCCESS && context != nullptr;
+}

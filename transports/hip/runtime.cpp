@@ -1,0 +1,190 @@
+// Gpu over HIP's host calls.
+#include <bit>
+#include <cstring>
+#include <functional>
+#include <string_view>
+
+#include "support/gpu.hpp"
+#include "support/raise.hpp"
+#include "transports/hip/hip.hpp"
+
+namespace stretto::detail {
+namespace {
+
+#ifndef STRETTO_NVIDIA
+bool has_chosen_device() { return true; }
+#endif
+
+/// For a failure that has a remedy, or none worth reporting. The next launch must not see it.
+bool succeeds(hipError_t result) {
+  if (result != hipSuccess) static_cast<void>(hipGetLastError());
+  return result == hipSuccess;
+}
+
+void check(hipError_t result, std::string_view action) {
+  if (!succeeds(result)) {
+    raise(ErrorCode::system, "the GPU failed to {}: {}", action, hipGetErrorString(result));
+  }
+}
+
+bool is_finished(hipError_t result) {
+  if (result == hipErrorNotReady) return succeeds(result);
+  check(result, "run a stream's work");
+  return true;
+}
+
+/// Makes a device current, and then gives the caller its own back.
+class OnDevice {
+ public:
+  explicit OnDevice(int device) {
+    if (device == on_host) return;
+    int current = on_host;
+    if (has_chosen_device()) check(hipGetDevice(&current), "tell the current device");
+    if (current == device) return;
+    check(hipSetDevice(device), fmt::format("select device {}", device));
+    previous_ = current;
+  }
+  OnDevice(const OnDevice&) = delete;
+  OnDevice& operator=(const OnDevice&) = delete;
+  ~OnDevice() {
+    if (previous_ != on_host) succeeds(hipSetDevice(previous_));
+  }
+
+ private:
+  int previous_ = on_host;
+};
+
+/// Releasing fails only on a device that has failed, or in a runtime that is being unloaded.
+template <class Handle>
+std::shared_ptr<void> owning(Handle* handle, hipError_t (*release)(Handle*), int device) {
+  return {handle, [release, device](Handle* owned) {
+            try {
+              const OnDevice on(device);
+              succeeds(release(owned));
+            } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+            }
+          }};
+}
+
+hipStream_t native(GpuStream stream) { return static_cast<hipStream_t>(stream.native); }
+
+class Hip final : public Gpu {
+ public:
+  std::vector<Device> devices() override {
+    int count = 0;
+    check(hipGetDeviceCount(&count), "start");
+    std::vector<Device> all;
+    for (int index = 0; index < count; ++index) {
+      hipDeviceProp_t properties{};
+      check(hipGetDeviceProperties(&properties, index), "describe a device");
+      all.push_back({index, properties.name, properties.totalGlobalMem});
+    }
+    return all;
+  }
+
+  std::uint64_t identity(int device) override {
+    std::array<char, 32> address{};
+    check(hipDeviceGetPCIBusId(address.data(), address.size(), device), "give its address");
+    return std::hash<std::string_view>{}(address.data());
+  }
+
+  Location locate(const void* pointer) noexcept override {
+    std::array attributes{HIP_POINTER_ATTRIBUTE_MEMORY_TYPE, HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                          HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR, HIP_POINTER_ATTRIBUTE_BUFFER_ID};
+    unsigned type = 0;
+    Location found;
+    std::array<void*, attributes.size()> values{&type, &found.device, &found.base,
+                                                &found.allocation};
+    const hipError_t result =
+        hipDrvPointerGetAttributes(attributes.size(), attributes.data(), values.data(),
+                                   std::bit_cast<hipDeviceptr_t>(pointer));
+#ifndef STRETTO_NVIDIA
+    succeeds(result);  // ordinary memory counts as an error, which the program would meet later
+#endif
+    return result == hipSuccess && type == hipMemoryTypeDevice ? found : Location{};
+  }
+
+  std::shared_ptr<void> allocate(int device, std::size_t bytes) override {
+    const OnDevice on(device);
+    void* memory = nullptr;
+    check(hipMalloc(&memory, bytes), fmt::format("allocate {} bytes", bytes));
+    return owning(memory, hipFree, device);
+  }
+
+  std::shared_ptr<void> allocate_pinned(int device, std::size_t bytes) override {
+    const OnDevice on(device);
+    void* memory = nullptr;
+    if (!succeeds(hipHostMalloc(&memory, bytes, hipHostMallocPortable))) return nullptr;
+    return owning(memory, hipHostFree, device);
+  }
+
+  std::optional<MemoryHandle> share(const Location& location) override {
+    const OnDevice on(location.device);
+    hipIpcMemHandle_t handle{};
+    if (!succeeds(hipIpcGetMemHandle(&handle, std::bit_cast<void*>(location.base))))
+      return std::nullopt;
+    return std::bit_cast<MemoryHandle>(handle);
+  }
+
+  std::shared_ptr<void> map(int device, const MemoryHandle& handle) override {
+    const OnDevice on(device);
+    void* memory = nullptr;
+    if (!succeeds(hipIpcOpenMemHandle(&memory, std::bit_cast<hipIpcMemHandle_t>(handle),
+                                      hipIpcMemLazyEnablePeerAccess))) {
+      return nullptr;
+    }
+    return owning(memory, hipIpcCloseMemHandle, device);
+  }
+
+  bool connect(int device, int peer) override {
+    const OnDevice on(device);
+    const hipError_t result = hipDeviceEnablePeerAccess(peer, 0);
+    return succeeds(result) || result == hipErrorPeerAccessAlreadyEnabled;
+  }
+
+  std::shared_ptr<void> create_stream(int device) override {
+    const OnDevice on(device);
+    hipStream_t stream = nullptr;
+    check(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking), "create a stream");
+    return owning(stream, hipStreamDestroy, device);
+  }
+
+  void copy(GpuStream stream, void* to, const void* from, std::size_t bytes) override {
+    const OnDevice on(stream.device);
+    check(hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, native(stream)), "copy");
+  }
+
+  void launch(GpuStream stream, const FusedCall& call) override {
+    const OnDevice on(stream.device);
+    check(launch_fused(native(stream), call), "launch a kernel");
+  }
+
+  void synchronize(GpuStream stream) override {
+    const OnDevice on(stream.device);
+    check(hipStreamSynchronize(native(stream)), "run a stream's work");
+  }
+
+  // Asking first matters: processes take turns on a GPU, and even an event would cost this one a
+  // turn.
+  std::shared_ptr<void> mark(GpuStream stream) override {
+    const OnDevice on(stream.device);
+    if (is_finished(hipStreamQuery(native(stream)))) return nullptr;
+    hipEvent_t event = nullptr;
+    check(hipEventCreateWithFlags(&event, hipEventDisableTiming), "create an event");
+    std::shared_ptr<void> owned = owning(event, hipEventDestroy, stream.device);
+    check(hipEventRecord(event, native(stream)), "record an event");
+    return owned;
+  }
+
+  bool has_passed(void* event) override {
+    return is_finished(hipEventQuery(static_cast<hipEvent_t>(event)));
+  }
+};
+
+}  // namespace
+}  // namespace stretto::detail
+
+stretto::detail::Gpu* stretto_gpu(const char* version) {
+  static stretto::detail::Hip gpu;
+  return std::strcmp(version, STRETTO_VERSION) == 0 ? &gpu : nullptr;
+}
