@@ -9,10 +9,10 @@
 
 namespace stretto::detail {
 
-Fusion::Fusion(int rank, int size, bool joins_processes)
+Fusion::Fusion(int rank, int size)
     : rank_(rank),
       size_(size),
-      joins_processes_(joins_processes),
+
       process_(process_id()),
       imports_(size) {
   static_assert(sizeof(Card) <= STRETTO_CARD_BYTES);
@@ -46,8 +46,8 @@ bool Fusion::begin(const Collective& collective, const Site& site, double factor
            own_devices_[device].identity,
            device,
            0,
-           exports_.describe(collective.input, site.input(), joins_processes_),
-           exports_.describe(collective.output, site.output(), joins_processes_)};
+           exports_.describe(collective.input, site.input()),
+           exports_.describe(collective.output, site.output())};
   card_.generation = exports_.generation();
   call_.kind = static_cast<stretto_kind>(signature.kind);
   call_.type = static_cast<stretto_type>(signature.type);
@@ -81,6 +81,8 @@ stretto_result Fusion::visit(const void* const* cards) {
     }
     if (slice_ >= 0 && !map_buffers(cards)) return STRETTO_DECLINED;
     if (devices_.size() > 1) return STRETTO_DONE;
+    // Mapping may have taken so long that another rank has given up, and taken its buffers back.
+    if (slice_ >= 0) return STRETTO_ADVANCED;
   }
   has_launched_ = true;
   if (slice_ >= 0) launch();
@@ -104,8 +106,10 @@ char* Fusion::reach(int rank, const Card& owner, const SharedBuffer& buffer) {
   if (buffer.address == 0) return nullptr;
   const auto device = static_cast<int>(card_.device);
   if (owner.process != process_) return imports_[rank].reach(device, buffer, owner.generation);
+  // Peer access covers only the plain allocations, which are those that can be shared.
   const bool is_near =
-      owner.device == device || require_gpu().connect(device, static_cast<int>(owner.device));
+      owner.device == device ||
+      (buffer.has_handle != 0 && require_gpu().connect(device, static_cast<int>(owner.device)));
   return is_near ? std::bit_cast<char*>(buffer.address) : nullptr;
 }
 

@@ -17,8 +17,7 @@ namespace stretto::detail {
 
 class Fusion {
  public:
-  /// Without `joins_processes`, all ranks are threads of this one.
-  Fusion(int rank, int size, bool joins_processes);
+  Fusion(int rank, int size);
 
   /// False if this rank's call cannot be fused. It then runs as on the host, and the others notice.
   bool begin(const Collective& collective, const Site& site, double factor);
@@ -54,7 +53,6 @@ class Fusion {
 
   int rank_;
   int size_;
-  bool joins_processes_;
   std::uint64_t process_;
   Exports exports_;
   std::vector<Imports> imports_;  // by rank

@@ -7,22 +7,20 @@
 
 namespace stretto::detail {
 
-SharedBuffer Exports::describe(const void* buffer, const Location& location, bool needs_handle) {
+SharedBuffer Exports::describe(const void* buffer, const Location& location) {
   if (buffer == nullptr) return {};
-  SharedBuffer shared{reinterpret_cast<std::uintptr_t>(buffer), location.base, location.allocation};
-  if (!needs_handle) return shared;
-  auto known = by_allocation_.find(location.allocation);
-  if (known == by_allocation_.end()) {
-    Gpu& gpu = require_gpu();
+  Gpu& gpu = require_gpu();
+  const bool is_new = !by_allocation_.contains(location.allocation);
+  constexpr unsigned uses_between_sweeps = 256;
+  if (is_new || ++uses_ % uses_between_sweeps == 0) {
     generation_ += std::erase_if(by_allocation_, [&](const auto& entry) {
       return gpu.locate(std::bit_cast<void*>(entry.second.base)).allocation != entry.first;
     });
-    known = by_allocation_.emplace(location.allocation, Export{location.base, gpu.share(location)})
-                .first;
   }
-  shared.has_handle = known->second.handle.has_value() ? 1 : 0;
-  shared.handle = known->second.handle.value_or(MemoryHandle{});
-  return shared;
+  if (is_new) by_allocation_[location.allocation] = {location.base, gpu.share(location)};
+  const std::optional<MemoryHandle>& handle = by_allocation_.at(location.allocation).handle;
+  return {reinterpret_cast<std::uintptr_t>(buffer), location.base, location.allocation,
+          handle ? 1U : 0U, handle.value_or(MemoryHandle{})};
 }
 
 char* Imports::reach(int device, const SharedBuffer& buffer, std::uint64_t generation) {

@@ -20,7 +20,7 @@ struct SharedBuffer {
 
 class Exports {
  public:
-  SharedBuffer describe(const void* buffer, const Location& location, bool needs_handle);
+  SharedBuffer describe(const void* buffer, const Location& location);
   /// Grows when an allocation turns out to have been freed. Peers must then let go of what they
   /// have mapped, since a mapping keeps the memory.
   [[nodiscard]] std::uint64_t generation() const { return generation_; }
@@ -33,6 +33,7 @@ class Exports {
 
   std::unordered_map<std::uint64_t, Export> by_allocation_;
   std::uint64_t generation_ = 0;
+  unsigned uses_ = 0;
 };
 
 /// The allocations of one other process.

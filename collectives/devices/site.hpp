@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+
 #include "collectives/devices/loader.hpp"
 #include "stretto/detail/call.hpp"
 
@@ -33,23 +35,24 @@ class Site {
 
   /// From now on, "ready" means that what the stream holds at this moment has ended.
   void mark() {
-    if (has_gpu()) event_ = require_gpu().mark(stream_);
+    if (has_gpu()) mark_streams();
   }
-  bool is_ready() {
-    if (event_ != nullptr && require_gpu().has_passed(event_.get())) event_.reset();
-    return !is_waiting();
-  }
-  [[nodiscard]] bool is_waiting() const { return event_ != nullptr; }
-  void wait();
+  bool is_ready() { return !is_waiting() || have_events_passed(); }
+  [[nodiscard]] bool is_waiting() const { return !events_.empty(); }
+  /// Throws after `timeout`, unless that is zero.
+  void wait(std::chrono::duration<double> timeout);
   /// For a call that has failed, perhaps because the GPU has.
-  void wait_or_give_up() noexcept;
+  void wait_or_give_up(std::chrono::duration<double> timeout) noexcept;
 
  private:
+  void mark_streams();
+  bool have_events_passed();
+
   Location input_;
   Location output_;
   int right_device_ = on_host;
   GpuStream stream_;
-  std::shared_ptr<void> event_;
+  std::vector<std::shared_ptr<void>> events_;
 };
 
 }  // namespace stretto::detail

@@ -153,6 +153,7 @@ int stretto_compressed(stretto_comm* comm, stretto_type wire, stretto_comm** vie
 
 int stretto_on_stream(stretto_comm* comm, void* stream, stretto_comm** view) {
   return create(view, [&] {
+    require_gpu();
     return new stretto_comm{
         required(comm, "comm").comm, comm->is_persistent, {comm->additions.wire, stream}};
   });

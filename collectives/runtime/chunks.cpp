@@ -28,13 +28,13 @@ void Group::step_by_step(Operation& operation) {
   fabric_->activate(*this);
 }
 
-void Group::announce_chunks(Operation& operation) {
+void Group::send_in_chunks(Operation& operation) {
   step_by_step(operation);
   const Call& call = operation.call;
   Flow& out = operation.send;
+  const bool is_plain = !is_compressed(call) && !operation.site.has_gpu();
   out.total = std::exchange(out.transfer.bytes, 0);
-  out.chunk_bytes =
-      is_compressed(call) || operation.site.has_gpu() ? staged_chunk_bytes : longest_message_bytes;
+  out.chunk_bytes = is_plain ? longest_message_bytes : staged_chunk_bytes;
   out.tag = last_chunk_tag_ = (last_chunk_tag_ + 1) % (1 << 30);
   out.transfer.signature = {.count = out.total,
                             .call = static_cast<std::uint32_t>(out.tag),
@@ -44,6 +44,17 @@ void Group::announce_chunks(Operation& operation) {
                             .type = 0,
                             .op = 0,
                             .wire = is_compressed(call) ? call.wire : std::uint8_t{0}};
+  post_send(out.transfer, Channel::user);
+  out.ahead.resize(is_plain ? divide_up(out.total, out.chunk_bytes) : 0);
+  for (Transfer& chunk : out.ahead) {
+    chunk = {.owner = &operation,
+             .peer = call.peer,
+             .tag = out.tag,
+             .data = offset_by(out.transfer.data, out.done),
+             .bytes = next_bytes(out, out.done)};
+    out.done += chunk.bytes;
+    post_send(chunk, Channel::chunks);
+  }
 }
 
 void Group::expect_chunks(Operation& operation, const stretto_signature& header) {
@@ -130,7 +141,7 @@ bool Group::step(Operation& operation) {
   if (is_ready(operation)) {
     if (!out.transfer.is_pending && out.done < out.total) send_chunk(operation);
     if (!in.transfer.is_pending && in.has_chunk) take_chunk(operation);
-    if (!in.has_chunk && in.done < in.total) receive_chunk(operation);
+    if (!in.transfer.is_pending && !in.has_chunk && in.done < in.total) receive_chunk(operation);
     if (operation.pending == 0 && out.done == out.total && in.done == in.total && !has_failed()) {
       for (Window& window : in.windows) window.wait();
       finish(operation);

@@ -95,9 +95,11 @@ void Group::end_operations() {
   operations_.for_each([&](Operation& operation) {
     if (operation.state != Operation::State::running) return;
     fabric_->cancel(operation.send.transfer);
+    for (Transfer& chunk : operation.send.ahead) fabric_->cancel(chunk);
     fabric_->cancel(operation.receive.transfer);
     operation.pending = 0;
-    if (is_local(operation.call)) operation.site.wait_or_give_up();  // the GPU has been given it
+    if (is_local(operation.call))
+      operation.site.wait_or_give_up(settings_.timeout);  // the GPU has been given it
     if (!operation.error && failure_) operation.error = std::make_exception_ptr(*failure_);
     finish(operation);
   });

@@ -101,8 +101,14 @@ void Group::check_process() const {
 
 // The fast path: no lock, no allocation, no clock. It is left only when a peer is late.
 void Group::run_collective(const Call& call) {
+  if (call.may_use_gpu && fabric_->is_usable_here()) {
+    if (const Site site(call); site.has_gpu()) {
+      run_at(call, site);
+      return;
+    }
+  }
   if (!collectives_.is_team_free() || call.extras != nullptr || is_compressed(call) ||
-      has_failed() || !fabric_->is_usable_here() || (call.may_use_gpu && Site(call).has_gpu())) {
+      has_failed() || !fabric_->is_usable_here()) {
     run(call);
     return;
   }
@@ -146,8 +152,13 @@ void Group::finish_collective(const Call& call, const Collective& collective,
 
 Status Group::run(const Call& call) {
   check_process();
+  return run_at(call, Site(call));
+}
+
+Status Group::run_at(const Call& call, const Site& site) {
   Lock lock = fabric_->lock();
   Operation& operation = prepare(call, false);
+  operation.site = site;
   start(operation);
   await(operation, lock);
   return conclude(operation);
@@ -184,7 +195,6 @@ Operation& Group::prepare(const Call& call, bool outlives_caller) {
     } else {
       check_message(call, size());
     }
-    if (call.may_use_gpu) operation.site = Site(call);
   } catch (...) {
     release(operation);
     throw;
@@ -342,8 +352,10 @@ void Group::release(Operation& operation) {
 Operation* Group::create(const Call& call, bool start_now) {
   check_process();
   Waiter::share_progress(*fabric_);
+  const Site site(call);
   const Lock lock = fabric_->lock();
   Operation& operation = prepare(call, true);
+  operation.site = site;
   operation.exceptions_at_start = std::uncaught_exceptions();
   if (start_now) start(operation);
   return &operation;

@@ -130,6 +130,7 @@ class Group : public std::enable_shared_from_this<Group> {
 
   void open_team(Link& link);
   void finish_collective(const Call& call, const Collective& collective, stretto_result result);
+  Status run_at(const Call& call, const Site& site);
   Operation& acquire(const Call& call);
   Operation& prepare(const Call& call, bool outlives_caller);
   template <class Body>
@@ -148,7 +149,7 @@ class Group : public std::enable_shared_from_this<Group> {
 
   void step_by_step(Operation& operation);
   bool step(Operation& operation);
-  void announce_chunks(Operation& operation);
+  void send_in_chunks(Operation& operation);
   void expect_chunks(Operation& operation, const stretto_signature& header);
   void receive_through_window(Operation& operation, std::size_t bytes);
   void send_chunk(Operation& operation);

@@ -71,7 +71,7 @@ void Group::start_local(Operation& operation) try {
     step_by_step(operation);
     return;
   }
-  operation.site.wait();
+  operation.site.wait(settings_.timeout);
   if (is_on_gpu) return;
   if (is(call, Verb::copy)) {
     copy_bytes(call.output, call.input, call.output_count * call.element_bytes);

@@ -5,9 +5,7 @@
 namespace stretto::detail {
 namespace {
 
-bool sends(const Call& call) {
-  return is(call, Verb::send) || is(call, Verb::send_recv) || is(call, Verb::stream_put);
-}
+bool sends(const Call& call) { return is(call, Verb::send) || is(call, Verb::send_recv); }
 bool receives(const Call& call) { return is(call, Verb::recv) || is(call, Verb::send_recv); }
 
 /// In a user's message, 0 stands for "not compressed".
@@ -41,17 +39,19 @@ void Group::start_messages(Operation& operation) {
   if (is(call, Verb::stream_put) && has_gpu) {
     // A put is one message, which must keep its place among the others.
     step_by_step(operation);
-    operation.site.wait();
+    operation.site.wait(settings_.timeout);
     send.data = const_cast<void*>(operation.send.window().read(send.data, send.bytes));
   } else if (is(call, Verb::pull) && has_gpu) {
     receive_through_window(operation, receive.bytes);
-  } else if (sends(call) && !is(call, Verb::stream_put) &&
-             (has_gpu || is_compressed(call) || send.bytes > longest_message_bytes)) {
-    announce_chunks(operation);
   }
   ++operation.pending;  // so that it cannot finish before both halves have started
   if (is(call, Verb::pull)) streams_.pull(receive);
-  if (sends(call)) post_send(send, is(call, Verb::stream_put) ? Channel::stream : Channel::user);
+  if (is(call, Verb::stream_put)) {
+    post_send(send, Channel::stream);
+  } else if (sends(call)) {
+    const bool is_whole = !has_gpu && !is_compressed(call) && send.bytes <= longest_message_bytes;
+    is_whole ? post_send(send, Channel::user) : send_in_chunks(operation);
+  }
   if (receives(call)) post_receive(receive, Channel::user);
   if (!is(call, Verb::probe)) completed(operation);
 }

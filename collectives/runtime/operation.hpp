@@ -32,10 +32,13 @@ struct Flow {
   bool has_chunk = false;
   Scratch narrowed;
   std::array<Window, 2> windows;
+  /// The chunks of a plain send, which all start at once so that the receiver can finish alone.
+  std::vector<Transfer> ahead;
 
   void reset(int device) {
     done = total = 0;
     has_chunk = false;
+    ahead.clear();
     windows = {Window(device), Window(device)};
   }
   /// For the current chunk, or one so far ahead of it.

@@ -54,8 +54,7 @@ Router::Route Router::choose(const Operation& operation, const Collective& colle
                                    : group_.size() == 1 && group_.settings().algorithm == "auto";
   if (devices.any() && can_meet) {
     if (fusion_ == nullptr) {
-      fusion_ =
-          std::make_unique<Fusion>(group_.rank(), group_.size(), group_.transport() != "threads");
+      fusion_ = std::make_unique<Fusion>(group_.rank(), group_.size());
     }
     if (fusion_->begin(collective, operation.site, operation.call.op.builtin.factor))
       return Route::fusing;

@@ -45,7 +45,9 @@ void Group::set_timeout(Seconds timeout) {
 std::vector<int> Group::awaited_by(const Operation& operation) const {
   std::vector<int> ranks;
   if (is_collective(operation.call)) collectives_.router().list_awaited(ranks);
-  if (operation.send.transfer.is_pending) ranks.push_back(operation.send.transfer.peer);
+  const Flow& send = operation.send;
+  if (send.transfer.is_pending || std::ranges::any_of(send.ahead, &Transfer::is_pending))
+    ranks.push_back(send.transfer.peer);
   const Transfer& receive = operation.receive.transfer;
   if (receive.peer != any_source && (receive.is_pending || is(operation.call, Verb::probe))) {
     ranks.push_back(receive.peer);

@@ -1,6 +1,7 @@
 #include <array>
 #include <numeric>
 
+#include "collectives/runtime/operation.hpp"
 #include "tests/support/trial.hpp"
 #include "transports/common/rendezvous.hpp"
 
@@ -150,6 +151,27 @@ TEST(Messages, PollingAloneMovesLargeMessagesBothWays) {
     while (!send.test() || !receive.test()) {
     }
     EXPECT_TRUE(theirs == std::vector<std::uint64_t>(mine.size(), mix(peer)));
+  });
+}
+
+// With no credit left for eager messages, even the header of one in chunks waits for its receive.
+TEST(Messages, ALongOneBehindAFloodArrivesWhole) {
+  on_ranks(2, [](Communicator& comm) {
+    const std::size_t count = stretto::detail::longest_message_bytes / sizeof(int) + 3;
+    std::vector<int> values(count, comm.rank() == 0 ? 7 : 0);
+    // Ever shorter messages use up the last of the credit.
+    std::vector<std::size_t> flood(600, 8000);
+    flood.resize(700, 0);
+    std::vector<char> room(8000);
+    std::vector<stretto::Request> requests;
+    if (comm.rank() == 1) comm.recv(values, 0);
+    for (const std::size_t bytes : flood) {
+      const std::span message(room.data(), bytes);
+      if (comm.rank() == 0) requests.push_back(comm.async().send(message, 1, 1));
+      if (comm.rank() == 1) comm.recv(message, 0, 1);
+    }
+    if (comm.rank() == 0) comm.send(values, 1);
+    EXPECT_EQ(std::count(values.begin(), values.end(), 7), count);
   });
 }
 

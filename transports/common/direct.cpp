@@ -1,7 +1,5 @@
 #include "transports/common/direct.hpp"
 
-#include "support/system.hpp"
-
 namespace stretto::detail {
 
 void DirectEngine::begin(const Pattern& pattern) {
@@ -19,7 +17,7 @@ bool DirectEngine::work(const Pattern& pattern) {
   const Slice piece{remaining_.first,
                     std::min(remaining_.count, direct_piece_bytes / pattern.bytes(1))};
   const std::size_t offset = pattern.bytes(piece.first);
-  const bool streaming = pattern.output_bytes() >= streaming_bytes();
+  const bool streaming = pattern.outgrows_cache();
   if (pattern.is_sliced()) {
     std::size_t takers = 0;
     for (int step = 0, member = rank; step < pattern.size();

@@ -7,6 +7,7 @@
 #include "stretto/transport.h"
 #include "support/bytes.hpp"
 #include "support/raise.hpp"
+#include "support/system.hpp"
 
 namespace stretto::detail {
 
@@ -59,6 +60,12 @@ class Pattern {
   }
   [[nodiscard]] std::size_t output_bytes() const {
     return bytes(count()) * (collects() ? size_ : 1);
+  }
+  /// Whether results should bypass the cache. This may be one piece of a much longer call, though
+  /// not of a compressed one, whose results are read again at once.
+  [[nodiscard]] bool outgrows_cache() const {
+    const std::size_t whole = signature().wire == signature().type ? signature().count : count();
+    return bytes(whole) * (collects() ? size_ : 1) >= streaming_bytes();
   }
   /// Where in an input the block for `taker` starts, in bytes.
   [[nodiscard]] std::size_t input_offset(int taker) const {

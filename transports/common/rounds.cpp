@@ -13,7 +13,7 @@ void Rounds::wake(bool all_wait) const {
     // A full barrier, so that of two who post last together at least one sees the other.
     slot(rank_, posted_).round.fetch_add(0);
     for (int member = 0; member < size_; ++member) {
-      if (!has_posted(member, posted_)) return;
+      if (!has_posted(member, posted_) && cards_[member].round.load() != posted_) return;
     }
   }
   for (const int index : indices_) control_.ring(index);
@@ -50,10 +50,12 @@ stretto_result Rounds::await_cards(std::span<const void*> cards, stretto_report&
 bool Rounds::revoke(const SharedMemory& memory) {
   header_->revoked.store(1);
   wake(false);
-  const auto patience_ends = Clock::now() + std::chrono::milliseconds(500);
+  const Clock::time_point start = Clock::now();
   for (int member = 0; member < size_; ++member) {
-    while (presence_[member].accessing.load() != 0 && memory.is_alive(indices_[member])) {
-      if (!memory.exposes_everything() && Clock::now() > patience_ends) return false;
+    while (const std::uint32_t patience = presence_[member].accessing.load()) {
+      if (!memory.is_alive(indices_[member])) break;
+      const std::chrono::milliseconds limit(std::min(patience, Access::visit));
+      if (!memory.exposes_everything() && Clock::now() - start > limit) return false;
       std::this_thread::yield();
     }
   }

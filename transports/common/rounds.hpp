@@ -109,8 +109,14 @@ class Rounds {
   /// Leave to touch other members' memory, granted unless the team is revoked.
   class Access {
    public:
-    explicit Access(const Rounds& rounds) : flag_(rounds.presence_[rounds.rank_].accessing) {
-      flag_.store(1);
+    /// How long a rank that fails waits for one that is inside, in milliseconds. What a piece
+    /// touches can be set aside afterwards, but what a visit touches is the caller's.
+    static constexpr std::uint32_t piece = 500;
+    static constexpr std::uint32_t visit = 10'000;
+
+    explicit Access(const Rounds& rounds, std::uint32_t patience = piece)
+        : flag_(rounds.presence_[rounds.rank_].accessing) {
+      flag_.store(patience);
       granted_ = rounds.header_->revoked.load() == 0;
     }
     Access(const Access&) = delete;

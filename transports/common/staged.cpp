@@ -4,8 +4,6 @@
 
 #include <utility>
 
-#include "support/system.hpp"
-
 namespace stretto::detail {
 
 std::byte* StagedEngine::cell(int giver, int taker) const {
@@ -28,8 +26,8 @@ void StagedEngine::begin(const Pattern& pattern, std::byte* row) {
   rows_[pattern.rank()] = row;
   is_odd_round_ = false;
   is_pairwise_ = pattern.is_personal() || pattern.is_sliced() || pattern.size() == 2;
-  is_streaming_ = pattern.output_bytes() >= streaming_bytes() &&
-                  !(pattern.is_sliced() && pattern.input() == pattern.output());
+  is_streaming_ =
+      pattern.outgrows_cache() && !(pattern.is_sliced() && pattern.input() == pattern.output());
   const bool has_one_giver = !is_pairwise_ && pattern.only_root_gives();
   const std::size_t cell = (has_one_giver ? largest_cell_bytes : cell_bytes_) / pattern.bytes(1);
   piece_ = {0, std::min(pattern.count(), pattern.is_sliced() ? cell * pattern.size() : cell)};

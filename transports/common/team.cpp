@@ -55,10 +55,10 @@ stretto_result Team::meet(const stretto_collective* call, const stretto_meeting*
     const stretto_result met = rounds_.await_cards(sources_, *report);
     if (met == STRETTO_DECLINED) phase_ = Phase::idle;
     if (met != STRETTO_DONE) return met;
-    const Rounds::Access access(rounds_);
+    const Rounds::Access access(rounds_, Rounds::Access::visit);
     if (!access) return STRETTO_REVOKED;
     const stretto_result outcome = meeting->visit(meeting->context, sources_.data());
-    if (outcome == STRETTO_FAILED) return outcome;
+    if (outcome == STRETTO_FAILED || outcome == STRETTO_ADVANCED) return outcome;
     *rounds_.next_payload() = static_cast<std::byte>(outcome);
     rounds_.post(call->signature, true);
     phase_ = Phase::closing;

@@ -1,11 +1,14 @@
 // Gpu over HIP's host calls.
+#include <atomic>
 #include <bit>
 #include <cstring>
 #include <functional>
 #include <string_view>
+#include <thread>
 
 #include "support/gpu.hpp"
 #include "support/raise.hpp"
+#include "support/system.hpp"
 #include "transports/hip/hip.hpp"
 
 namespace stretto::detail {
@@ -32,6 +35,24 @@ bool is_finished(hipError_t result) {
   check(result, "run a stream's work");
   return true;
 }
+
+/// Threads that are ranks ask the runtime the same short questions at the same moment. On its own
+/// locks they would put each other to sleep, for much longer than the answers take.
+class Turn {
+ public:
+  Turn() {
+    for (unsigned tries = 0; is_taken_.test() || is_taken_.test_and_set(std::memory_order_acquire);
+         ++tries) {
+      tries < 2000 ? cpu_relax() : std::this_thread::yield();
+    }
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() { is_taken_.clear(std::memory_order_release); }
+
+ private:
+  static inline std::atomic_flag is_taken_;
+};
 
 /// Makes a device current, and then gives the caller its own back.
 class OnDevice {
@@ -95,6 +116,7 @@ class Hip final : public Gpu {
     Location found;
     std::array<void*, attributes.size()> values{&type, &found.device, &found.base,
                                                 &found.allocation};
+    const Turn turn;
     const hipError_t result =
         hipDrvPointerGetAttributes(attributes.size(), attributes.data(), values.data(),
                                    std::bit_cast<hipDeviceptr_t>(pointer));
@@ -168,7 +190,7 @@ class Hip final : public Gpu {
   // turn.
   std::shared_ptr<void> mark(GpuStream stream) override {
     const OnDevice on(stream.device);
-    if (is_finished(hipStreamQuery(native(stream)))) return nullptr;
+    if (const Turn turn; is_finished(hipStreamQuery(native(stream)))) return nullptr;
     hipEvent_t event = nullptr;
     check(hipEventCreateWithFlags(&event, hipEventDisableTiming), "create an event");
     std::shared_ptr<void> owned = owning(event, hipEventDestroy, stream.device);

@@ -51,6 +51,10 @@ class Array {
   [[nodiscard]] void* data() const { return const_cast<void*>(view_.data()); }
   [[nodiscard]] std::size_t size() const { return is_used() ? view_.size() : 0; }
   [[nodiscard]] nb::dlpack::dtype dtype() const { return view_.dtype(); }
+  [[nodiscard]] bool is_on_gpu() const {
+    return is_used() && (view_.device_type() == nb::device::cuda::value ||
+                         view_.device_type() == nb::device::rocm::value);
+  }
   [[nodiscard]] bool is_complex() const { return is(nb::dlpack::dtype_code::Complex); }
 
   /// With `parts` of 2, the type of a complex number's halves.

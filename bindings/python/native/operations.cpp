@@ -110,6 +110,13 @@ class Call {
     stretto_request* request = nullptr;
     const std::shared_ptr<stretto_comm> held = operations_.connection->open();
     operations_.connection->use([&](stretto_comm* comm) {
+      // Where no GPU can be used this says why, and the pointer would be taken for the host's.
+      stretto_comm* view = nullptr;
+      const int status = in_.is_on_gpu() || out_.is_on_gpu()
+                             ? stretto_on_stream(comm, nullptr, &view)
+                             : STRETTO_OK;
+      stretto_comm_free(view);
+      if (status != STRETTO_OK) return status;
       return function(comm, args..., operations_.is_async ? &request : nullptr);
     });
     if (request == nullptr) return nb::none();

@@ -79,7 +79,7 @@ class Message : public Work {
     std::exception_ptr error;
     try {
       const at::AutoDispatchBelowADInplaceOrView no_autograd;
-      if (!is_send()) stream_.run(nullptr, [&](stretto_comm* /*unused*/) { flat_->store(); });
+      if (!is_send() && flat_->is_copy()) stream_.finish([&] { flat_->store(); });
     } catch (...) {
       error = std::current_exception();
     }

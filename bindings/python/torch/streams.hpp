@@ -32,10 +32,18 @@ class StreamOrder {
     const c10::StreamGuard guard(*stream_);
     if (earlier_work_) earlier_work_->synchronize();
     stretto_comm* view = nullptr;
-    if (comm != nullptr) check(stretto_on_stream(comm, stream_->native_handle(), &view));
+    check(stretto_on_stream(comm, stream_->native_handle(), &view));
     const std::unique_ptr<stretto_comm, void (*)(stretto_comm*)> owner(view, stretto_comm_free);
     body(view);
     if (is_async_) stream_->synchronize();
+  }
+
+  /// Runs `copy()` on the stream, to its end.
+  template <class Copy>
+  void finish(const Copy& copy) const {
+    const c10::OptionalStreamGuard guard(stream_);
+    copy();
+    if (stream_) stream_->synchronize();
   }
 
  private:

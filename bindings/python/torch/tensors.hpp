@@ -89,6 +89,7 @@ class Flat {
     return flat_.defined() ? flat_.mutable_data_ptr() : nullptr;
   }
   [[nodiscard]] std::size_t count() const { return flat_.numel() * parts_; }
+  [[nodiscard]] bool is_copy() const { return is_copy_; }
   [[nodiscard]] stretto_datatype type() const { return type_; }
 
   /// The length of each tensor.
