@@ -106,7 +106,7 @@ typedef struct stretto_meeting {
   size_t card_bytes;
   void* context;
   /* Gets each member's card, and may touch their memory. Returns STRETTO_DONE, _DECLINED or
-   * _FAILED. */
+   * _FAILED; or _ADVANCED to be called again, unless the team has been aborted by then. */
   stretto_result (*visit)(void* context, const void* const* cards);
 } stretto_meeting;
 
@@ -173,8 +173,8 @@ typedef struct stretto_transport {
   int (*team_awaits)(void* team, int rank);
   /* May overlap team_run. On return no peer touches this rank's own memory. */
   void (*team_abort)(void* team);
-  /* Called in place of team_run, and as that is. If all members call it, each is visited once, and
-   * it is done when all visits are. It is declined if a visit is, or if some member calls team_run
+  /* Called in place of team_run, and as that is. If all members call it, each is visited, and it is
+   * done when all visits are. It is declined if a visit is, or if some member calls team_run
    * instead; that member must notice nothing. Null: GPU buffers are staged. */
   stretto_result (*team_meet)(void* team, const stretto_collective* collective,
                               const stretto_meeting* meeting, stretto_report* report);
