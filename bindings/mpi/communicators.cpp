@@ -24,6 +24,8 @@ struct Process {
   int rank = 0;
   int key = MPI_KEYVAL_INVALID;
   MPI_Comm self = MPI_COMM_NULL;
+  /// Probing it makes MPI progress, as long as nothing is found. MPICH skips that on `self`.
+  MPI_Comm silent = MPI_COMM_WORLD;
   bool wants_summary = false;
   std::atomic<bool> has_finished = false;
   std::mutex mutex;
@@ -60,14 +62,19 @@ int on_finalize(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*state*/
     for (Adopted* adopted : process().live) retire(*adopted);
   }
   if (process().wants_summary) print_summary(process().rank);
-  return PMPI_Comm_free(&process().self);
+  const int result =
+      process().silent == MPI_COMM_WORLD ? MPI_SUCCESS : PMPI_Comm_free(&process().silent);
+  return result == MPI_SUCCESS ? PMPI_Comm_free(&process().self) : result;
 }
 
 /// A late peer may be waiting for a message of this rank's that only MPI's own progress can move.
 /// That progress cannot wake a sleeper, so the thread stays awake, as it would inside MPI.
 int advance_host_mpi(void* /*context*/) {
+  constexpr int rare_tag = 32767;
   int is_found = 0;
-  return PMPI_Iprobe(0, 1, process().self, &is_found, MPI_STATUS_IGNORE) == MPI_SUCCESS ? 1 : -1;
+  const int result =
+      PMPI_Iprobe(MPI_ANY_SOURCE, rare_tag, process().silent, &is_found, MPI_STATUS_IGNORE);
+  return result == MPI_SUCCESS ? 1 : -1;
 }
 
 std::string_view variable(const char* name) {
@@ -135,7 +142,7 @@ int make_key(MPI_Comm_delete_attr_function* on_delete) {
   return key;
 }
 
-void prepare(bool adopts_world) {
+void prepare(bool is_collective) {
   Process& own = process();
   own.wants_summary = is_summary_wanted();
   check_mpi(PMPI_Comm_rank(MPI_COMM_WORLD, &own.rank), "MPI_Comm_rank");
@@ -143,8 +150,10 @@ void prepare(bool adopts_world) {
   check_mpi(PMPI_Comm_set_errhandler(own.self, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
   learn_predefined_types();
   own.key = make_key(on_free);
-  // Every later communicator then shares the world's connections.
-  if (adopts_world) adopt(MPI_COMM_WORLD);
+  if (is_collective) {
+    check_mpi(PMPI_Comm_dup(MPI_COMM_WORLD, &own.silent), "MPI_Comm_dup");
+    adopt(MPI_COMM_WORLD);  // every later communicator then shares its connections
+  }
   // MPI_Finalize first deletes these attributes, the latest first. So ours goes after the
   // program's, whose callbacks may communicate, and before that of the mpi transport.
   check_mpi(PMPI_Comm_set_attr(MPI_COMM_SELF, make_key(on_finalize), nullptr), "MPI_Comm_set_attr");

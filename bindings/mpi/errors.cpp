@@ -27,6 +27,10 @@ int code_for(int error_class, const std::string& text) {
   static std::map<int, int> codes;
   const std::scoped_lock lock(mutex);
   int& code = codes[error_class];
+#ifndef OPEN_MPI
+  // MPICH describes a code only if its class was added too.
+  if (code == 0 && PMPI_Add_error_class(&error_class) != MPI_SUCCESS) return MPI_ERR_OTHER;
+#endif
   const bool is_described =
       (code != 0 || PMPI_Add_error_code(error_class, &code) == MPI_SUCCESS) &&
       PMPI_Add_error_string(code, text.substr(0, MPI_MAX_ERROR_STRING - 2).c_str()) == MPI_SUCCESS;

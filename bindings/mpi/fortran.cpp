@@ -1,13 +1,12 @@
 // Open MPI's Fortran bindings call PMPI_ functions, and so would pass this library by. These take
-// their place, for mpif.h, `use mpi` and `use mpi_f08`. MPICH's call the C functions.
+// their place, for mpif.h, `use mpi` and `use mpi_f08`. MPICH's call the C functions, except for
+// those of mpi_f08 that take no buffer.
 #include <mpi.h>
 #include <stretto/codes.h>
 
 #include <type_traits>
 
-#ifdef OPEN_MPI
-
-// Fortran's MPI_IN_PLACE and MPI_BOTTOM are the addresses of these.
+// In Open MPI, Fortran's MPI_IN_PLACE and MPI_BOTTOM are the addresses of these.
 extern "C" [[gnu::weak]] int mpi_fortran_in_place_;
 extern "C" [[gnu::weak]] int mpi_fortran_bottom_;
 
@@ -76,21 +75,31 @@ int comm_free(int* handle) {
 #define A8 A7, h
 #define A9 A8, i
 
-// Compilers spell a Fortran name in four ways, and mpi_f08 has a name of its own.
+#define MODERN(name, function, n)                                    \
+  extern "C" STRETTO_EXPORT void name##_f08_(P##n MPI_Fint* error) { \
+    forward(function, error A##n);                                   \
+  }
+
+#ifdef OPEN_MPI
+// Compilers spell a Fortran name in four ways.
 #define ALIAS(alias_name, name) \
   extern "C" STRETTO_EXPORT [[gnu::alias(#name)]] decltype(name) alias_name;
-#define BINDING(name, upper_case, function, n)                                                    \
-  extern "C" STRETTO_EXPORT void name##_(P##n MPI_Fint* error) { forward(function, error A##n); } \
-  ALIAS(name, name##_)                                                                            \
-  ALIAS(name##__, name##_)                                                                        \
-  ALIAS(upper_case, name##_)                                                                      \
-  ALIAS(name##_f08_, name##_)
+#define BINDING(name, upper_case, function, n) \
+  MODERN(name, function, n)                    \
+  ALIAS(name, name##_f08_)                     \
+  ALIAS(name##_, name##_f08_)                  \
+  ALIAS(name##__, name##_f08_)                 \
+  ALIAS(upper_case, name##_f08_)
+#else
+#define BINDING(name, upper_case, function, n) MODERN(name, function, n)
+#endif
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
 BINDING(mpi_init, MPI_INIT, init, 0)
 BINDING(mpi_init_thread, MPI_INIT_THREAD, init_thread, 2)
 BINDING(mpi_comm_free, MPI_COMM_FREE, comm_free, 1)
 BINDING(mpi_barrier, MPI_BARRIER, MPI_Barrier, 1)
+#ifdef OPEN_MPI
 BINDING(mpi_bcast, MPI_BCAST, MPI_Bcast, 5)
 BINDING(mpi_scatter, MPI_SCATTER, MPI_Scatter, 8)
 BINDING(mpi_gather, MPI_GATHER, MPI_Gather, 8)
@@ -106,6 +115,5 @@ BINDING(mpi_scan, MPI_SCAN, MPI_Scan, 6)
 BINDING(mpi_exscan, MPI_EXSCAN, MPI_Exscan, 6)
 BINDING(mpi_reduce_scatter_block, MPI_REDUCE_SCATTER_BLOCK, MPI_Reduce_scatter_block, 6)
 BINDING(mpi_reduce_scatter, MPI_REDUCE_SCATTER, MPI_Reduce_scatter, 6)
-// NOLINTEND(bugprone-reserved-identifier)
-
 #endif
+// NOLINTEND(bugprone-reserved-identifier)

@@ -25,8 +25,6 @@ void Group::await_news(Lock& lock, std::span<const int> ranks, Field field) {
   const Clock::time_point start = Clock::now();
   Clock::time_point now = start;
   Clock::time_point next_query = start;
-  // A survivor may first spend 5 s on taking a long message back from the network.
-  const std::chrono::seconds allowance(fabric_->remote() != nullptr ? 6 : 0);
   std::vector<int> silent(ranks.begin(), ranks.end());
   Waiter(*fabric_, lock)
       .wait(
@@ -40,8 +38,7 @@ void Group::await_news(Lock& lock, std::span<const int> ranks, Field field) {
                      (decided != news_.end() && !holds(*decided->second.proposal, rank));
             });
             return silent.empty() || fabric_->breakage() ||
-                   (settings_.timeout.count() > 0 &&
-                    now - start > settings_.timeout * 2 + allowance);
+                   (settings_.timeout.count() > 0 && now - start > settings_.timeout * 2);
           },
           [&](Clock::time_point time) {
             now = time;

@@ -148,6 +148,18 @@ TEST(Failures, AbortFromAnotherThreadEndsEveryRanksCall) {
   });
 }
 
+TEST(Failures, OneRankShortensItsTimeout) {
+  on_ranks(2, [](Communicator& comm) {
+    EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, {"-1 s"},
+                           [&] { comm.set_timeout(std::chrono::seconds(-1)); }));
+    comm.barrier();
+    if (comm.rank() == 1) comm.set_timeout(std::chrono::milliseconds(100));
+    std::array<int, 1> never{};
+    EXPECT_TRUE(fails_with(ErrorCode::timeout, {"rank 1 timed out after 0.1 s"},
+                           [&] { comm.recv(never, 1 - comm.rank()); }));
+  });
+}
+
 TEST(Failures, OneCommunicatorFailsAlone) {
   on_ranks(3, [](Communicator& comm) {
     Communicator doomed = comm.duplicate();

@@ -80,7 +80,7 @@ TEST(Death, AStoppedRankTimesOutAndIsShrunkAway) {
         EXPECT_EQ(survivors.size(), 2);
         EXPECT_TRUE(passes(survivors, {.count = 1 << 20}));
       },
-      1, {.timeout = 2s});
+      1, {.timeout = 3500ms});  // twice this outlasts a survivor's wait to take a message back
 }
 
 TEST(Leaving, FailsThoseWhoNeedTheRankButDeliversWhatItSent) {

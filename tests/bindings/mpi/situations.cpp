@@ -105,6 +105,16 @@ void buffers_in_gaps_and_at_absolute_addresses() {
   MPI_Type_commit(&absolute);
   MPI_Bcast(MPI_BOTTOM, 1, absolute, 0, MPI_COMM_WORLD);
   expect(value == 5, "MPI_BOTTOM");
+
+#if MPI_VERSION >= 4
+  std::array pair{rank_in(), rank_in() + 1};
+  MPI_Datatype both = MPI_DATATYPE_NULL;
+  MPI_Type_contiguous_c(2, MPI_INT, &both);
+  MPI_Type_commit(&both);
+  rank_in() == 0 ? MPI_Bcast(pair.data(), 2, MPI_INT, 0, MPI_COMM_WORLD)
+                 : MPI_Bcast_c(pair.data(), 1, both, 0, MPI_COMM_WORLD);
+  expect(pair[1] == 1, "a large-count call matches a classic one");
+#endif
 }
 
 void past_two_gibibytes() {
