@@ -9,27 +9,27 @@
 namespace test {
 namespace {
 
-using Words = std::vector<std::uint8_t>;
+using Octets = std::vector<std::uint8_t>;
 
 constexpr std::size_t past_int = (std::size_t{1} << 31) + 17;
 // A prime, so that data that lands a power of two away is seen.
 constexpr std::size_t period = 65521;
 
-Words pattern(std::size_t start, unsigned factor) {
-  Words words(period);
+Octets pattern(std::size_t start, unsigned factor) {
+  Octets octets(period);
   for (std::size_t i = 0; i < period; ++i)
-    words[i] = static_cast<std::uint8_t>(mix((start + i) % period) * factor);
-  return words;
+    octets[i] = static_cast<std::uint8_t>(mix((start + i) % period) * factor);
+  return octets;
 }
 
-void fill(std::span<std::uint8_t> data, const Words& words) {
+void fill(std::span<std::uint8_t> data, const Octets& octets) {
   for (std::size_t i = 0; i < data.size(); i += period)
-    std::copy_n(words.begin(), std::min(period, data.size() - i), &data[i]);
+    std::copy_n(octets.begin(), std::min(period, data.size() - i), &data[i]);
 }
 
-bool holds(std::span<const std::uint8_t> data, const Words& words) {
+bool holds(std::span<const std::uint8_t> data, const Octets& octets) {
   for (std::size_t i = 0; i < data.size(); i += period) {
-    if (std::memcmp(&data[i], words.data(), std::min(period, data.size() - i)) != 0) return false;
+    if (std::memcmp(&data[i], octets.data(), std::min(period, data.size() - i)) != 0) return false;
   }
   return true;
 }
@@ -43,7 +43,7 @@ class SlowLarge : public testing::Test {
 
 TEST_F(SlowLarge, AllReduceBroadcastAndSendInBoundedScratch) {
   on_ranks(2, [](Communicator& comm) {
-    Words data(past_int);
+    Octets data(past_int);
     comm.barrier();
     const std::size_t before = process_status("VmRSS");
     fill(data, pattern(0, comm.rank() + 1));
@@ -66,8 +66,8 @@ TEST_F(SlowLarge, AllReduceBroadcastAndSendInBoundedScratch) {
 TEST_F(SlowLarge, GatherWithOffsetsPast2To31) {
   on_ranks(4, [](Communicator& comm) {
     constexpr std::size_t count = 1100UL << 20;
-    Words mine(count);
-    Words all(comm.rank() == 1 ? 4 * count : 0);
+    Octets mine(count);
+    Octets all(comm.rank() == 1 ? 4 * count : 0);
     fill(mine, pattern(comm.rank(), 1));
     comm.gather(mine, all, 1);
     const std::vector<std::size_t> counts(4, 1000);
