@@ -28,7 +28,7 @@ def time_batch(step: Step, calls: int) -> float:
         torch.cuda.synchronize()
     seconds = torch.tensor((time.perf_counter() - start) / calls)
     dist.all_reduce(seconds, dist.ReduceOp.MAX)
-    return seconds.item()
+    return float(seconds)
 
 
 def compare(label: str, steps: list[Step], rounds: int) -> None:
@@ -57,7 +57,7 @@ def training_step(group: dist.ProcessGroup, device: str) -> tuple[Step, nn.Modul
 
     def step() -> None:
         optimiser.zero_grad()
-        nn.functional.mse_loss(model(batch), target).backward()  # type: ignore[no-untyped-call]
+        nn.functional.mse_loss(model(batch), target).backward()
         optimiser.step()
 
     return step, model

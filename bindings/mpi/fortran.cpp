@@ -83,7 +83,8 @@ int comm_free(int* handle) {
 #ifdef OPEN_MPI
 // Compilers spell a Fortran name in four ways.
 #define ALIAS(alias_name, name) \
-  extern "C" STRETTO_EXPORT [[gnu::alias(#name)]] decltype(name) alias_name;
+  extern "C" STRETTO_EXPORT     \
+      [[gnu::alias(#name)]] decltype(name) alias_name; /* NOLINT(bugprone-macro-parentheses) */
 #define BINDING(name, upper_case, function, n) \
   MODERN(name, function, n)                    \
   ALIAS(name, name##_f08_)                     \

@@ -65,7 +65,7 @@ std::chrono::duration<double> timeout_of(const Options& options) {
 }
 
 std::string gpu_setting() {
-  const std::string value = variable("STRETTO_GPU", "auto");
+  std::string value = variable("STRETTO_GPU", "auto");
   if (value.find('/') != std::string::npos) return value;
   return one_of("STRETTO_GPU", value, {"auto", "nvidia", "amd", "off"});
 }

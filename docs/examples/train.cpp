@@ -110,8 +110,8 @@ void train(stretto::Communicator& comm, const Dataset& training, const Dataset& 
   std::mt19937 random(1);
   std::vector<Layer> layers{{pixels, 128, random}, {128, 64, random}, {64, 10, random}};
   std::vector<std::span<float>> gradients;
-  for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer) {
-    gradients.insert(gradients.end(), {layer->bias_gradient, layer->weight_gradient});
+  for (Layer& layer : layers) {  // the last layer's are ready first
+    gradients.insert(gradients.begin(), {layer.bias_gradient, layer.weight_gradient});
   }
   stretto::GradientBuckets<float> buckets(comm, gradients, stretto::scaled_sum(1.0 / batch),
                                           64 << 10);

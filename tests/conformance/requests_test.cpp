@@ -30,7 +30,8 @@ TEST(Requests, ManyInFlightAreWaitedForInReverse) {
 TEST(Requests, AWaitRunsTheCallersFunctionWhichMayEndIt) {
   thread_local int turns = 0;
   const auto interrupt = [] {
-    if (turns > 0 && ++turns > 100) throw std::runtime_error("enough");
+    if (turns > 0) ++turns;
+    if (turns > 100) throw std::runtime_error("enough");
     return true;
   };
   const auto body = [](Communicator& comm) {

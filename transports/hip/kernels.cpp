@@ -74,6 +74,7 @@ __global__ void move_words(const FusedCall call) {
 template <class Format, class Word>
 class Tree {
   using Lane = typename Format::Lane;
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): a word may be one element
   static constexpr int lanes = sizeof(Word) / sizeof(typename Format::Stored);
   using Stored = Array<typename Format::Stored, lanes>;
   using Value = Array<Lane, lanes>;

@@ -174,7 +174,7 @@ nb::object with_status(nb::object request, const stretto_status& status) {
 }
 
 void define_operators(nb::module_& module) {
-  nb::class_<stretto_operator>(module, "Operator");
+  const nb::class_<stretto_operator> type(module, "Operator");
   for (const auto& [name, code] : std::initializer_list<std::pair<const char*, stretto_op>>{
            {"sum", STRETTO_SUM},
            {"product", STRETTO_PRODUCT},

@@ -91,6 +91,6 @@ inline _Float16 __ushort_as_half(std::uint16_t bits) { return std::bit_cast<_Flo
 inline std::uint16_t __half_as_ushort(_Float16 value) {
   return std::bit_cast<std::uint16_t>(value);
 }
-inline float __half2float(_Float16 value) { return value; }
+inline float __half2float(_Float16 value) { return static_cast<float>(value); }
 inline _Float16 __float2half_rn(float value) { return static_cast<_Float16>(value); }
 // NOLINTEND(bugprone-reserved-identifier)
