@@ -133,6 +133,13 @@ program_rpath = get_option('prefix') / get_option('libdir')
 if cli11.found() and json.found()
   subdir('bench')
 endif
+has_workloads = get_option('workloads').disable_auto_if(meson.is_subproject()).require(
+  cli11.found() and json.found() and tbb.found(),
+  error_message: 'the workloads need CLI11, nlohmann-json and oneTBB',
+).allowed()
+if has_workloads
+  subdir('workloads')
+endif
 
 tests = get_option('tests').disable_auto_if(meson.is_subproject())
 gtest = dependency('gtest', required: tests, include_type: 'system')

@@ -1,19 +1,16 @@
 #include "bench/report.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <cmath>
 #include <cstdio>
-#include <filesystem>
-#include <fstream>
 #include <nlohmann/json.hpp>
 #include <system_error>
 
+#include "support/output_file.hpp"
+
 namespace bench {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr int json_version = 1;
 
@@ -25,20 +22,11 @@ std::string microseconds(std::optional<double> seconds) {
   return seconds ? fmt::format("{:.{}f}", *seconds * 1e6, *seconds < 1e-4 ? 3 : 0) : "-";
 }
 
-[[noreturn]] void cannot_write(const std::string& path, int error) {
-  throw std::system_error(error, std::generic_category(), "cannot write " + path);
-}
-
 }  // namespace
 
 Report::Report(const Config& config, int ranks, std::string transport)
     : config_(config), ranks_(ranks), transport_(std::move(transport)) {
-  if (!config.json.empty()) {
-    if (fs::is_directory(config.json)) cannot_write(config.json, EISDIR);
-    if (access(fs::absolute(config.json).parent_path().c_str(), W_OK) != 0) {
-      cannot_write(config.json, errno);
-    }
-  }
+  if (!config.json.empty()) stretto::OutputFile::check(config.json);
   fmt::print("# {} of {}, {} rank{} on {}, {}, {} buffers\n", config.op, config.dtype, ranks,
              ranks == 1 ? "" : "s", transport_, config.in_place ? "in place" : "out of place",
              config.memory != "host" ? config.memory
@@ -61,7 +49,9 @@ void Report::add(const Row& row) {
              gigabytes_per_second(row) * row.which.bus_factor(), row.algorithm);
   if (row.rival) fmt::print(" {:>11} {:>6.2f}x", microseconds(row.rival), *row.rival / row.median);
   fmt::print("\n");
-  if (std::fflush(stdout) != 0) cannot_write("the standard output", errno);
+  if (std::fflush(stdout) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot write the standard output");
+  }
 }
 
 void Report::finish() const {
@@ -93,20 +83,9 @@ void Report::write_json() const {
     if (row.rival) entry["against_us"] = *row.rival * 1e6;
     document["results"].push_back(entry);
   }
-  // An earlier file is replaced only by a whole one. A pipe or a device is written as it is.
-  const bool is_special = fs::is_other(config_.json);
-  const std::string target =
-      is_special ? config_.json : fs::weakly_canonical(config_.json).string();
-  const std::string draft = is_special ? target : fmt::format("{}.{}.tmp", target, getpid());
-  std::ofstream file(draft);
-  file << document.dump(2) << '\n';
-  file.close();
-  if (!file) {
-    const int error = errno;
-    if (!is_special) fs::remove(draft);
-    cannot_write(config_.json, error);
-  }
-  if (!is_special) fs::rename(draft, target);
+  stretto::OutputFile file(config_.json);
+  file.stream() << document.dump(2) << '\n';
+  file.commit();
 }
 
 }  // namespace bench

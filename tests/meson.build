@@ -175,3 +175,7 @@ if mpi.found()
   )
 endif
 executable('launch', 'programs/launch.cpp', dependencies: stretto_dep, override_options: unoptimised)
+
+if has_workloads
+  subdir('workloads')
+endif

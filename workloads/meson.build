@@ -1,0 +1,2 @@
+subdir('morton')
+subdir('wavefront')
