@@ -24,6 +24,7 @@ threads = dependency('threads')
 dl = dependency('dl')
 fmt = dependency('fmt', include_type: 'system')
 highway = dependency('libhwy', include_type: 'system')
+json = dependency('nlohmann_json', required: false, include_type: 'system')
 tbb = dependency('tbb', required: get_option('tbb'), include_type: 'system')
 mpi = dependency(get_option('mpi_pkg'), method: 'pkg-config', required: false, include_type: 'system')
 if not mpi.found() or get_option('mpi').disabled()
@@ -127,10 +128,10 @@ subdir('packaging')
 
 # A parent project gets the library alone, unless it asks for more.
 programs = get_option('programs').disable_auto_if(meson.is_subproject())
+programs = programs.require(json.found(), error_message: 'the programs need nlohmann-json')
 cli11 = dependency('CLI11', required: programs, include_type: 'system')
-json = dependency('nlohmann_json', required: programs, include_type: 'system')
 program_rpath = get_option('prefix') / get_option('libdir')
-if cli11.found() and json.found()
+if cli11.found()
   subdir('bench')
 endif
 has_workloads = get_option('workloads').disable_auto_if(meson.is_subproject()).require(

@@ -35,7 +35,7 @@ std::string availability(const std::string& name) {
 void print_installation(const Settings& settings) {
   fmt::print("Stretto {}, transport table version {}\n\nTransports\n", STRETTO_VERSION,
              STRETTO_TRANSPORT_VERSION);
-  std::vector<std::string> names{"threads", "shm", "ucx", "mpi"};
+  std::vector<std::string> names{"threads", "shm", "ucx", "mpi", "cclo"};
   if (settings.transport != "auto" && settings.transport != "hip" &&
       std::count(names.begin(), names.end(), settings.transport) == 0) {
     names.push_back(settings.transport);

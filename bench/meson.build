@@ -45,3 +45,13 @@ if mpi.found()
     override_options: standard + ['optimization=0'],
   )
 endif
+
+if 'cclo' in transport_modules
+  executable(
+    'cclo-driver-cost',
+    'cclo_driver_cost.cpp',
+    include_directories: all_headers,
+    dependencies: [stretto_dep, cclo_driver],
+    override_options: standard + ['optimization=1'],
+  )
+endif

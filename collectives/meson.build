@@ -25,6 +25,7 @@ schedules = static_library(
 )
 
 runtime_sources = files(
+  'devices/card_buffers.cpp',
   'devices/fusion.cpp',
   'devices/loader.cpp',
   'devices/mappings.cpp',
@@ -33,6 +34,7 @@ runtime_sources = files(
   'devices/window.cpp',
   'front/c_communicator.cpp',
   'front/c_operations.cpp',
+  'front/card.cpp',
   'front/communicator.cpp',
   'front/device.cpp',
   'front/replicas.cpp',

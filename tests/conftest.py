@@ -86,7 +86,7 @@ def mpich_build(tmp_path_factory):
         source = '{ROOT}/docs/examples/all_reduce.cpp'
         executable('program', source, dependencies: dependency('stretto'))
     """)
-    options = [f"-Dstretto:{name}=disabled" for name in ["ucx", "tbb", "nvidia", "amd"]]
+    options = [f"-Dstretto:{name}=disabled" for name in ["ucx", "tbb", "nvidia", "amd", "cclo"]]
     options += ["-Dstretto:mpi_pkg=mpich"]
     run(
         "meson",

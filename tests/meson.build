@@ -97,7 +97,8 @@ quick = '-Slow*'
 on_gpu = 'Devices.*:*Arithmetic*:*RandomCalls/auto:*RandomCalls/schedule:*ShortLength/auto:*Segment/auto:Failures*'
 faults = 'Death.*:Leaving.*:Recovery.*:Fork.*:Load.*:Chaos.*'
 
-# Name, suites, command, transport, GoogleTest filter. Sanitized builds run the suites named for them.
+# Name, suites, command, transport, GoogleTest filter, and perhaps the order.
+# Sanitized builds run the suites named for them.
 runs = [
   ['collectives', ['quick', 'address'], [collectives_test], 'auto', quick],
   ['threads', ['thread'], [collectives_test], 'auto', 'Threads.*'],
@@ -120,6 +121,16 @@ if ucx.found()
     ['large counts on ucx', ['slow'], [conformance], 'ucx', 'Slow*'],
   ]
 endif
+if 'cclo' in transport_modules
+  subdir('transports/cclo')
+  runs += [
+    ['cclo', ['quick', 'address'], [cclo_test], 'cclo', '*'],
+    ['cclo under threads', ['thread'], [cclo_test], 'cclo', 'Engine.*'],
+    ['conformance on cclo', ['quick'], [conformance], 'cclo', quick],
+    ['conformance on cclo in any order', ['slow'], [conformance], 'cclo', quick, 'any'],
+    ['large counts on cclo', ['slow'], [conformance], 'cclo', 'Slow*'],
+  ]
+endif
 mpirun = find_program(get_option('mpi_pkg') == 'mpich' ? 'mpirun.mpich' : 'mpirun', 'mpirun', required: false)
 if mpi.found() and mpirun.found()
   foreach transport : ['shm', 'mpi'] + (ucx.found() ? ['ucx'] : [])
@@ -134,6 +145,9 @@ if mpi.found() and mpirun.found()
     ]
   endforeach
   runs += [['conformance on a fake GPU under mpirun', ['slow'], [mpirun, '-n', '5', conformance], 'hip', on_gpu]]
+  if 'cclo' in transport_modules
+    runs += [['conformance on cclo under mpirun', ['slow'], [mpirun, '-n', '3', conformance], 'cclo', quick]]
+  endif
   runs += [['large counts on mpi', ['slow'], [mpirun, '-n', '4', conformance], 'mpi', 'Slow*']]
 endif
 
@@ -148,6 +162,7 @@ foreach run : runs
     args: arguments + ['--gtest_filter=' + run[4]],
     # Meson's own value would fill gigabyte buffers twice.
     env: loopback + {'STRETTO_TRANSPORT': run[3], 'MALLOC_PERTURB_': '0'}
+    + {'STRETTO_ORDER': run.get(5, 'fixed'), 'STRETTO_CCLO_DEVICE': 'model'}
     + (run[3] == 'hip' ? {'STRETTO_GPU': fake_gpu.full_path()} : {}),
     depends: [modules, fake_gpu],
     suite: run[1],

@@ -21,4 +21,7 @@ if ucx.found()
   transport_modules += {'ucx': {'sources': wire + files('ucx/endpoint.cpp', 'ucx/fork_guard.cpp'), 'dependency': ucx}}
 endif
 
+if get_option('cclo').allowed()
+  subdir('cclo')
+endif
 subdir('hip')

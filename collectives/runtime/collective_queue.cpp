@@ -28,7 +28,7 @@ bool CollectiveQueue::advance() {
     ++operation->activity;
     if (result != STRETTO_DONE) break;
     queue_.pop();
-    stage_ = Stage::fill;
+    stage_ = Stage::offer;
     done_ = 0;
     length_.store(length_.load(std::memory_order_relaxed) - 1, std::memory_order_release);
     group_.finish(*operation);
@@ -42,6 +42,13 @@ stretto_result CollectiveQueue::advance(Operation& operation) {
   if (operation.collective.input == nullptr) devices.input = on_host;
   if (operation.collective.output == nullptr) devices.output = on_host;
   if (!is_adapted(operation)) return router_.advance(operation, operation.collective, devices);
+  if (stage_ == Stage::offer) {
+    const stretto_result result =
+        uses_streams(operation) ? STRETTO_DECLINED : router_.offer_to_card(operation);
+    if (result != STRETTO_DECLINED) return result;
+    operation.card_buffers.fetch();
+    stage_ = Stage::fill;
+  }
   if (stage_ == Stage::fill) {
     fill(operation);
     stage_ = Stage::filling;

@@ -34,7 +34,7 @@ class CollectiveQueue {
 
  private:
   /// Only compression and streams fill and drain; they run the collective on buffers of ours.
-  enum class Stage : std::uint8_t { fill, filling, running, drain };
+  enum class Stage : std::uint8_t { offer, fill, filling, running, drain };
 
   stretto_result advance(Operation& operation);
   void fill(Operation& operation);
@@ -45,7 +45,7 @@ class CollectiveQueue {
   Group& group_;
   bool is_team_spared_ = false;
   Queue<Operation> queue_;
-  Stage stage_ = Stage::fill;
+  Stage stage_ = Stage::offer;
 
   Collective chunk_{};
   std::size_t done_ = 0;  // elements of each block

@@ -69,6 +69,7 @@ class Fabric : public std::enable_shared_from_this<Fabric> {
   [[nodiscard]] bool is_local(int peer) const { return host_of(peer) == host_of(rank_); }
   [[nodiscard]] const std::shared_ptr<Link>& local() const { return local_; }
   [[nodiscard]] Link* remote() const { return remote_.get(); }
+  [[nodiscard]] CardDriver* card() const { return remote_ != nullptr ? remote_->card() : nullptr; }
   [[nodiscard]] Link& link_to(int peer) const { return is_local(peer) ? *local_ : *remote_; }
   [[nodiscard]] bool has_neighbours() const { return has_neighbours_; }
   [[nodiscard]] Lock lock() { return Lock(mutex_); }

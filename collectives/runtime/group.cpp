@@ -69,6 +69,7 @@ void Group::open_team(Link& link) {
       {rank_, size(), [this](std::span<const std::byte> mine, std::span<std::byte> all) {
          run(make_call(STRETTO_ALL_GATHER, mine, all));
        }});
+  meeting.adopt(settings_);
   std::vector<int> peers;
   peers.reserve(members_.size());
   for (const Member& member : members_) peers.push_back(member.peer);
@@ -108,7 +109,7 @@ void Group::run_collective(const Call& call) {
     }
   }
   if (!collectives_.is_team_free() || call.extras != nullptr || is_compressed(call) ||
-      has_failed() || !fabric_->is_usable_here()) {
+      has_failed() || !fabric_->is_usable_here() || card_buffers_exist()) {
     run(call);
     return;
   }
@@ -142,7 +143,9 @@ void Group::finish_collective(const Call& call, const Collective& collective,
   fabric_->operation_started();
   collectives_.push(operation);
   has_ended_operations_ = false;
-  if (result != STRETTO_STALLED && result != STRETTO_DECLINED) {
+  if (result == STRETTO_DECLINED) {
+    collectives_.router().skip_team();
+  } else if (result != STRETTO_STALLED) {
     collectives_.router().report_failure(result, operation, operation.collective);
   }
   fabric_->activate(*this);
@@ -195,6 +198,7 @@ Operation& Group::prepare(const Call& call, bool outlives_caller) {
     } else {
       check_message(call, size());
     }
+    if (card_buffers_exist()) operation.card_buffers = CardBuffers(call);
   } catch (...) {
     release(operation);
     throw;
@@ -227,6 +231,9 @@ void Group::start(Operation& operation) {
   fabric_->operation_started();
   fail_on_error([&] {
     operation.site.mark();
+    if (operation.card_buffers.any() && !collectives_.router().takes_from_card(operation)) {
+      operation.card_buffers.fetch();
+    }
     if (is_collective(call)) {
       operation.collective.signature.call = history_.next();
       history_.record(operation.collective.signature);
@@ -266,7 +273,14 @@ bool Group::has_work() const {
   return collectives_.front() != nullptr || streams_.has_work() || !stepped_.empty();
 }
 
+void Group::write_back_to_card(Operation& operation) try {
+  operation.card_buffers.write_back();
+} catch (const std::exception&) {
+  if (!operation.error) operation.error = std::current_exception();
+}
+
 void Group::finish(Operation& operation) {
+  if (operation.card_buffers.any()) write_back_to_card(operation);
   if (std::exchange(operation.is_stepped, false)) {
     operation.send.reset(on_host);
     operation.receive.reset(on_host);
@@ -346,6 +360,7 @@ Status Group::conclude(Operation& operation) {
 void Group::release(Operation& operation) {
   operation.error = nullptr;
   operation.function.reset();
+  if (operation.card_buffers.any()) operation.card_buffers = {};
   operations_.release(&operation);
 }
 

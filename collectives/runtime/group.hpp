@@ -51,6 +51,10 @@ class Group : public std::enable_shared_from_this<Group> {
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return static_cast<int>(members_.size()); }
+  /// Its number in the fabric.
+  [[nodiscard]] int peer_of(int rank) const { return members_[rank].peer; }
+  /// The team, if that is a card's.
+  [[nodiscard]] void* card_team() const { return collectives_.router().card_team(); }
   [[nodiscard]] const Placement& placement() const { return *placement_; }
   [[nodiscard]] const Settings& settings() const { return settings_; }
   [[nodiscard]] const KernelTable& kernels() const { return kernels_; }
@@ -137,6 +141,8 @@ class Group : public std::enable_shared_from_this<Group> {
   void fail_on_error(Body body);
   void start(Operation& operation);
   void start_local(Operation& operation);
+  bool run_on_card(const Operation& operation);
+  void write_back_to_card(Operation& operation);
   void run_continuation(Operation& operation, Lock& lock);
   void await(Operation& operation, Lock& lock);
   Status conclude(Operation& operation);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "collectives/runtime/fabric.hpp"
+#include "collectives/runtime/modules.hpp"
 #include "support/per_thread.hpp"
 
 namespace stretto::detail {
@@ -33,6 +34,7 @@ Link::Link(Fabric& fabric, const stretto_transport& table, const stretto_roster&
   if (table.open(&host_, &roster, &endpoint_) != STRETTO_DONE) {
     throw Error(ErrorCode::unavailable, explanation());
   }
+  card_ = card_driver_of(table, endpoint_);
 }
 
 std::string Link::explanation() const {

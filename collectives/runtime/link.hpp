@@ -6,6 +6,7 @@
 
 namespace stretto::detail {
 
+class CardDriver;
 class Fabric;
 
 /// An open endpoint of one transport. Buffers from `allocate` keep it after its fabric has gone.
@@ -19,6 +20,8 @@ class Link {
 
   [[nodiscard]] const stretto_transport& table() const { return table_; }
   [[nodiscard]] void* endpoint() const { return endpoint_; }
+  /// Null unless the transport is cclo.
+  [[nodiscard]] CardDriver* card() const { return card_; }
   /// The endpoint's number for a rank of the fabric.
   [[nodiscard]] int address_of(int peer) const { return peer - first_peer_; }
 
@@ -37,6 +40,7 @@ class Link {
   int first_peer_;
   stretto_host host_;
   void* endpoint_ = nullptr;
+  CardDriver* card_ = nullptr;
 };
 
 }  // namespace stretto::detail

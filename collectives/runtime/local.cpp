@@ -60,8 +60,36 @@ void combine_on_host(const Operation& operation, const KernelTable& kernels) {
 
 }  // namespace
 
+bool Group::run_on_card(const Operation& operation) {
+  const Call& call = operation.call;
+  const CardOperands operands = operation.card_buffers.operands();
+  const CardSlice& input = operands.input;
+  const CardSlice& output = operands.output;
+  const std::size_t bytes = call.output_count * call.element_bytes;
+  if (operation.site.has_gpu()) return false;
+  if (is(call, Verb::copy) && !(input && output)) {
+    if (input) input.memory->read(input.offset, call.output, bytes);
+    if (output) output.memory->write(output.offset, call.input, bytes);
+    return true;
+  }
+  CardDriver* card = fabric_->card();
+  if (card == nullptr || !input || !output || !operation.card_buffers.are_on(*card)) return false;
+  if (is(call, Verb::copy)) {
+    card->copy(operands, bytes, settings_.timeout);
+    return true;
+  }
+  stretto_signature what{};
+  what.count = call.output_count;
+  what.type = call.type;
+  what.op = call.op.builtin.code;
+  return operands.right &&
+         card->combine(operands, what, settings_.order == Order::any, settings_.timeout);
+}
+
 void Group::start_local(Operation& operation) try {
   const Call& call = operation.call;
+  if (operation.card_buffers.any() && run_on_card(operation)) return;
+  operation.card_buffers.fetch();
   const bool is_on_gpu = suits_gpu(operation);
   if (is_on_gpu) enqueue(operation);
   operation.site.mark();
@@ -72,14 +100,15 @@ void Group::start_local(Operation& operation) try {
     return;
   }
   operation.site.wait(settings_.timeout);
-  if (is_on_gpu) return;
-  if (is(call, Verb::copy)) {
+  if (!is_on_gpu && is(call, Verb::copy)) {
     copy_bytes(call.output, call.input, call.output_count * call.element_bytes);
-  } else {
+  } else if (!is_on_gpu) {
     combine_on_host(operation, kernels_);
   }
+  operation.card_buffers.write_back();
 } catch (...) {
   operation.error = std::current_exception();
+  write_back_to_card(operation);
 }
 
 }  // namespace stretto::detail

@@ -74,7 +74,9 @@ Meeting::Meeting(Bootstrap bootstrap) : bootstrap_(std::move(bootstrap)) {
       std::copy(mine.begin(), mine.end(), all.begin());
     };
   }
-  roster_ = {rank(), size(), this,
+  roster_ = {rank(),
+             size(),
+             this,
              [](void* context, const void* mine, void* all, std::size_t bytes) {
                auto& meeting = *static_cast<Meeting*>(context);
                return meeting.exchange({static_cast<const std::byte*>(mine), bytes},
@@ -82,7 +84,9 @@ Meeting::Meeting(Bootstrap bootstrap) : bootstrap_(std::move(bootstrap)) {
                           ? STRETTO_DONE
                           : STRETTO_FAILED;
              },
-             bootstrap_.mpi_communicator ? &*bootstrap_.mpi_communicator : nullptr};
+             bootstrap_.mpi_communicator ? &*bootstrap_.mpi_communicator : nullptr,
+             0,
+             0};
 }
 
 bool Meeting::exchange(std::span<const std::byte> mine, std::span<std::byte> all) noexcept {

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "collectives/runtime/settings.hpp"
 #include "stretto/communicator.hpp"
 #include "stretto/transport.h"
 
@@ -22,6 +23,12 @@ class Meeting {
   [[nodiscard]] int rank() const { return bootstrap_.rank; }
   [[nodiscard]] int size() const { return bootstrap_.size; }
   [[nodiscard]] const stretto_roster& roster() const { return roster_; }
+
+  /// Shows them to the transports.
+  void adopt(const Settings& settings) {
+    roster_.any_order = static_cast<int>(settings.order == Order::any);
+    roster_.timeout_seconds = settings.timeout.count();
+  }
 
   /// Runs `step` on all ranks. If it throws on one, this throws on all.
   template <class Step>

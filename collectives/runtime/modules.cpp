@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <mutex>
 
+#include "support/card.hpp"
 #include "support/raise.hpp"
 #include "transports/shm/shm.hpp"
 #include "transports/threads/threads.hpp"
@@ -63,11 +64,11 @@ void* module_symbol(const std::string& module, const char* symbol) try {
                         symbol);
 } catch (const Error& error) {
   const char* cause = error.what();
-  const bool is_ours = module == "ucx" || module == "mpi";
+  const bool is_ours = module == "ucx" || module == "mpi" || module == "cclo";
   raise(ErrorCode::unavailable, "transport '{}' cannot be loaded: {}{}", module, cause,
-        is_ours
-            ? ""
-            : ". The choices are auto, threads, shm, ucx, mpi, hip, or a plugin's name or path");
+        is_ours ? ""
+                : ". The choices are auto, threads, shm, ucx, mpi, hip, cclo, or a plugin's name "
+                  "or path");
 }
 
 const stretto_transport& find_transport(const std::string& name) {
@@ -91,6 +92,14 @@ const stretto_transport& find_transport(const std::string& name) {
           name);
   }
   return *table;
+}
+
+CardDriver* card_driver_of(const stretto_transport& table, void* endpoint) {
+  // It may have been loaded by its path.
+  Dl_info module{};
+  if (std::string_view(table.name) != "cclo" || dladdr(&table, &module) == 0) return nullptr;
+  return reinterpret_cast<decltype(&stretto_card_driver)>(
+      library_symbol(module.dli_fname, "stretto_card_driver"))(endpoint);
 }
 
 }  // namespace stretto::detail

@@ -18,4 +18,9 @@ void* module_symbol(const std::string& module, const char* symbol);
 /// Built in or loaded, and checked. Throws with the reason why it cannot be used.
 STRETTO_EXPORT const stretto_transport& find_transport(const std::string& name);
 
+class CardDriver;
+
+/// Null unless the table is cclo's.
+CardDriver* card_driver_of(const stretto_transport& table, void* endpoint);
+
 }  // namespace stretto::detail

@@ -6,6 +6,7 @@
 #include <memory>
 #include <thread>
 
+#include "collectives/devices/card_buffers.hpp"
 #include "collectives/devices/site.hpp"
 #include "collectives/devices/window.hpp"
 #include "collectives/runtime/checks.hpp"
@@ -74,6 +75,7 @@ struct Operation {
   Collective collective{};
   Shape shape;
   Site site;
+  CardBuffers card_buffers;
 
   Flow send;
   Flow receive;

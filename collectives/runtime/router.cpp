@@ -15,6 +15,7 @@ Router::~Router() {
 void Router::adopt_team(Link& link, void* team) {
   team_link_ = &link;
   team_ = team;
+  card_ = link.card();
   team_run_ = link.table().team_run;
   if (team_ != nullptr && group_.has_failed()) link.table().team_abort(team_);
 }
@@ -31,6 +32,7 @@ stretto_result Router::advance(Operation& operation, const Collective& collectiv
     result = run(operation, question_);
     if (result == STRETTO_DONE) {
       const bool is_anyone_staging = std::count(answers_.begin(), answers_.end(), 1) != 0;
+      if (is_anyone_staging) operation.card_buffers.fetch();
       route_ = is_anyone_staging ? stage(collective, devices) : Route::plain;
     }
   }
@@ -93,12 +95,41 @@ stretto_result Router::fuse(Operation& operation, const Collective& collective) 
   return result;
 }
 
+bool Router::takes_from_card(const Operation& operation) const {
+  return card_ != nullptr && is_collective(operation.call) && operation.call.extras == nullptr &&
+         !operation.site.has_gpu() && operation.card_buffers.are_on(*card_);
+}
+
+stretto_result Router::run_on_card(const Operation& operation) {
+  CardOperands operands = operation.card_buffers.operands();
+  operands.is_on_gpu = operation.site.devices().any() && is_compressed(operation.call);
+  const stretto_result result = card_->run(team_, operation.collective, operands, report_);
+  if (result == STRETTO_DONE) algorithm_.store(report_.algorithm, std::memory_order_relaxed);
+  return result;
+}
+
+stretto_result Router::offer_to_card(Operation& operation) {
+  if (card_ == nullptr) return STRETTO_DECLINED;
+  engine_ = Engine::team;
+  const stretto_result result = run_on_card(operation);
+  if (result == STRETTO_DONE || result == STRETTO_DECLINED) {
+    engine_ = Engine::none;
+  } else if (result >= STRETTO_FAILED) {
+    report_failure(result, operation, operation.collective);
+  }
+  return result;
+}
+
 stretto_result Router::run(Operation& operation, const Collective& collective, Devices devices) {
   stretto_result result = STRETTO_DECLINED;
   if (engine_ != Engine::schedule) {
     engine_ = Engine::team;
-    if (has_team()) result = run_on_team(collective);
+    if (has_team() && !std::exchange(skips_team_, false)) {
+      const bool is_whole = &collective == &operation.collective;
+      result = card_ != nullptr && is_whole ? run_on_card(operation) : run_on_team(collective);
+    }
     if (result == STRETTO_DECLINED) {
+      operation.card_buffers.fetch();
       engine_ = Engine::schedule;
       executor_.start(operation, collective, devices);
     }

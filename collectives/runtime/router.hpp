@@ -24,6 +24,12 @@ class Router {
   void adopt_team(Link& link, void* team);
   [[nodiscard]] bool has_team() const { return team_ != nullptr; }
 
+  [[nodiscard]] void* card_team() const { return card_ != nullptr ? team_ : nullptr; }
+  /// Whether the operation's card buffers can stay where they are, unless the engine declines.
+  [[nodiscard]] bool takes_from_card(const Operation& operation) const;
+  /// Offers a card's engine the whole of a call: no part, and not yet compressed.
+  stretto_result offer_to_card(Operation& operation);
+
   /// For the group's own thread too, without the lock.
   stretto_result run_on_team(const Collective& collective) {
     const stretto_result result = team_run_(team_, &collective, &report_);
@@ -36,6 +42,8 @@ class Router {
 
   /// Called again with the same arguments until it is done, or has failed the group.
   stretto_result advance(Operation& operation, const Collective& collective, Devices devices);
+  /// The team has declined the next call, and must not be asked twice.
+  void skip_team() { skips_team_ = true; }
   /// Whether a schedule has run since this was last asked.
   bool has_run_schedule() { return std::exchange(has_run_schedule_, false); }
   /// Fails the group for a result that is neither success nor a wait.
@@ -50,6 +58,7 @@ class Router {
   Route choose(const Operation& operation, const Collective& collective, Devices devices);
   Route choose_unfused(const Collective& collective, Devices devices);
   Route stage(const Collective& collective, Devices devices);
+  stretto_result run_on_card(const Operation& operation);
   stretto_result fuse(Operation& operation, const Collective& collective);
   stretto_result run(Operation& operation, const Collective& collective, Devices devices = {});
 
@@ -60,9 +69,11 @@ class Router {
 
   Group& group_;
   Link* team_link_ = nullptr;
+  CardDriver* card_ = nullptr;  // if the team is its
   Executor executor_;
   Route route_ = Route::undecided;
   Engine engine_ = Engine::none;
+  bool skips_team_ = false;
   bool has_run_schedule_ = false;
 
   std::unique_ptr<Fusion> fusion_;

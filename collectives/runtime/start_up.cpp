@@ -126,6 +126,7 @@ std::shared_ptr<Group> start_group(const Bootstrap& bootstrap, const Options& op
     check_settings_match(cards, *settings);
   });
   const Settings& agreed = settings.value();
+  meeting.adopt(agreed);
 
   std::set<std::uint64_t> processes;
   std::vector<CpuShare> cpus;

@@ -45,6 +45,10 @@ typedef struct stretto_roster {
   stretto_result (*all_gather)(void* context, const void* mine, void* all, size_t bytes);
   /* MPI_Comm_c2f of an MPI communicator with the same ranks, or null. */
   const int* mpi_communicator;
+  /* The communicator's settings. With `any_order`, built-in operators may combine ranks in any
+   * order. A timeout of 0 is none. */
+  int any_order;
+  double timeout_seconds;
 } stretto_roster;
 
 /* The library's side of an endpoint. It outlives the endpoint, and never calls back into it. */

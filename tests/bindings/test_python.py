@@ -288,7 +288,7 @@ def test_the_types_check_a_users_program(tmp_path):
 def test_pip_installs_from_git_without_mpi(tmp_path):
     if not (ROOT / ".git").exists():
         pytest.skip("the source is not a git checkout")
-    settings = [f"-Csetup-args=-D{name}=disabled" for name in ["mpi", "ucx", "nvidia", "amd"]]
+    settings = [f"-Csetup-args=-D{name}=disabled" for name in ["mpi", "ucx", "nvidia", "amd", "cclo"]]
     settings += ["-Csetup-args=-Doptimization=0"]
     run(
         sys.executable,

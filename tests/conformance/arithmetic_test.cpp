@@ -17,6 +17,8 @@ namespace {
 
 using stretto::bf16;
 
+const stretto::Options in_order{.order = stretto::Order::fixed};
+
 TEST(Arithmetic, EveryReductionTypeAndOperator) {
   on_sizes(one_to_nine(), [](Communicator& comm) {
     for (const stretto_kind kind : data_kinds()) {
@@ -59,11 +61,14 @@ TEST(Arithmetic, BrainFloatsAreRoundedOnce) {
 }
 
 TEST(Arithmetic, FourRanksFormATreeAndNotAFold) {
-  on_ranks(4, [](Communicator& comm) {
-    std::array value{std::array{1e8F, 1.0F, -1e8F, 1.0F}[comm.rank()]};
-    comm.all_reduce(value, stretto::sum);
-    EXPECT_EQ(value[0], 0.0F);  // a fold from the left gives 1
-  });
+  on_ranks(
+      4,
+      [](Communicator& comm) {
+        std::array value{std::array{1e8F, 1.0F, -1e8F, 1.0F}[comm.rank()]};
+        comm.all_reduce(value, stretto::sum);
+        EXPECT_EQ(value[0], 0.0F);  // a fold from the left gives 1
+      },
+      in_order);
 }
 
 TEST(Arithmetic, AverageDividesFloatsAndRefusesIntegers) {
@@ -105,32 +110,37 @@ TEST(Arithmetic, ExtremesOrderZerosAndSpreadOneNan) {
 }
 
 TEST(Arithmetic, TheCallersFloatModeChangesNothingAndIsKept) {
-  on_sizes({2, 3}, [](Communicator& comm) {
-    for (const stretto_type type : {STRETTO_F32, STRETTO_F64}) {
-      std::vector<Bytes> operands;
-      operands.reserve(comm.size());
-      for (int rank = 0; rank < comm.size(); ++rank)
-        operands.push_back(random_elements(type, 9000, rank));
-      const Bytes expected = reference_reduce(type, stretto::average, operands);
-      Bytes& mine = operands[comm.rank()];
+  on_sizes(
+      {2, 3},
+      [](Communicator& comm) {
+        for (const stretto_type type : {STRETTO_F32, STRETTO_F64}) {
+          std::vector<Bytes> operands;
+          operands.reserve(comm.size());
+          for (int rank = 0; rank < comm.size(); ++rank)
+            operands.push_back(random_elements(type, 9000, rank));
+          const Bytes expected = reference_reduce(type, stretto::average, operands);
+          Bytes& mine = operands[comm.rank()];
 
-      std::fenv_t original;
-      std::fegetenv(&original);
-      std::fesetround(FE_UPWARD);
+          std::fenv_t original;
+          std::fegetenv(&original);
+          std::fesetround(FE_UPWARD);
 #if defined(__x86_64__)
-      _mm_setcsr(_mm_getcsr() | 0x8040);  // flush to zero, and denormals are zero
+          _mm_setcsr(_mm_getcsr() | 0x8040);  // flush to zero, and denormals are zero
 #endif
-      if (type == STRETTO_F32) {
-        comm.all_reduce(std::span(reinterpret_cast<float*>(mine.data()), 9000), stretto::average);
-      } else {
-        comm.all_reduce(std::span(reinterpret_cast<double*>(mine.data()), 9000), stretto::average);
-      }
-      const int mode = std::fegetround();
-      std::fesetenv(&original);
-      EXPECT_EQ(mode, FE_UPWARD);
-      EXPECT_TRUE(mine == expected);
-    }
-  });
+          if (type == STRETTO_F32) {
+            comm.all_reduce(std::span(reinterpret_cast<float*>(mine.data()), 9000),
+                            stretto::average);
+          } else {
+            comm.all_reduce(std::span(reinterpret_cast<double*>(mine.data()), 9000),
+                            stretto::average);
+          }
+          const int mode = std::fegetround();
+          std::fesetenv(&original);
+          EXPECT_EQ(mode, FE_UPWARD);
+          EXPECT_TRUE(mine == expected);
+        }
+      },
+      in_order);
 }
 
 TEST(Arithmetic, DelaysDoNotChangeTheBits) {

@@ -196,16 +196,38 @@ std::vector<stretto::Operator> operators_for(stretto_type type) {
   return {sum, product, min, max, bit_and, bit_or, bit_xor, logical_and, logical_or, logical_xor};
 }
 
+namespace {
+
+template <class Draw>
+Bytes draw_elements(std::size_t count, std::uint64_t seed, Draw draw) {
+  constexpr std::size_t element_bytes = sizeof(decltype(draw(seed)));
+  Bytes bytes(count * element_bytes);
+  const std::uint64_t start = mix(seed);
+  for (std::size_t i = 0; i < count; ++i) {
+    const auto element = draw(mix(start + i));
+    std::memcpy(&bytes[i * element_bytes], &element, element_bytes);
+  }
+  return bytes;
+}
+
+}  // namespace
+
 Bytes random_elements(stretto_type type, std::size_t count, std::uint64_t seed) {
-  return with_type(type, [&]<class T>(T element) {
-    Bytes bytes(count * sizeof(T));
-    const std::uint64_t start = mix(seed);
-    for (std::size_t i = 0; i < count; ++i) {
-      element = random_element<T>(mix(start + i));
-      std::memcpy(&bytes[i * sizeof(T)], &element, sizeof(T));
-    }
-    return bytes;
+  return with_type(type, [&]<class T>(T) {
+    return draw_elements(count, seed,
+                         [](std::uint64_t random) { return random_element<T>(random); });
   });
+}
+
+Bytes small_whole_floats(stretto_type type, std::size_t count, std::uint64_t seed) {
+  const auto whole = [](std::uint64_t random) { return static_cast<float>(random % 4) - 1; };
+  if (type == STRETTO_F32) return draw_elements(count, seed, whole);
+  if (type == STRETTO_F64) {
+    return draw_elements(count, seed,
+                         [&](std::uint64_t random) -> double { return whole(random); });
+  }
+  return draw_elements(count, seed,
+                       [&](std::uint64_t random) { return encode_half(type, whole(random)); });
 }
 
 Bytes reference_reduce(stretto_type type, stretto::Operator op, std::span<const Bytes> operands) {

@@ -33,6 +33,9 @@ std::vector<stretto::Operator> operators_for(stretto_type type);
 /// Of very different sizes, with zeros, limits, subnormals, infinities and NaNs among them.
 Bytes random_elements(stretto_type type, std::size_t count, std::uint64_t seed);
 
+/// From -1 to 2, so that sums and products are exact.
+Bytes small_whole_floats(stretto_type type, std::size_t count, std::uint64_t seed);
+
 Bytes reference_reduce(stretto_type type, stretto::Operator op, std::span<const Bytes> operands);
 /// The last operand's result.
 Bytes reference_scan(stretto_type type, stretto::Operator op, std::span<const Bytes> operands);

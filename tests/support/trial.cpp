@@ -98,10 +98,20 @@ auto call(Front&& front, const Trial& trial, std::span<const T> in, stretto::Blo
   }
 }
 
+/// Under STRETTO_ORDER=any, operands must be such that every order gives the reference's bits.
+bool depends_on_order(const Trial& trial) {
+  const char* order = std::getenv("STRETTO_ORDER");
+  return order != nullptr && std::string_view(order) == "any" && reduces(trial.kind) &&
+         trial.type >= STRETTO_F16 && trial.type <= STRETTO_F64 && trial.op.code != STRETTO_MIN &&
+         trial.op.code != STRETTO_MAX;
+}
+
 class Run {
  public:
   Run(Communicator& comm, const Trial& trial)
-      : comm_(comm), trial_(trial), rank_(comm.rank()), bytes_(size_of(trial.type)) {}
+      : comm_(comm), trial_(trial), rank_(comm.rank()), bytes_(size_of(trial.type)) {
+    if (depends_on_order(trial) && trial.op.code == STRETTO_SCALED_SUM) trial_.op.factor = 0.25;
+  }
 
   testing::AssertionResult check() {
     const stretto_kind kind = trial_.kind;
@@ -193,8 +203,8 @@ class Run {
 
   [[nodiscard]] Bytes data(int giver, int taker) const {
     if (!is_personal(trial_.kind)) taker = 0;
-    return random_elements(trial_.type, count(giver, taker),
-                           (trial_.seed * 512 + giver) * 512 + taker);
+    return (depends_on_order(trial_) ? small_whole_floats : random_elements)(
+        trial_.type, count(giver, taker), (trial_.seed * 512 + giver) * 512 + taker);
   }
 
   [[nodiscard]] Bytes result(int block) const {
@@ -247,7 +257,7 @@ class Run {
   }
 
   Communicator& comm_;
-  const Trial& trial_;
+  Trial trial_;
   int rank_;
   std::size_t bytes_;
   std::optional<stretto::DeviceStream> stream_;

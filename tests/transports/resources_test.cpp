@@ -114,7 +114,7 @@ TEST(Resources, AllocatedBuffersAreNotStagedAndTheirPagesAreReturned) {
 }
 
 TEST(Resources, TheHeapNeverOverlapsOrCrossesAnExtent) {
-  stretto::detail::FreeRanges heap;
+  stretto::detail::FreeRanges heap = stretto::detail::empty_heap();
   std::map<std::uint64_t, std::size_t> taken;
   for (std::uint64_t step = 0; step < 5000; ++step) {
     if (mix(step) % 5 < 2 && !taken.empty()) {

@@ -171,7 +171,7 @@ class FileMemory final : public SharedMemory {
 
   std::mutex mutex_;
   std::vector<Mapping> mappings_;
-  FreeRanges free_;
+  FreeRanges free_ = empty_heap();
   bool may_reuse_ = true;
 };
 

@@ -284,7 +284,8 @@ bool WireEndpoint::have_all_peers_left() const {
 
 void WireEndpoint::leave() noexcept {
   explaining(host_, [&] {
-    const bool tells_all = !traits_.has_connections && size() <= small_job;
+    const bool tells_all =
+        (!traits_.has_connections || traits_.is_fully_connected) && size() <= small_job;
     std::vector<int> told;
     std::chrono::seconds patience = goodbye_patience;
     for (int rank = 0; rank < size(); ++rank) {

@@ -1,4 +1,5 @@
-// What the ucx and mpi transports share: the protocol over a wire that cannot take a send back.
+// What the ucx, mpi and cclo transports share: the protocol over a wire that cannot take a send
+// back.
 //
 // A short message is one frame. A long one is offered, accepted, and only then sent in bulk, into a
 // receive that is already posted. So a message that is never accepted can be cancelled at no cost,
@@ -54,6 +55,8 @@ class WireEndpoint {
     /// Whether the wire reports dead peers. If so, a goodbye must be answered before closing, or it
     /// might be lost with the connection. If not, it goes to every peer of a small job.
     bool has_connections;
+    /// Whether those all exist from the start, so that every peer can be told too.
+    bool is_fully_connected = false;
   };
 
   WireEndpoint(const stretto_host& host, const stretto_roster& roster, Traits traits)

@@ -1,0 +1,87 @@
+#include "collectives/front/access.hpp"
+#include "stretto/cclo.hpp"
+
+namespace stretto::cclo {
+namespace {
+
+using detail::reject;
+
+detail::Group& group_behind(const Communicator& comm) {
+  detail::Group* group = detail::Access::group(comm);
+  if (group == nullptr) reject("the communicator has been moved from");
+  group->check_process();
+  return *group;
+}
+
+detail::CardDriver& driver_behind(const Communicator& comm) {
+  detail::CardDriver* card = group_behind(comm).fabric().card();
+  if (card == nullptr) {
+    detail::raise(ErrorCode::unavailable, "a communicator on {} has no card: that needs cclo",
+                  comm.transport());
+  }
+  return *card;
+}
+
+detail::CardSlice slice_on_own_card(const Communicator& comm, const void* data, std::size_t bytes) {
+  detail::CardSlice slice = detail::find_on_card(data, bytes);
+  if (!slice || !driver_behind(comm).holds(*slice.memory)) reject("the buffer is on another card");
+  return slice;
+}
+
+}  // namespace
+
+Card::Card(Communicator& comm) : comm_(comm) { driver_behind(comm); }
+
+std::shared_ptr<void> Card::allocate_bytes(std::size_t count, std::size_t element_bytes,
+                                           std::uint64_t& address) {
+  if (count > PTRDIFF_MAX / element_bytes) reject("allocate: a count of {} is too large", count);
+  std::shared_ptr<detail::CardMemory> memory = driver_behind(comm_).allocate(count * element_bytes);
+  address = memory->address();
+  return detail::give_shadow(std::move(memory), count * element_bytes);
+}
+
+void Card::put_bytes(const void* data, std::size_t bytes, int peer, int stream) {
+  const detail::Group& group = group_behind(comm_);
+  if (peer < 0 || peer >= group.size()) {
+    reject("stream_put: peer {} is not one of the {} ranks", peer, group.size());
+  }
+  if (stream < 0 || stream >= static_cast<int>(stream_ids)) {
+    reject("stream_put: stream {} is not from 0 to {}", stream, stream_ids - 1);
+  }
+  if (bytes == 0) return;
+  driver_behind(comm_).put(slice_on_own_card(comm_, data, bytes), bytes, group.peer_of(peer),
+                           stream, group.settings().timeout);
+}
+
+void Card::pull_bytes(const void* data, std::size_t bytes) {
+  if (bytes % word_bytes != 0)
+    reject("pull: {} bytes are not whole words of {}", bytes, word_bytes);
+  if (bytes == 0) return;
+  driver_behind(comm_).pull(slice_on_own_card(comm_, data, bytes), bytes,
+                            group_behind(comm_).settings().timeout);
+}
+
+void Card::lend(const std::function<void(const Loan&)>& kernels) {
+  const detail::Group& group = group_behind(comm_);
+  detail::CardDriver& driver = driver_behind(comm_);
+  void* team = group.card_team();
+  if (team == nullptr && group.size() > 1) {
+    reject("lend: the communicator runs no collectives on the engine");
+  }
+  comm_.barrier();  // it names a rank that is late, which the engines' vote cannot
+  const auto take_back = [](detail::CardDriver* lender) { lender->take_back(); };
+  try {
+    const Loan loan = driver.lend(team, group.settings().timeout);
+    const std::unique_ptr<detail::CardDriver, decltype(take_back)> guard(&driver, take_back);
+    kernels(loan);
+  } catch (const std::exception& error) {
+    comm_.abort(error.what());
+    throw;
+  }
+}
+
+Ports Card::simulated_ports() {
+  return driver_behind(comm_).simulated_ports(group_behind(comm_).settings().timeout);
+}
+
+}  // namespace stretto::cclo

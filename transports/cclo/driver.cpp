@@ -1,0 +1,86 @@
+#include "transports/cclo/driver.hpp"
+
+#include <cstring>
+
+namespace stretto::detail::fpga {
+namespace {
+
+constexpr std::uint32_t vote_tag = Driver::frame_tag + 1;
+static_assert(sizeof(Vote) <= Courier::longest_head);
+
+}  // namespace
+
+bool Driver::free_engine() {
+  while (engine_.is_idle()) {
+    if (std::optional<Courier::Letter> letter = courier_.finish_call()) deliver(std::move(*letter));
+    const std::shared_ptr<Team> team = holder_;  // its turn may be its last
+    if (team == nullptr || !team->take_turn()) return true;
+    if (team->is_lending()) break;
+    has_moved_ = true;
+  }
+  return false;
+}
+
+bool Driver::pump() {
+  constexpr int most_packets = 16;  // so that a flood lets the caller look at its deadline
+  for (int packets = 0; free_engine() && packets < most_packets && courier_.start_call();
+       ++packets) {
+    has_moved_ = true;
+  }
+  return std::exchange(has_moved_, false);
+}
+
+void Driver::run(const EngineCall& call, Timeout timeout) {
+  await(timeout, "the engine did not become free", [&] {
+    if (holder_ != nullptr && holder_->is_lending()) reject("the engine is lent to kernels");
+    return free_engine();
+  });
+  engine_.run(call, timeout);
+}
+
+void Driver::deliver(Courier::Letter letter) {
+  if (letter.tag == frame_tag) return frames_.push_back(std::move(letter));
+  Vote vote{};
+  if (letter.tag != vote_tag || letter.bytes.size() != sizeof vote) {
+    raise(ErrorCode::system, "rank {} sent a damaged packet", letter.peer);
+  }
+  std::memcpy(&vote, letter.bytes.data(), sizeof vote);
+  if (const auto team = teams_.find(vote.team); team != teams_.end()) {
+    team->second->receive(letter.peer, vote);
+  }
+}
+
+std::uint64_t Driver::send(int peer, const Vote& vote) {
+  return courier_.send(peer, vote_tag, std::as_bytes(std::span(&vote, 1)));
+}
+
+std::uint64_t Driver::add(std::shared_ptr<Team> team) {
+  teams_.emplace(++last_team_, std::move(team));
+  return last_team_;
+}
+
+void Driver::close(Team& team) {
+  team.withdraw();
+  if (holder_.get() == &team) {
+    is_holder_closed_ = true;
+    return;
+  }
+  std::erase_if(teams_, [&](const auto& entry) { return entry.second.get() == &team; });
+}
+
+void Driver::withdraw_teams() {
+  for (const auto& [id, team] : teams_) team->withdraw();
+}
+
+bool Driver::keep_engine_for(Team& team) {
+  if (holder_ == nullptr) holder_ = team.shared_from_this();
+  return holder_.get() == &team;
+}
+
+void Driver::release_engine(const Team& team) {
+  if (holder_.get() != &team) return;
+  const std::shared_ptr<Team> released = std::move(holder_);
+  if (std::exchange(is_holder_closed_, false)) close(*released);
+}
+
+}  // namespace stretto::detail::fpga

@@ -1,0 +1,74 @@
+// One collective as engine calls that avoid the engine's defects.
+//
+// A block goes in pieces of one receive buffer, and a round holds as many pieces as the staging
+// memory and the peers' buffers have room for. The engine splits an all-reduce itself, but hangs on
+// most lengths that the ranks do not divide, so that is padded.
+#pragma once
+
+#include <vector>
+
+#include "transports/cclo/recipe.hpp"
+
+namespace stretto::detail::fpga {
+
+/// Card memory for one round's input, and as much for its output.
+struct Staging {
+  explicit Staging(const Engine& engine);
+
+  std::size_t half_bytes;
+  std::shared_ptr<CardMemory> memory;
+};
+
+class Offload {
+ public:
+  Offload(const Engine& engine, const Staging& staging, const Recipe& recipe,
+          const stretto_collective& collective, const CardOperands& operands, int rank, int ranks);
+
+  /// Whether the engine gives the promised result for this rank's operands.
+  [[nodiscard]] bool suits_engine(bool any_order) const;
+  /// Stages the next round's input, and lists its calls. Their communicator is left to be filled
+  /// in.
+  void load(std::vector<EngineCall>& calls) const;
+  /// Fetches the round's output. Returns whether there is another round.
+  bool unload();
+
+ private:
+  /// The input or the output.
+  struct Side {
+    std::byte* host = nullptr;  // null if this rank does not use it
+    CardSlice card;
+    std::size_t blocks = 1;
+    std::size_t staging = 0;
+  };
+
+  struct Piece {
+    std::size_t index;   // in the round
+    std::size_t offset;  // in each block
+    std::size_t bytes;
+    std::size_t padded_bytes;
+  };
+
+  template <class Visit>
+  void for_each_piece(Visit visit) const;
+  /// Calls `visit(offset in the buffer, offset in the staging)` for each block that is staged.
+  template <class Visit>
+  void for_each_staged(const Side& side, const Piece& piece, Visit visit) const;
+  [[nodiscard]] bool is_direct(const Side& side, const Piece& piece) const;
+  [[nodiscard]] std::size_t slot_of(const Side& side, const Piece& piece) const;
+  [[nodiscard]] std::uint64_t address_of(const Side& side, const Piece& piece) const;
+
+  const Engine& engine_;
+  CardMemory& staging_;
+  Recipe recipe_;
+  int root_;
+  bool is_on_gpu_;
+  Side input_;
+  Side output_;
+  std::size_t block_bytes_;
+  std::size_t granule_bytes_;  // a piece is padded to a multiple of this
+  std::size_t piece_bytes_;
+  std::size_t pieces_;  // in a round
+  std::size_t done_ = 0;
+};
+
+}  // namespace stretto::detail::fpga
