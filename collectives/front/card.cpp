@@ -22,7 +22,9 @@ detail::CardDriver& driver_behind(const Communicator& comm) {
   return *card;
 }
 
-detail::CardSlice slice_on_own_card(const Communicator& comm, const void* data, std::size_t bytes) {
+detail::CardSlice words_on_own_card(const Communicator& comm, const void* data, std::size_t bytes) {
+  if (bytes % word_bytes != 0)
+    reject("a stream takes whole words of {} bytes, not {} bytes", word_bytes, bytes);
   detail::CardSlice slice = detail::find_on_card(data, bytes);
   if (!slice || !driver_behind(comm).holds(*slice.memory)) reject("the buffer is on another card");
   return slice;
@@ -49,15 +51,13 @@ void Card::put_bytes(const void* data, std::size_t bytes, int peer, int stream) 
     reject("stream_put: stream {} is not from 0 to {}", stream, stream_ids - 1);
   }
   if (bytes == 0) return;
-  driver_behind(comm_).put(slice_on_own_card(comm_, data, bytes), bytes, group.peer_of(peer),
+  driver_behind(comm_).put(words_on_own_card(comm_, data, bytes), bytes, group.peer_of(peer),
                            stream, group.settings().timeout);
 }
 
 void Card::pull_bytes(const void* data, std::size_t bytes) {
-  if (bytes % word_bytes != 0)
-    reject("pull: {} bytes are not whole words of {}", bytes, word_bytes);
   if (bytes == 0) return;
-  driver_behind(comm_).pull(slice_on_own_card(comm_, data, bytes), bytes,
+  driver_behind(comm_).pull(words_on_own_card(comm_, data, bytes), bytes,
                             group_behind(comm_).settings().timeout);
 }
 

@@ -96,13 +96,15 @@ class STRETTO_EXPORT Card {
     return {std::move(memory), count, address};
   }
 
+  // A stream takes whole 64-byte words.
+
   /// The data comes out of the kernel port of `peer`, which makes no call and may be this rank.
   template <class T>
   void stream_put(const Buffer<T>& data, int peer, int stream) {
     put_bytes(data.data(), data.size() * sizeof(T), peer, stream);
   }
 
-  /// Fills `data`, which is whole 64-byte words, with what this card's kernel pushes.
+  /// Fills `data` with what this card's kernel pushes.
   template <class T>
   void pull(const Buffer<T>& data) {
     pull_bytes(data.data(), data.size() * sizeof(T));

@@ -83,7 +83,8 @@ bool Courier::start_send() {
     --peer.credits;
     in_flight_ = {last_peer_};
     Header header{.credits = std::exchange(peer.owed, 0)};
-    const std::size_t bytes = sends_parcel ? pack(peer, header) : sizeof header;
+    const std::size_t bytes =
+        round_up(sends_parcel ? pack(peer, header) : sizeof header, cclo::word_bytes);
     std::memcpy(packet_.data(), &header, sizeof header);
     staging_->write(0, packet_.data(), bytes);
     engine_.start(make_call(Opcode::send, last_peer_, bytes));
@@ -157,11 +158,12 @@ std::optional<Courier::Letter> Courier::unpack(int source, std::size_t bytes) {
   staging_->read(0, packet_.data(), bytes);
   Header header;
   std::memcpy(&header, packet_.data(), sizeof header);
-  bytes -= sizeof header;
   peer.credits += header.credits;
   ++peer.owed;
   if (header.parcel_bytes == 0 || peer.is_severed) return std::nullopt;
-  if (peer.received + bytes > header.parcel_bytes) refuse_packet(source);
+  if (peer.received >= header.parcel_bytes) refuse_packet(source);
+  bytes = std::min<std::size_t>(bytes - sizeof header,
+                                header.parcel_bytes - peer.received);  // less padding
 
   const std::span<std::byte> room = room_for(source, header);
   if (!room.empty()) std::memcpy(&room[peer.received], &packet_[sizeof header], bytes);

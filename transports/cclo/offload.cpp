@@ -21,7 +21,7 @@ Offload::Offload(const Engine& engine, const Staging& staging, const Recipe& rec
       input_{static_cast<std::byte*>(const_cast<void*>(collective.input)), operands.input},
       output_{static_cast<std::byte*>(collective.output), operands.output, 1, staging.half_bytes},
       block_bytes_(collective.count * collective.element_bytes),
-      granule_bytes_(recipe.element_bytes),
+      granule_bytes_(cclo::word_bytes * (recipe.arithmetic == Arithmetic::narrowed_f32 ? 2 : 1)),
       piece_bytes_(engine.piece_bytes()) {
   const Opcode opcode = recipe.opcode;
   if (opcode == Opcode::scatter || opcode == Opcode::reduce_scatter) input_.blocks = ranks;
@@ -29,11 +29,13 @@ Offload::Offload(const Engine& engine, const Staging& staging, const Recipe& rec
   if (opcode == Opcode::bcast) (rank == root_ ? output_ : input_).host = nullptr;
   if (opcode == Opcode::all_reduce) {
     granule_bytes_ *= ranks;
-    piece_bytes_ = staging.half_bytes / granule_bytes_ * granule_bytes_;
+    // The engine can do the splitting, if its own pieces come out as whole words.
+    if (piece_bytes_ % granule_bytes_ == 0) piece_bytes_ = staging.half_bytes;
+    piece_bytes_ = std::max(piece_bytes_ / granule_bytes_, std::size_t{1}) * granule_bytes_;
   }
   pieces_ = staging.half_bytes / (piece_bytes_ * std::max(input_.blocks, output_.blocks));
   // A ring keeps its ranks in step. With a root, nothing but the round does.
-  if (opcode != Opcode::all_gather && opcode != Opcode::reduce_scatter) {
+  if (opcode <= Opcode::reduce) {
     const std::size_t messages_a_piece = opcode == Opcode::gather ? ranks - 1 : 1;
     pieces_ = std::min(pieces_, engine.pieces_ahead() / messages_a_piece);
   }
@@ -59,7 +61,7 @@ template <class Visit>
 void Offload::for_each_staged(const Side& side, const Piece& piece, Visit visit) const {
   if (side.host == nullptr || is_direct(side, piece)) return;
   for (std::size_t block = 0; block < side.blocks; ++block) {
-    visit(block * block_bytes_ + piece.offset, slot_of(side, piece) + block * piece.bytes);
+    visit(block * block_bytes_ + piece.offset, slot_of(side, piece) + block * piece.padded_bytes);
   }
 }
 

@@ -1,8 +1,9 @@
 // One collective as engine calls that avoid the engine's defects.
 //
 // A block goes in pieces of one receive buffer, and a round holds as many pieces as the staging
-// memory and the peers' buffers have room for. The engine splits an all-reduce itself, but hangs on
-// most lengths that the ranks do not divide, so that is padded.
+// memory and the peers' buffers have room for. Pieces are padded so that every message is whole
+// 64-byte words, which the engine's depacketisers assume. In an all-reduce that makes a word for
+// each rank, and so also avoids the lengths on which it hangs.
 #pragma once
 
 #include <vector>

@@ -183,7 +183,7 @@ void prove_card_memory(Communicator& comm, std::size_t buffer_bytes) {
   const int rank = comm.rank();
   const int size = comm.size();
   const int ranks_sum = size * (size - 1) / 2;
-  for (const std::size_t count : {std::size_t{12}, buffer_bytes / sizeof(int) + 1}) {
+  for (const std::size_t count : {std::size_t{16} * size, buffer_bytes / sizeof(int) + 1}) {
     const int n = static_cast<int>(count);
     const Buffer<int> in = memory.put(series(count * size, rank));
     const Buffer<int> all = memory.card.allocate<int>(count * size);
