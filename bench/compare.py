@@ -3,6 +3,9 @@
 
 All contenders run worker.cpp, and take turns batch by batch. Peers that are missing from
 --peers are installed there from conda-forge with micromamba.
+
+Ours are stretto, the native API; preload, the peers' own program on libstretto-mpi.so; and
+allocated, the native API on its own buffers. floor is the least that a call must do.
 """
 
 import argparse
@@ -21,6 +24,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 PACKAGES = {"ucc": ["openmpi", "ucc", "ucx"], "mpich": ["mpich"], "impi": ["impi_rt"]}
 PEERS = ["openmpi", "openmpi5", "ucc", "mpich", "impi"]
+OURS = ["stretto", "preload", "allocated"]
+# Every other size is an odd number of floats for each of two ranks.
+SIZES = [(1 << n) + 8 * (n % 2) for n in range(6, 27)]
 # Nothing here needs a network.
 ENVIRONMENT = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -94,9 +100,13 @@ def install(peers: Path, name: str) -> Path:
 
 
 def compile_worker(target: Path, compiler: str, *flags: str) -> Path:
-    source = ROOT / "bench/worker.cpp"
-    common = ["-std=c++20", "-O3", "-DWORKER_USES_MPI", "-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX"]
-    subprocess.run([compiler, *common, f"-I{ROOT}", source, "-o", target, *flags], check=True)
+    """Kept until a source changes."""
+    newest = max(source.stat().st_mtime for source in ROOT.glob("bench/*.[ch]pp"))
+    if not target.exists() or target.stat().st_mtime < newest:
+        common = ["-std=c++20", "-O3", f"-I{ROOT}", "-DWORKER_USES_MPI"]
+        common += ["-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX"]
+        command = [compiler, *common, str(ROOT / "bench/worker.cpp"), "-o", str(target), *flags]
+        subprocess.run(command, check=True)
     return target
 
 
@@ -107,23 +117,22 @@ def compile_for(target: Path, headers: Path, prefix: Path) -> Path:
     )
 
 
-def contenders(options: argparse.Namespace, folder: Path) -> Iterator[Contender]:
+def contenders(options: argparse.Namespace) -> Iterator[Contender]:
     is_crowded = options.ranks > len(os.sched_getaffinity(0))
     binding = ["--oversubscribe", "--bind-to", "none"] if is_crowded else ["--bind-to", "core"]
-    arguments = ["allocate"] if options.allocate else []
-    yield Contender("stretto", ["mpirun", *binding], options.build / "bench/worker", {}, arguments)
-    if options.preload:
-        launcher = [
-            "mpirun",
-            *binding,
-            "-x",
-            f"LD_PRELOAD={options.build.resolve()}/libstretto-mpi.so",
-        ]
-        yield Contender("preload", launcher, compile_worker(folder / "preload-worker", "mpicxx"))
+    folder = options.build / "bench"
+    native = ["mpirun", *binding]
+    plain = compile_worker(folder / "openmpi-worker", "mpicxx")
+    yield Contender("stretto", native, folder / "worker")
+    preload = ["-x", f"LD_PRELOAD={options.build}/libstretto-mpi.so"]
+    yield Contender("preload", [*native, *preload], plain)
+    yield Contender("allocated", native, folder / "worker", {}, ["allocated"])
+    if options.ranks == 2 and not is_crowded:
+        yield Contender("floor", native, folder / "worker", {}, ["floor"])
     for name in options.against:
         worker = folder / f"{name}-worker"
         if name == "openmpi":
-            yield Contender(name, ["mpirun", *binding], compile_worker(worker, "mpicxx"))
+            yield Contender(name, native, plain)
         elif name in ("openmpi5", "ucc"):
             prefix = install(options.peers, "ucc")
             launcher = [f"{prefix}/bin/mpirun", *binding]
@@ -142,70 +151,72 @@ def contenders(options: argparse.Namespace, folder: Path) -> Iterator[Contender]
             yield Contender(name, [f"{prefix}/bin/mpiexec.hydra"], worker, settings)
 
 
-def measure(jobs: list[Job], options: argparse.Namespace, size: int) -> dict[str, float]:
+def measure(jobs: list[Job], options: argparse.Namespace, op: str, size: int) -> dict[str, float]:
     """Each contender's median, in microseconds. The one to go first changes every round."""
     times: dict[str, list[float]] = {job.name: [] for job in jobs}
     for turn in range(options.rounds):
         for job in jobs[turn % len(jobs) :] + jobs[: turn % len(jobs)]:
-            times[job.name].append(job.time_batch(options.op, size, options.batch_ms / 1e3) * 1e6)
+            times[job.name].append(job.time_batch(op, size, options.batch_ms / 1e3) * 1e6)
     return {name: statistics.median(values) for name, values in times.items()}
 
 
 def parse_options() -> argparse.Namespace:
     cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--op", default="all_reduce", help="as in stretto-bench")
+    parser.add_argument("--op", nargs="+", default=["all_reduce"], help="as in stretto-bench")
     parser.add_argument("--ranks", type=int, default=2)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[1 << n for n in range(6, 27)])
+    parser.add_argument("--sizes", type=int, nargs="+", default=SIZES)
     parser.add_argument("--against", nargs="+", choices=PEERS, default=PEERS)
-    parser.add_argument("--allocate", action="store_true", help="give Stretto allocated buffers")
-    parser.add_argument(
-        "--preload",
-        action="store_true",
-        help="also run the MPI program on libstretto-mpi.so, and give its ratio",
-    )
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--batch-ms", type=float, default=10)
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     parser.add_argument("--peers", type=Path, default=cache / "stretto/peers")
-    parser.add_argument("--json", type=Path, help="also write the results to this file")
+    parser.add_argument("--json", type=Path, help="a folder, which gets OP.json for each op")
     options = parser.parse_args()
     if not (options.build / "bench/worker").exists():
         parser.error(f"{options.build} has no bench/worker: run ./dev build first")
     if min(options.ranks, options.rounds, *options.sizes) < 1:
         parser.error("--ranks, --rounds and --sizes must be positive")
     options.peers = options.peers.resolve()
+    options.build = options.build.resolve()
+    if options.json:
+        options.json.mkdir(parents=True, exist_ok=True)
     return options
+
+
+def compare(jobs: list[Job], options: argparse.Namespace, op: str) -> None:
+    rows = []
+    ratios: dict[str, list[float]] = {name: [] for name in OURS}
+    print(f"# {op} of f32, {options.ranks} ranks; microseconds, rewriting included")
+    print(f"{'bytes':>9}", *(f"{job.name:>9}" for job in jobs), "  fastest peer over each of ours")
+    for size in options.sizes:
+        medians = measure(jobs, options, op, size)
+        fastest = min(medians[name] for name in options.against)
+        for name in OURS:
+            ratios[name].append(fastest / medians[name])
+        cells = (f"{time:9.{3 if time < 100 else 0}f}" for time in medians.values())
+        print(f"{size:9}", *cells, *(f"{ratios[name][-1]:6.2f}x" for name in OURS), flush=True)
+        rows.append({"bytes": size, "median_us": medians})
+    for name, values in ratios.items():
+        mean = statistics.geometric_mean(values)
+        print(f"# {op}, {name}: geometric mean {mean:.2f}, least {min(values):.2f}")
+    if options.json:
+        document = {"format": "stretto-compare", "version": 1, "op": op, "ranks": options.ranks}
+        draft = options.json / f"{op}.json.tmp"
+        draft.write_text(json.dumps(document | {"results": rows}, indent=2) + "\n")
+        draft.replace(draft.with_suffix(""))
 
 
 def main() -> None:
     options = parse_options()
-    rows = []
-    ratios = []
     with tempfile.TemporaryDirectory() as temporary, contextlib.ExitStack() as stack:
-        folder = Path(temporary)
         jobs = []
-        for contender in list(contenders(options, folder)):
-            jobs.append(Job(contender, options.ranks, folder / contender.name))
+        for contender in list(contenders(options)):
+            jobs.append(Job(contender, options.ranks, Path(temporary) / contender.name))
             stack.callback(jobs[-1].close)
-            jobs[-1].time_batch(options.op, options.sizes[0], 0)
-        print(f"# {options.op} of f32, {options.ranks} ranks; microseconds, rewriting included")
-        print(f"{'bytes':>10}", *(f"{job.name:>10}" for job in jobs), f"{'ratio':>7}")
-        for size in options.sizes:
-            medians = measure(jobs, options, size)
-            ours = medians["preload" if options.preload else "stretto"]
-            ratios.append(min(medians[name] for name in options.against) / ours)
-            cells = (f"{time:10.{3 if time < 100 else 0}f}" for time in medians.values())
-            print(f"{size:10}", *cells, f"{ratios[-1]:6.2f}x", flush=True)
-            rows.append({"bytes": size, "median_us": medians})
-    mean = statistics.geometric_mean(ratios)
-    print(
-        f"# Over the fastest peer at each size: geometric mean {mean:.2f}, least {min(ratios):.2f}"
-    )
-    if options.json:
-        document = {"format": "stretto-compare", "version": 1, "op": options.op}
-        document |= {"ranks": options.ranks, "allocated": options.allocate, "results": rows}
-        options.json.write_text(json.dumps(document, indent=2) + "\n")
+            jobs[-1].time_batch(options.op[0], options.sizes[0], 0)
+        for op in options.op:
+            compare(jobs, options, op)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@
 #include "bench/timing.hpp"
 #include "collectives/runtime/modules.hpp"
 #include "collectives/runtime/settings.hpp"
+#include "support/variables.hpp"
 
 namespace {
 
@@ -24,6 +25,8 @@ struct Query {
 std::string availability(const std::string& name) {
   try {
     if (name != "hip" && !name.starts_with("shm+")) find_transport(name);
+    if (name == "cclo" && cclo_device_setting().starts_with("emulator:"))
+      return "loaded";  // one use only
     // Opening mpi would start MPI.
     if (name != "mpi") stretto::run_threads(1, [](stretto::Communicator&) {}, {.transport = name});
     return "available";
@@ -32,7 +35,8 @@ std::string availability(const std::string& name) {
   }
 }
 
-void print_installation(const Settings& settings) {
+/// `in_use` is not opened again, since a card has one user at a time.
+void print_installation(const Settings& settings, std::string_view in_use = {}) {
   fmt::print("Stretto {}, transport table version {}\n\nTransports\n", STRETTO_VERSION,
              STRETTO_TRANSPORT_VERSION);
   std::vector<std::string> names{"threads", "shm", "ucx", "mpi", "cclo"};
@@ -40,7 +44,9 @@ void print_installation(const Settings& settings) {
       std::count(names.begin(), names.end(), settings.transport) == 0) {
     names.push_back(settings.transport);
   }
-  for (const std::string& name : names) fmt::print("  {:<8} {}\n", name, availability(name));
+  for (const std::string& name : names) {
+    fmt::print("  {:<8} {}\n", name, in_use.ends_with(name) ? "available" : availability(name));
+  }
   fmt::print("  {:<8} {}\n", "hip", availability("hip"));
   for (const stretto::Device& device : stretto::devices()) {
     fmt::print("           {}: {}, {} MiB\n", device.index, device.name, device.bytes >> 20);
@@ -121,7 +127,7 @@ int main(int argc, char** argv) try {
   const bool runs_call = op->count() != 0 && query.ranks == 0;
   const std::string algorithm = runs_call ? algorithm_in_job(*world, query.call) : "";
   if (world->rank() != 0) return 0;
-  print_installation(settings);
+  print_installation(settings, world->transport());
   fmt::print("\nThis job\n  {} rank{} on {}\n", world->size(), world->size() == 1 ? "" : "s",
              world->transport());
   if (runs_call)

@@ -10,6 +10,10 @@ namespace bench {
 
 using Clock = std::chrono::steady_clock;
 
+/// False only for the floor.
+template <class Contender>
+concept GivesResults = !requires { requires !Contender::gives_results; };
+
 /// A ping-pong counts as two calls, so its time is one way.
 inline double per_call(const Case& which, Clock::duration elapsed, std::size_t calls) {
   const std::size_t legs = which.op == Op::ping_pong ? 2 : 1;
@@ -21,7 +25,7 @@ template <class Contender, class T>
 void verify(Contender& contender, Workload<T>& workload) {
   workload.write_pattern(3);
   contender.call(workload);
-  workload.check_all(3, true);
+  if (GivesResults<Contender>) workload.check_all(3, true);
 }
 
 /// The slowest rank's mean time for a rewrite and a call, in a batch made back to back.
@@ -34,10 +38,10 @@ double time_batch(Contender& contender, Workload<T>& workload, std::size_t calls
   for (std::size_t call = 1; call <= calls; ++call) {
     workload.rewrite(call);
     contender.call(workload);
-    workload.spot_check(call);
+    if (GivesResults<Contender>) workload.spot_check(call);
   }
   const double seconds = contender.slowest(per_call(workload.which(), Clock::now() - start, calls));
-  workload.check_all(calls, false);
+  if (GivesResults<Contender>) workload.check_all(calls, false);
   return seconds;
 }
 

@@ -11,7 +11,7 @@
 #ifdef WORKER_USES_MPI
 #include "bench/mpi_contender.hpp"
 #else
-#include "bench/stretto_contender.hpp"
+#include "bench/floor_contender.hpp"
 #endif
 
 namespace {
@@ -44,7 +44,7 @@ void serve(Contender contender, int rank, int size, const std::string& folder,
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc < 2) throw std::runtime_error("usage: worker FOLDER [allocate]");
+  if (argc < 2) throw std::runtime_error("usage: worker FOLDER [allocated|floor]");
 #ifdef WORKER_USES_MPI
   int rank = 0;
   int size = 0;
@@ -56,8 +56,15 @@ int main(int argc, char** argv) try {
 #else
   auto world = stretto::Communicator::world();
   const bench::StrettoContender contender(world);
-  serve(contender, world.rank(), world.size(), argv[1],
-        argc > 2 ? contender.shared_allocator() : bench::Allocator(bench::allocate_ordinary));
+  const std::string role = argc > 2 ? argv[2] : "";
+  if (role == "floor") {
+    serve(bench::FloorContender(world, argv[1] + std::string("/lines")), world.rank(), world.size(),
+          argv[1], bench::allocate_ordinary);
+  } else {
+    serve(contender, world.rank(), world.size(), argv[1],
+          role == "allocated" ? contender.shared_allocator()
+                              : bench::Allocator(bench::allocate_ordinary));
+  }
 #endif
   return 0;
 } catch (const std::exception& error) {

@@ -113,6 +113,10 @@ class Workload {
 
   [[nodiscard]] const Case& which() const { return case_; }
   [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] bool takes() const {
+    if (case_.op == Op::ping_pong) return rank_ < 2;
+    return rank_ == 0 || (case_.op != Op::reduce && case_.op != Op::gather);
+  }
 
   /// An input that stayed the same would stay in the peer's cache, and flatter shared memory.
   void rewrite(std::size_t call) {
@@ -159,10 +163,6 @@ class Workload {
   [[nodiscard]] bool gives() const {
     const Op op = case_.op;
     return rank_ == 0 || (op != Op::bcast && op != Op::scatter && op != Op::ping_pong);
-  }
-  [[nodiscard]] bool takes() const {
-    if (case_.op == Op::ping_pong) return rank_ < 2;
-    return rank_ == 0 || (case_.op != Op::reduce && case_.op != Op::gather);
   }
 
   [[nodiscard]] int expected(std::size_t phase, int block) const {

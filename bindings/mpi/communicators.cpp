@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
 #include <memory>
 #include <mutex>
 #include <numeric>
@@ -13,6 +12,7 @@
 
 #include "bindings/mpi/datatypes.hpp"
 #include "bindings/mpi/errors.hpp"
+#include "support/variables.hpp"
 
 namespace stretto::preload {
 namespace {
@@ -77,17 +77,11 @@ int advance_host_mpi(void* /*context*/) {
   return result == MPI_SUCCESS ? 1 : -1;
 }
 
-std::string_view variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 stretto_options options() {
   stretto_options result{};
   // What UCX has yet to send would stay unsent while the program waits inside MPI.
-  const std::string_view transport = variable("STRETTO_TRANSPORT");
-  if (transport.empty() || transport == "auto") result.transport = "shm+mpi";
-  if (variable("STRETTO_TIMEOUT").empty()) result.timeout = "0";
+  if (detail::variable("STRETTO_TRANSPORT", "auto") == "auto") result.transport = "shm+mpi";
+  if (detail::variable("STRETTO_TIMEOUT").empty()) result.timeout = "0";
   result.progress_thread = "0";
   result.while_waiting = advance_host_mpi;
   return result;

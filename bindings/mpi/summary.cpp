@@ -2,10 +2,10 @@
 
 #include <atomic>
 #include <cstdio>
-#include <cstdlib>
 #include <string>
 
 #include "bindings/mpi/errors.hpp"
+#include "support/variables.hpp"
 
 namespace stretto::preload {
 namespace {
@@ -37,8 +37,7 @@ std::string describe(const SharedTally& tally) {
 }  // namespace
 
 bool is_summary_wanted() {
-  const char* variable = std::getenv("STRETTO_LOG");
-  const std::string value = variable != nullptr && *variable != '\0' ? variable : "off";
+  const std::string value = detail::variable("STRETTO_LOG", "off");
   if (value != "off" && value != "summary") {
     throw Failure{MPI_ERR_ARG, "STRETTO_LOG: '" + value + "' is not one of off, summary"};
   }

@@ -2,18 +2,13 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
 
 #include "collectives/schedules/selection.hpp"
 #include "support/raise.hpp"
+#include "support/variables.hpp"
 
 namespace stretto::detail {
 namespace {
-
-std::string variable(const char* name, const char* fallback) {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? value : fallback;
-}
 
 std::string one_of(const char* name, std::string value, const std::vector<std::string_view>& good) {
   if (std::find(good.begin(), good.end(), value) == good.end()) {
@@ -85,7 +80,8 @@ std::vector<std::pair<std::string, std::string>> Settings::variables() const {
           {"STRETTO_ORDER", order == Order::any ? "any" : "fixed"},
           {"STRETTO_TIMEOUT", fmt::format("{:g}", timeout.count())},
           {"STRETTO_PROGRESS_THREAD", progress_thread ? "1" : "0"},
-          {"STRETTO_GPU", gpu_setting()}};
+          {"STRETTO_GPU", gpu_setting()},
+          {"STRETTO_CCLO_DEVICE", cclo_device_setting()}};
 }
 
 }  // namespace stretto::detail

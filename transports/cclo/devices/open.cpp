@@ -1,8 +1,8 @@
 #include <charconv>
-#include <cstdlib>
 #include <string_view>
 
 #include "support/raise.hpp"
+#include "support/variables.hpp"
 #include "transports/cclo/device.hpp"
 
 namespace stretto::detail::fpga {
@@ -19,8 +19,7 @@ std::optional<unsigned> number_after(std::string_view prefix, std::string_view t
 }  // namespace
 
 std::shared_ptr<Device> open_device([[maybe_unused]] const stretto_roster& roster) {
-  const char* variable = std::getenv("STRETTO_CCLO_DEVICE");
-  const std::string_view name = variable != nullptr && *variable != '\0' ? variable : "xrt:0";
+  const std::string name = cclo_device_setting();
   if (name == "model") return open_model();
   if ([[maybe_unused]] const std::optional<unsigned> port = number_after("emulator:", name)) {
 #ifdef STRETTO_HAS_ZEROMQ

@@ -1,10 +1,10 @@
 // A card, through XRT's native API.
-#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
 
 #include "support/raise.hpp"
+#include "support/variables.hpp"
 #include "transports/cclo/devices/xrt_design.hpp"
 
 namespace stretto::detail::fpga {
@@ -23,7 +23,7 @@ auto attempt(std::string_view what, Step step) try {
 }
 
 // XRT trusts the lengths in the file, and crashes on one that was cut short.
-xrt::xclbin read_xclbin(const char* path) {
+xrt::xclbin read_xclbin(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
   axlf top{};
   file.read(reinterpret_cast<char*>(&top), sizeof top);
@@ -34,15 +34,15 @@ xrt::xclbin read_xclbin(const char* path) {
                                                                                  : nullptr;
   if (fault != nullptr)
     raise(ErrorCode::unavailable, "{} cannot be read as an xclbin: {}", path, fault);
-  return xrt::xclbin(std::string(path));
+  return xrt::xclbin(path);
 }
 
 Design load_design(unsigned index, const stretto_roster& roster) {
   Design design;
   design.device =
       attempt(fmt::format("there is no FPGA card {}", index), [&] { return xrt::device(index); });
-  const char* path = std::getenv("STRETTO_CCLO_XCLBIN");
-  if (path == nullptr || *path == '\0') reject("STRETTO_CCLO_XCLBIN must name ACCL's xclbin");
+  const std::string path = variable("STRETTO_CCLO_XCLBIN");
+  if (path.empty()) reject("STRETTO_CCLO_XCLBIN must name ACCL's xclbin");
   design.xclbin = attempt(fmt::format("{} cannot be read as an xclbin", path),
                           [&] { return read_xclbin(path); });
   for (const char* kernel : {"ccl_offload", "hostctrl"}) {

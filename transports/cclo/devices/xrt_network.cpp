@@ -1,9 +1,8 @@
 #include <arpa/inet.h>
 
-#include <cstdlib>
-
 #include "support/bytes.hpp"
 #include "support/transport_table.hpp"
+#include "support/variables.hpp"
 #include "transports/cclo/deadline.hpp"
 #include "transports/cclo/devices/xrt_design.hpp"
 
@@ -34,10 +33,9 @@ constexpr std::uint32_t has_succeeded = 0x30;
 }  // namespace tcp
 
 std::uint32_t first_address() {
-  const char* variable = std::getenv("STRETTO_CCLO_ADDRESS");
-  const char* text = variable != nullptr && *variable != '\0' ? variable : "10.10.10.1";
+  const std::string text = variable("STRETTO_CCLO_ADDRESS", "10.10.10.1");
   in_addr address{};
-  if (inet_pton(AF_INET, text, &address) != 1) {
+  if (inet_pton(AF_INET, text.c_str(), &address) != 1) {
     reject("STRETTO_CCLO_ADDRESS: '{}' is not an IPv4 address, such as 10.10.10.1", text);
   }
   return ntohl(address.s_addr);
