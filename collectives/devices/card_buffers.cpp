@@ -45,7 +45,7 @@ std::shared_ptr<void> give_shadow(std::shared_ptr<CardMemory> memory, std::size_
 }
 
 CardSlice find_on_card(const void* pointer, std::size_t bytes) {
-  if (bytes == 0) return {};
+  if (pointer == nullptr || bytes == 0) return {};
   const std::scoped_lock lock(shadows().mutex);
   const auto after = shadows().by_start.upper_bound(offset_by(pointer, 0));
   if (after == shadows().by_start.begin()) return {};
@@ -57,7 +57,7 @@ CardSlice find_on_card(const void* pointer, std::size_t bytes) {
   return {entry.memory, offset};
 }
 
-CardBuffers::CardBuffers(const Call& call) {
+CardBuffers::CardBuffers(const Call& call, bool has_result) : has_result_(has_result) {
   const auto locate = [&](const void* pointer, std::size_t count) {
     const std::size_t bytes = count * call.element_bytes;
     Range range{const_cast<void*>(pointer), bytes, find_on_card(pointer, bytes)};
@@ -89,7 +89,7 @@ void CardBuffers::fetch_all() {
 
 void CardBuffers::write_back() {
   const Range& output = ranges_[1];
-  if (std::exchange(are_fetched_, false) && output.slice) {
+  if (std::exchange(are_fetched_, false) && has_result_ && output.slice) {
     output.slice.memory->write(output.slice.offset, output.shadow, output.bytes);
   }
 }

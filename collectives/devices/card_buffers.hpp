@@ -27,7 +27,8 @@ inline bool card_buffers_exist() { return shadow_count.load(std::memory_order_re
 class CardBuffers {
  public:
   CardBuffers() = default;
-  explicit CardBuffers(const Call& call);
+  /// Of a call whose unused buffers are null.
+  CardBuffers(const Call& call, bool has_result);
 
   [[nodiscard]] bool any() const { return any_; }
   /// Whether those that are on a card are on this one.
@@ -51,6 +52,7 @@ class CardBuffers {
   void fetch_all();
 
   bool any_ = false;
+  bool has_result_ = false;
   bool are_fetched_ = false;
   std::array<Range, 3> ranges_;  // the input, the output, and a combine's second operand
 };

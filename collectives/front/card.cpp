@@ -1,4 +1,5 @@
 #include "collectives/front/access.hpp"
+#include "collectives/runtime/exceptions.hpp"
 #include "stretto/cclo.hpp"
 
 namespace stretto::cclo {
@@ -69,15 +70,18 @@ void Card::lend(const std::function<void(const Loan&)>& kernels) {
     reject("lend: the communicator runs no collectives on the engine");
   }
   comm_.barrier();  // it names a rank that is late, which the engines' vote cannot
-  const auto take_back = [](detail::CardDriver* lender) { lender->take_back(); };
+  std::optional<Loan> loan;
   try {
-    const Loan loan = driver.lend(team, group.settings().timeout);
-    const std::unique_ptr<detail::CardDriver, decltype(take_back)> guard(&driver, take_back);
-    kernels(loan);
-  } catch (const std::exception& error) {
-    comm_.abort(error.what());
+    loan = driver.lend(team, group.settings().timeout);
+    kernels(*loan);
+  } catch (...) {
+    const Error error = detail::as_error(std::current_exception());
+    const bool is_refused_by_all = !loan && error.code() == ErrorCode::invalid_argument;
+    if (!is_refused_by_all) comm_.abort(error.what());
+    if (loan) driver.take_back(false);
     throw;
   }
+  driver.take_back(true);
 }
 
 Ports Card::simulated_ports() {

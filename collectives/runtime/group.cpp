@@ -6,6 +6,18 @@
 
 namespace stretto::detail {
 
+namespace {
+
+CardBuffers card_buffers_of(const Operation& operation, int rank) {
+  Call call = operation.call;
+  if (!is_collective(call)) return {call, true};
+  call.input = operation.collective.input;
+  call.output = operation.collective.output;
+  return {call, has_result(operation.collective, rank)};
+}
+
+}  // namespace
+
 /// Keeps an operation out of the pool while continuations run, since one may destroy its request.
 class Group::Pin {
  public:
@@ -198,7 +210,7 @@ Operation& Group::prepare(const Call& call, bool outlives_caller) {
     } else {
       check_message(call, size());
     }
-    if (card_buffers_exist()) operation.card_buffers = CardBuffers(call);
+    if (card_buffers_exist()) operation.card_buffers = card_buffers_of(operation, rank_);
   } catch (...) {
     release(operation);
     throw;

@@ -59,7 +59,8 @@ struct EngineCall {
   std::uint64_t c = 0;
 };
 
-/// Each operation waits for the engine and returns its code, which is 0 for success.
+/// Each operation waits for the engine and returns its code, which is 0 for success. Whatever
+/// travels should be whole 64-byte words.
 template <class Stream, class Word>
 class Command {
  public:
@@ -90,7 +91,8 @@ class Command {
             c};
   }
 
-  /// Does not wait, so the kernel can feed and drain the call's streams before finalize_call.
+  /// Does not wait, so the kernel can feed and drain the call's streams before finalize_call,
+  /// which must come before the next call.
   void start_call(const EngineCall& call) {
     const bool names_stream = (call.opcode == Opcode::send || call.opcode == Opcode::recv) &&
                               (call.streams & c_is_stream) != 0;
@@ -165,7 +167,7 @@ class Command {
   /// From memory to memory.
   std::uint32_t reduce(std::uint32_t count, std::uint64_t in, std::uint64_t out, Function function,
                        std::uint32_t root) {
-    return run(make_call(Opcode::reduce, count, in, out, root, function));
+    return run_on(make_call(Opcode::reduce, count, in, out, root, function), 0);
   }
 
   /// From this kernel's stream to memory.
@@ -185,7 +187,7 @@ class Command {
     return run(make_call(Opcode::reduce_scatter, count, in, out, 0, function));
   }
 
-  /// The count must be a multiple of the number of ranks.
+  /// The count must make whole words for each rank.
   std::uint32_t all_reduce(std::uint32_t count, std::uint64_t in, std::uint64_t out,
                            Function function) {
     return run(make_call(Opcode::all_reduce, count, in, out, 0, function));

@@ -85,7 +85,7 @@ bool Card::combine(const CardOperands& operands, const stretto_signature& what, 
                    Timeout timeout) {
   const std::optional<Recipe> recipe =
       reduction_for(Opcode::combine, what.type, what.op, 2, any_order);
-  if (!recipe || (recipe->is_floating() && !any_order)) return false;
+  if (!recipe || !recipe->suits_unseen_values(any_order)) return false;
   EngineCall call = recipe->make_call(driver_.engine());
   call.communicator = driver_.engine().packet_record();
   call.a = operands.input.address();
@@ -117,8 +117,13 @@ cclo::Loan Card::lend(void* team, Timeout timeout) {
                       : std::make_shared<Team>(driver_, std::vector{engine.rank()}, 0, false);
   const auto lock = driver_.lock();
   lender->ask_for_loan();
-  const std::uint32_t record =
-      await_value(timeout, "lend: not every rank came", [&] { return lender->poll_loan(); });
+  std::uint32_t record = 0;
+  try {
+    record = await_value(timeout, "lend: not every rank came", [&] { return lender->poll_loan(); });
+  } catch (const Error&) {
+    lender->forgo_loan();
+    throw;
+  }
   using enum Arithmetic;
   const auto at = [&](Arithmetic arithmetic) { return engine.record_of(arithmetic); };
   return {record,
@@ -127,8 +132,9 @@ cclo::Loan Card::lend(void* team, Timeout timeout) {
           {at(bytes), at(i32), at(i64), at(f16), at(f32), at(f64), at(narrowed_f32)}};
 }
 
-void Card::take_back() noexcept {
+void Card::take_back(bool have_kernels_ended) noexcept {
   const auto lock = driver_.lock();
+  if (!have_kernels_ended) driver_.engine().give_up("the engine's loan to kernels ended in an error");
   if (driver_.holder() != nullptr) driver_.holder()->shared_from_this()->end_loan();
 }
 

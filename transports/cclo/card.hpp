@@ -21,7 +21,7 @@ class Card final : public CardDriver {
            Timeout timeout) override;
   void pull(const CardSlice& data, std::size_t bytes, Timeout timeout) override;
   cclo::Loan lend(void* team, Timeout timeout) override;
-  void take_back() noexcept override;
+  void take_back(bool have_kernels_ended) noexcept override;
   cclo::Ports simulated_ports(Timeout timeout) override;
 
  private:

@@ -33,7 +33,10 @@ bool Driver::pump() {
 void Driver::run(const EngineCall& call, Timeout timeout) {
   await(timeout, "the engine did not become free", [&] {
     if (holder_ != nullptr && holder_->is_lending()) reject("the engine is lent to kernels");
-    return free_engine();
+    if (call.streams == 0) return free_engine();
+    // It may wait for a peer's kernel, and so must not hold up a round that peers count on.
+    pump();
+    return free_engine() && (holder_ == nullptr || !holder_->is_bound());
   });
   engine_.run(call, timeout);
 }

@@ -41,7 +41,8 @@ class Endpoint final : public WireEndpoint {
     return STRETTO_DONE;
   }
 
-  // Votes precede the answers to the goodbye, so any round that binds this rank has begun by then.
+  // A peer votes yes only before it has seen the withdrawal, and so before it answers the goodbye.
+  // Any round that still needs this rank has therefore begun by then.
   void leave() noexcept {
     with_lock([&] { driver_.withdraw_teams(); });
     WireEndpoint::leave();

@@ -219,6 +219,7 @@ void Engine::break_down(ErrorCode code, const std::string& cause) {
 void Engine::start(const EngineCall& call) {
   if (breakage_) throw Error(*breakage_);
   in_flight_ = call.opcode;
+  call_timeout_ = timeout_;
   waited_since_.reset();
   device_->start(call);
 }
@@ -229,11 +230,11 @@ bool Engine::is_idle() {
   if (!device_->has_finished()) {
     const Clock::time_point now = Clock::now();
     if (!waited_since_) waited_since_ = now;
-    if (timeout_.count() == 0 || now - *waited_since_ < timeout_) return false;
+    if (call_timeout_.count() == 0 || now - *waited_since_ < call_timeout_) return false;
     break_down(ErrorCode::timeout,
                fmt::format("the engine has not ended its {} within {:g} s, and nothing but loading "
                            "it again can stop it",
-                           name_of(*in_flight_), timeout_.count()));
+                           name_of(*in_flight_), call_timeout_.count()));
   }
   if (const std::uint32_t code = device_->read_register(at::return_code); code != 0) {
     break_down(ErrorCode::system, fmt::format("the engine's {} failed with {}",
@@ -245,13 +246,8 @@ bool Engine::is_idle() {
 
 void Engine::run(const EngineCall& call, Timeout timeout) {
   start(call);
-  if (is_idle()) return;
-  try {
-    await(timeout, fmt::format("the engine did not end its {}", name_of(call.opcode)),
-          [&] { return is_idle(); });
-  } catch (const Error& error) {
-    break_down(error.code(), error.what());
-  }
+  call_timeout_ = timeout;
+  await(Timeout(0), {}, [&] { return is_idle(); });
 }
 
 // Buffers fill in about the order of the table, so the search starts after the last find.

@@ -53,6 +53,8 @@ class Engine {
   bool is_idle();
   void run(const EngineCall& call, Timeout timeout);
 
+  void give_up(const std::string& cause) { breakage_.emplace(ErrorCode::system, cause); }
+
   /// A peer's next packet, if it has come. Receiving only those keeps the engine from hanging.
   std::optional<Arrival> find_packet();
   void count_sent(int peer) { count(sent_[peer], peer, at::outbound); }
@@ -87,6 +89,7 @@ class Engine {
   std::uint32_t next_buffer_ = 0;
 
   std::optional<Opcode> in_flight_;
+  Timeout call_timeout_{};
   std::optional<Clock::time_point> waited_since_;
   std::optional<Error> breakage_;
 };

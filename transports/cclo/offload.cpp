@@ -44,7 +44,7 @@ Offload::Offload(const Engine& engine, const Staging& staging, const Recipe& rec
 bool Offload::suits_engine(bool any_order) const {
   if (is_on_gpu_) return false;
   if (!recipe_.is_floating() || input_.host == nullptr) return true;
-  if (input_.card) return any_order;  // looking would bring them to the host
+  if (input_.card) return recipe_.suits_unseen_values(any_order);
   return are_plain(recipe_, input_.host, input_.blocks * block_bytes_);
 }
 
@@ -66,7 +66,7 @@ void Offload::for_each_staged(const Side& side, const Piece& piece, Visit visit)
 }
 
 bool Offload::is_direct(const Side& side, const Piece& piece) const {
-  return side.card && piece.bytes == piece.padded_bytes &&
+  return side.card && !is_letting_go_ && piece.bytes == piece.padded_bytes &&
          (side.blocks == 1 || piece.bytes == block_bytes_);
 }
 
@@ -83,7 +83,10 @@ std::uint64_t Offload::address_of(const Side& side, const Piece& piece) const {
 void Offload::load(std::vector<EngineCall>& calls) const {
   for_each_piece([&](const Piece& piece) {
     for_each_staged(input_, piece, [&](std::size_t offset, std::size_t slot) {
-      if (!input_.card) return staging_.write(slot, input_.host + offset, piece.bytes);
+      if (input_.card && is_letting_go_) {  // by way of its shadow
+        input_.card.memory->read(input_.card.offset + offset, input_.host + offset, piece.bytes);
+      }
+      if (!input_.card || is_letting_go_) return staging_.write(slot, input_.host + offset, piece.bytes);
       calls.push_back(engine_.copy_call(input_.card.address() + offset, staging_.address() + slot,
                                         piece.bytes));
     });

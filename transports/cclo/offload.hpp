@@ -27,6 +27,12 @@ class Offload {
 
   /// Whether the engine gives the promised result for this rank's operands.
   [[nodiscard]] bool suits_engine(bool any_order) const;
+  [[nodiscard]] bool uses_card_buffers() const { return input_.card || output_.card; }
+  /// From now on `load` stages even card buffers at once, and plans no use of them.
+  void let_go() {
+    is_letting_go_ = true;
+    output_.card = {};
+  }
   /// Stages the next round's input, and lists its calls. Their communicator is left to be filled
   /// in.
   void load(std::vector<EngineCall>& calls) const;
@@ -63,6 +69,7 @@ class Offload {
   Recipe recipe_;
   int root_;
   bool is_on_gpu_;
+  bool is_letting_go_ = false;
   Side input_;
   Side output_;
   std::size_t block_bytes_;

@@ -18,6 +18,10 @@ struct Recipe {
   std::size_t element_bytes = 1;
 
   [[nodiscard]] bool is_floating() const { return arithmetic >= Arithmetic::f16; }
+  /// For operands on the card. The engine's max of floats would lose a NaN.
+  [[nodiscard]] bool suits_unseen_values(bool any_order) const {
+    return !is_floating() || (any_order && function == cclo::Function::sum);
+  }
   /// Without addresses, a communicator or a count.
   [[nodiscard]] EngineCall make_call(const Engine& engine) const;
 };

@@ -1,17 +1,18 @@
 #include "transports/cclo/team.hpp"
 
+#include <algorithm>
+
 #include "support/signature.hpp"
+#include "support/transport_table.hpp"
 #include "transports/cclo/driver.hpp"
 
 namespace stretto::detail::fpga {
 
 Team::Team(Driver& driver, std::vector<int> members, int rank, bool any_order)
-    : driver_(driver), peers_(std::move(members)), rank_(rank), any_order_(any_order) {
-  for (const int peer : peers_) members_.push_back({peer});
-}
+    : driver_(driver), peers_(std::move(members)), members_(peers_.size()), rank_(rank), any_order_(any_order) {}
 
 void Team::receive(int peer, const Vote& vote) {
-  if (vote.voter < 0 || vote.voter >= size() || members_[vote.voter].peer != peer) {
+  if (vote.voter < 0 || vote.voter >= size() || peers_[vote.voter] != peer) {
     raise(ErrorCode::system, "rank {} sent a damaged vote", peer);
   }
   members_[vote.voter].votes.push_back(vote);
@@ -26,12 +27,14 @@ stretto_result Team::run(const stretto_collective& collective, const CardOperand
     signature_ = collective.signature;
     offload_.emplace(driver_.engine(), driver_.staging(), *recipe, collective, operands, rank_,
                      size());
+    is_first_round_ = true;
     open_round(offload_->suits_engine(any_order_));
   }
   const std::size_t calls_before = next_call_;
   driver_.pump();
   if (phase_ == Phase::voting && !has_said_yes_) count_votes();
   if (phase_ == Phase::ended && offload_->unload()) {
+    is_first_round_ = false;
     open_round(true);
     return STRETTO_ADVANCED;
   }
@@ -52,7 +55,9 @@ stretto_result Team::run(const stretto_collective& collective, const CardOperand
 void Team::open_round(bool is_willing) {
   calls_.clear();
   next_call_ = 0;
-  has_said_yes_ = is_willing && driver_.keep_engine_for(*this);
+  // A yes from one that has withdrawn since still binds it, but it may be gone by now.
+  const bool has_anyone_withdrawn = std::ranges::any_of(members_, has_withdrawn);
+  has_said_yes_ = is_willing && !has_anyone_withdrawn && driver_.keep_engine_for(*this);
   if (has_said_yes_ && offload_) offload_->load(calls_);
   announce(has_said_yes_ ? Vote::Answer::yes : Vote::Answer::no);
   phase_ = Phase::voting;
@@ -85,14 +90,15 @@ void Team::count_votes() {
       return close_round(has_deserted ? Phase::deserted : Phase::differs);
     }
     is_unanimous &= vote.answer == Vote::Answer::yes;
-    have_all_been_told &= driver_.courier().has_sent(member.peer, member.ticket);
+    have_all_been_told &= driver_.courier().has_sent(peers_[rank], member.ticket);
   }
   // A vote that is still here would wait behind the very call that needs it.
   if (!have_all_voted || (is_unanimous && !have_all_been_told)) return;
   for (int rank = 0; rank < size(); ++rank) {
     if (rank != rank_) members_[rank].votes.pop_front();
   }
-  if (!is_unanimous) return close_round(Phase::declined);
+  // Part of the call may have been done already, so no schedule can take it over.
+  if (!is_unanimous) return close_round(is_first_round_ ? Phase::declined : Phase::deserted);
   record_ = driver_.engine().record_for(peers_, rank_);
   phase_ = Phase::running;
 }
@@ -106,7 +112,7 @@ void Team::close_round(Phase outcome) {
 bool Team::take_turn() {
   if (phase_ == Phase::voting) count_votes();
   if (phase_ != Phase::running) return false;
-  if (is_loan_ && !has_withdrawn_) return true;
+  if (is_loan_) return true;
   if (next_call_ < calls_.size()) {
     EngineCall& call = calls_[next_call_++];
     call.communicator = record_;
@@ -120,17 +126,35 @@ bool Team::take_turn() {
 
 bool Team::awaits(int rank) const {
   if (rank == rank_) return false;
-  if (phase_ == Phase::deserted) return rank == dissenter_;
+  if (phase_ == Phase::deserted) return has_withdrawn(members_[rank]);
   if (phase_ != Phase::voting) return phase_ == Phase::running;
   const Member& member = members_[rank];
-  return member.votes.empty() || !driver_.courier().has_sent(member.peer, member.ticket);
+  return member.votes.empty() || !driver_.courier().has_sent(peers_[rank], member.ticket);
 }
 
 void Team::withdraw() {
   if (std::exchange(has_withdrawn_, true)) return;
   announce(Vote::Answer::never_again);
-  const bool is_bound = has_said_yes_ && (phase_ == Phase::voting || phase_ == Phase::running);
-  if (!is_bound) close_round(Phase::idle);
+  if (!is_bound()) {
+    close_round(Phase::idle);
+  } else if (offload_ && offload_->uses_card_buffers()) {
+    explaining(driver_.host(), [&] {
+      spare_callers_buffers();
+      return STRETTO_DONE;
+    });
+  }
+}
+
+void Team::spare_callers_buffers() {
+  if (phase_ == Phase::voting) {
+    calls_.clear();
+    offload_->let_go();
+    offload_->load(calls_);
+  }
+  await(Timeout(0), {}, [&] {  // the engine has a deadline of its own
+    if (is_running()) driver_.pump();
+    return !is_running();
+  });
 }
 
 void Team::ask_for_loan() {
@@ -138,7 +162,7 @@ void Team::ask_for_loan() {
     reject("lend: the communicator has failed, or has a collective in flight");
   }
   signature_ = {};
-  is_loan_ = true;
+  is_loan_ = is_first_round_ = true;
   open_round(true);
 }
 

@@ -49,23 +49,33 @@ class Team : public std::enable_shared_from_this<Team> {
   void ask_for_loan();
   /// The record for the kernels once all have agreed. Throws if some cannot.
   std::optional<std::uint32_t> poll_loan();
+  /// If the others still agree, the round ends at once.
+  void forgo_loan() { is_loan_ = false; }
   void end_loan();
 
   /// For the team that holds an idle engine. Returns whether it has taken the engine.
   bool take_turn();
   [[nodiscard]] bool is_running() const { return phase_ == Phase::running; }
+  /// Whether peers may be counting on this rank's engine.
+  [[nodiscard]] bool is_bound() const {
+    return has_said_yes_ && (phase_ == Phase::voting || phase_ == Phase::running);
+  }
   [[nodiscard]] bool is_lending() const { return is_loan_ && is_running(); }
 
  private:
   enum class Phase : std::uint8_t { idle, voting, running, ended, declined, differs, deserted };
 
   struct Member {
-    int peer;
-    std::deque<Vote> votes = {};
+    std::deque<Vote> votes;
     std::uint64_t ticket = 0;  // of this rank's last vote
   };
 
+  static bool has_withdrawn(const Member& member) {
+    return !member.votes.empty() && member.votes.back().answer == Vote::Answer::never_again;
+  }
+
   void open_round(bool is_willing);
+  void spare_callers_buffers();
   void announce(Vote::Answer answer);
   void count_votes();
   void close_round(Phase outcome);
@@ -81,6 +91,7 @@ class Team : public std::enable_shared_from_this<Team> {
   Phase phase_ = Phase::idle;
   bool has_withdrawn_ = false;
   bool has_said_yes_ = false;
+  bool is_first_round_ = true;
   bool is_loan_ = false;
   stretto_signature signature_{};
   int dissenter_ = 0;

@@ -176,6 +176,63 @@ TEST(CardBuffers, GiveWhatHostBuffersDoInEveryKindOfCall) {
   });
 }
 
+TEST(CardBuffers, ThatARankDoesNotUseAreLeftAlone) {
+  on_cclo(2, [](Communicator& comm) {
+    const Buffer<int> out = Card(comm).allocate<int>(2);
+    const std::array<std::size_t, 2> counts{1, 1};
+    const std::array mine{comm.rank() + 1};
+    stretto::Request first = comm.async().gather_v(mine, out, {counts}, 0);
+    comm.gather_v(mine, out, {counts}, 1);
+    first.wait();
+    std::array<int, 2> got{};
+    comm.copy(out, got);
+    EXPECT_EQ(got, (std::array{1, 2}));
+  });
+}
+
+TEST(CardBuffers, AreNotTouchedOnceTheirCallHasFailed) {
+  on_cclo(2, [](Communicator& comm) {
+    Communicator doomed = comm.duplicate();
+    const Buffer<int> buffer = Card(comm).allocate<int>(32);
+    std::vector<int> values(32, 1);
+    comm.copy(values, buffer);
+    comm.barrier();
+    EXPECT_TRUE(fails_with(ErrorCode::aborted, {}, [&] {
+      // Rank 1 votes after rank 0 has given up, but before it has looked at its messages.
+      if (comm.rank() == 1) std::this_thread::sleep_for(2ms);
+      stretto::Request call = doomed.async().all_reduce(buffer, stretto::sum);
+      if (comm.rank() == 0) doomed.abort();
+      call.wait();
+      doomed.barrier();
+    }));
+    comm.copy(std::vector<int>(32, 7), buffer);
+    EXPECT_TRUE(passes(comm, {STRETTO_SCAN}));
+    comm.barrier();
+    comm.copy(buffer, values);
+    EXPECT_EQ(values, std::vector<int>(32, 7));
+  });
+}
+
+TEST(Engine, ThatWaitsForAKernelHoldsUpNoRound) {
+  on_cclo(2, [](Communicator& comm) {
+    Card card(comm);
+    const stretto::cclo::Ports ports = card.simulated_ports();
+    const Buffer<int> word = card.allocate<int>(16);
+    std::array value{1};
+    if (comm.rank() == 0) std::this_thread::sleep_for(5ms);
+    stretto::Request sum = comm.async().all_reduce(value, stretto::sum);
+    if (comm.rank() == 0) {
+      sum.wait();
+      card.stream_put(word, 1, 0);
+    } else {
+      const std::jthread loopback([&] { ports.data.write(ports.data.read()); });
+      card.pull(word);
+      sum.wait();
+    }
+    EXPECT_EQ(value[0], 2);
+  });
+}
+
 TEST(CardBuffers, OutliveTheirCommunicatorAndSuitAnother) {
   Buffer<float> buffer;
   on_cclo(1, [&](Communicator& comm) {
@@ -209,7 +266,7 @@ TEST(CardBuffers, MisuseIsRefused) {
           is_refused("lent", [&] { comm.copy(buffer.subspan(0, 1), buffer.subspan(1, 1)); }));
     });
     comm.set_timeout(50ms);
-    EXPECT_TRUE(fails_with(ErrorCode::timeout, {"did not end its copy"},
+    EXPECT_TRUE(fails_with(ErrorCode::timeout, {"has not ended its copy"},
                            [&] { card.pull(buffer.subspan(0, 16)); }));
   });
 }

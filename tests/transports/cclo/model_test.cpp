@@ -114,7 +114,7 @@ TEST_F(Strictness, ACodeIsPutIntoWordsAndAHungCallMeetsItsDeadline) {
   EXPECT_TRUE(fails_with(ErrorCode::system, {"0x4000"}, [&] { run(0, call(Opcode::copy, 1)); }));
   EXPECT_EQ(describe_code(0x94000001),
             "code 0x94000001 (DMA mismatch, DMA tag wrong, unknown bit 28, dropped by a reset)");
-  EXPECT_TRUE(fails_with(ErrorCode::timeout, {"did not end its recv within 0.05 s"},
+  EXPECT_TRUE(fails_with(ErrorCode::timeout, {"has not ended its recv within 0.05 s"},
                          [&] { engine(1).run(call(Opcode::recv, 1), Timeout(0.05)); }));
 }
 

@@ -71,13 +71,17 @@ class XrtMemory final : public CardMemory {
   [[nodiscard]] const void* home() const override { return device_.get(); }
 
   void write(std::size_t offset, const void* source, std::size_t bytes) override {
+    attempt("the card's memory cannot be written", [&] {
     buffer_.write(source, bytes, offset);
     buffer_.sync(XCL_BO_SYNC_BO_TO_DEVICE, bytes, offset);
+    });
   }
 
   void read(std::size_t offset, void* target, std::size_t bytes) override {
+    attempt("the card's memory cannot be read", [&] {
     buffer_.sync(XCL_BO_SYNC_BO_FROM_DEVICE, bytes, offset);
     buffer_.read(target, bytes, offset);
+    });
   }
 
  private:
@@ -122,19 +126,21 @@ class XrtCard final : public Device {
 
   // All twelve every time, since a run remembers its last arguments.
   void start(const EngineCall& call) override {
+    attempt("an engine call cannot be started", [&] {
     run_(static_cast<std::uint32_t>(call.opcode), call.count, call.communicator, call.peer,
          call.function, call.tag, call.arithmetic, call.compression, call.streams, call.a, call.b,
          call.c);
+});
   }
 
   bool has_finished() override {
-    const ert_cmd_state state = run_.state();
+    const ert_cmd_state state = attempt("an engine call was lost", [&] { return run_.state(); });
     if (state == ERT_CMD_STATE_NEW || state == ERT_CMD_STATE_QUEUED ||
         state == ERT_CMD_STATE_SUBMITTED || state == ERT_CMD_STATE_RUNNING) {
       return false;
     }
     // Only a wait lets the run be started again.
-    if (run_.wait() != ERT_CMD_STATE_COMPLETED) {
+    if (attempt("an engine call was lost", [&] { return run_.wait(); }) != ERT_CMD_STATE_COMPLETED) {
       raise(ErrorCode::system, "XRT ended an engine call in state {}", static_cast<int>(state));
     }
     return true;

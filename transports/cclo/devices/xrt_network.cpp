@@ -98,10 +98,12 @@ void Network::open_udp(const stretto_roster& roster, const std::vector<Connectio
     layer.write_register(udp::own_port + 8 * socket, own.port);
     layer.write_register(udp::is_valid + 8 * socket, is_used ? 1 : 0);
   }
-  meet(roster);
-  for (const std::uint32_t level : {0, 1, 0}) layer.write_register(udp::arp, level);
-  // Nothing says when discovery has ended, and UDP would not send a lost packet again.
-  std::this_thread::sleep_for(std::chrono::seconds(1));
+  // Twice, since a reply may be lost. Nothing says when discovery has ended.
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    meet(roster);
+    for (const std::uint32_t level : {0, 1, 0}) layer.write_register(udp::arp, level);
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+  }
 }
 
 void Network::open_tcp(const stretto_roster& roster, std::vector<Connection>& connections) {
