@@ -55,3 +55,22 @@ if 'cclo' in transport_modules
     override_options: standard + ['optimization=1'],
   )
 endif
+
+custom_target(
+  output: 'stretto-report',
+  command: [
+    find_program('python3'),
+    ['-m', 'zipapp', meson.current_source_dir() / 'report'],
+    ['--python', '/usr/bin/env python3', '--output', '@OUTPUT@'],
+  ],
+  depend_files: files(
+    'report/__main__.py',
+    'report/figures.py',
+    'report/pages.py',
+    'report/plot.py',
+    'report/runs.py',
+  ),
+  install: true,
+  install_dir: get_option('bindir'),
+  install_mode: 'rwxr-xr-x',
+)

@@ -1,0 +1,198 @@
+"""Reads the files of stretto-bench and compare.py into one shape."""
+
+import json
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any
+
+# Values by size in bytes.
+Curve = dict[int, float]
+
+VERSIONS = {"stretto-bench": 1, "stretto-compare": 1}
+# The first of these that a file has stands for it in the headline.
+OURS = ["preload", "stretto", "allocated"]
+NAMES = {
+    "stretto": "Stretto",
+    "preload": "Stretto preloaded",
+    "allocated": "Stretto, allocated buffers",
+    "floor": "Floor",
+    "openmpi": "Open MPI",
+    "openmpi5": "Open MPI 5",
+    "ucc": "UCC",
+    "mpich": "MPICH",
+    "impi": "Intel MPI",
+}
+RIVALS = {"mpi": "MPI", "plain": "Plain threads", "copy": "Device copy", "host": "Host buffers"}
+KINDS = {str: "text", int: "a whole number", bool: "true or false", list: "a list"}
+
+
+class InputError(Exception):
+    pass
+
+
+class Role(Enum):
+    OURS = auto()
+    PEER = auto()
+    FLOOR = auto()
+
+
+@dataclass
+class Contender:
+    name: str
+    role: Role
+    microseconds: Curve = field(default_factory=dict)
+    notes: dict[int, str] = field(default_factory=dict)
+
+
+@dataclass
+class Run:
+    """One file. Its contenders took turns, so their times can be compared."""
+
+    path: Path
+    op: str
+    ranks: int
+    dtype: str
+    transport: str | None  # compare.py does not choose one
+    contenders: list[Contender]
+
+    def having(self, role: Role) -> list[Contender]:
+        return [contender for contender in self.contenders if contender.role == role]
+
+    def fastest(self, role: Role) -> Curve:
+        best: Curve = {}
+        for contender in self.having(role):
+            for size, time in contender.microseconds.items():
+                best[size] = min(time, best.get(size, time))
+        return best
+
+    def speedup(self, contender: Contender) -> Curve:
+        return ratio(self.fastest(Role.PEER), contender.microseconds)
+
+    def over_floor(self, contender: Contender) -> Curve:
+        return ratio(contender.microseconds, self.fastest(Role.FLOOR))
+
+
+def ratio(above: Curve, below: Curve) -> Curve:
+    return {size: value / below[size] for size, value in above.items() if size in below}
+
+
+class Fields:
+    """A JSON object, whose errors name the field."""
+
+    def __init__(self, values: object, where: str = "") -> None:
+        if not isinstance(values, dict):
+            raise InputError(f"{where or 'the file'} must be a JSON object")
+        self.values: dict[str, Any] = values
+        self.prefix = where and f"{where}."
+
+    def refuse(self, key: str, wanted: str) -> InputError:
+        found = json.dumps(self.values[key])
+        return InputError(f"{self.prefix}{key} must be {wanted}, not {found:.40}")
+
+    def require(self, key: str) -> Any:
+        if key not in self.values:
+            raise InputError(f"{self.prefix}{key} is missing")
+        return self.values[key]
+
+    def get(self, key: str, kind: type) -> Any:
+        if type(self.require(key)) is not kind:
+            raise self.refuse(key, KINDS[kind])
+        return self.values[key]
+
+    def count(self, key: str, least: int) -> int:
+        value: int = self.get(key, int)
+        if not least <= value < 2**64:
+            raise self.refuse(key, f"at least {least} and below 2^64")
+        return value
+
+    def time(self, key: str) -> float:
+        # The bounds keep every ratio finite.
+        value = self.require(key)
+        if type(value) not in (int, float) or not 1e-9 <= value <= 1e15:
+            raise self.refuse(key, "a positive time, from 1e-9 to 1e15 microseconds")
+        return float(value)
+
+
+def rows_by_size(document: Fields) -> dict[int, Fields]:
+    rows = {}
+    for index, values in enumerate(document.get("results", list)):
+        row = Fields(values, f"results[{index}]")
+        size = row.count("bytes", 0)
+        if size in rows:
+            raise row.refuse("bytes", "a size that no earlier result has")
+        rows[size] = row
+    if not rows:
+        raise InputError("results is empty")
+    return dict(sorted(rows.items()))
+
+
+def bench_contenders(document: Fields) -> list[Contender]:
+    transport = document.get("transport", str)
+    words = [f"Stretto on {transport}"]
+    words += [
+        flag.replace("_", " ") for flag in ("in_place", "allocated") if document.get(flag, bool)
+    ]
+    if "memory" in document.values:
+        words.append(f"{document.get('memory', str)} memory")
+    ours = Contender(", ".join(words), Role.OURS)
+    rows = rows_by_size(document)
+    for size, row in rows.items():
+        ours.microseconds[size] = row.time("median_us")
+        ours.notes[size] = row.get("algorithm", str)
+        if "p99_us" in row.values:
+            ours.notes[size] += f", p99 {row.time('p99_us'):,.2f}"
+    times = {
+        size: row.time("against_us") for size, row in rows.items() if "against_us" in row.values
+    }
+    if not times:
+        return [ours]
+    against = document.get("against", str)
+    return [ours, Contender(f"{RIVALS.get(against, against)} beside {transport}", Role.PEER, times)]
+
+
+def compare_contenders(document: Fields) -> list[Contender]:
+    curves: dict[str, Curve] = {}
+    for size, row in rows_by_size(document).items():
+        medians = Fields(row.require("median_us"), f"{row.prefix}median_us")
+        if not medians.values:
+            raise row.refuse("median_us", "the time of at least one contender")
+        for key in medians.values:
+            curves.setdefault(key, {})[size] = medians.time(key)
+    if document.get("allocated", bool) and "stretto" in curves and "allocated" not in curves:
+        curves["allocated"] = curves.pop("stretto")
+    roles = dict.fromkeys(OURS, Role.OURS)
+    roles |= {key: Role.PEER for key in curves if key not in (*OURS, "floor")}
+    roles["floor"] = Role.FLOOR
+    return [
+        Contender(NAMES.get(key, key), role, curves[key])
+        for key, role in roles.items()
+        if key in curves
+    ]
+
+
+def parse(path: Path) -> Run:
+    try:
+        document = Fields(json.loads(path.read_bytes()))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"not valid JSON: {error}") from error
+    kind = document.get("format", str)
+    if kind not in VERSIONS:
+        raise document.refuse("format", " or ".join(VERSIONS))
+    version = document.count("version", 1)
+    if version > VERSIONS[kind]:
+        raise InputError(f"version {version} of {kind} needs a newer stretto-report")
+    op, ranks = document.get("op", str), document.count("ranks", 1)
+    if kind == "stretto-compare":
+        return Run(path, op, ranks, "f32", None, compare_contenders(document))
+    dtype, transport = document.get("dtype", str), document.get("transport", str)
+    return Run(path, op, ranks, dtype, transport, bench_contenders(document))
+
+
+def read(path: Path) -> Run:
+    try:
+        return parse(path)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
