@@ -40,6 +40,8 @@ struct Config {
   int rounds = 9;
   double batch_ms = 5;
   std::string json;
+  std::string tune;
+  bool tunes_every_op = false;
   stretto::Options options;
   bool simulate = false;
   Model model;

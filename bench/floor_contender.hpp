@@ -64,9 +64,12 @@ class FloorContender : public StrettoContender {
       std::fill(work.out.begin(), work.out.end(), T{});
       return;
     }
+    constexpr std::size_t line_count = 64 / sizeof(T);
     for (std::size_t done = 0; done < work.out.size(); done += work.in.size()) {
-      std::memcpy(&work.out[done], work.in.data(),
-                  std::min(work.in.size(), work.out.size()) * sizeof(T));
+      const std::size_t count = std::min(work.in.size(), work.out.size());
+      // Both ends alike within a line, since memcpy can otherwise be four times slower.
+      const std::size_t start = done / line_count * line_count;
+      std::memcpy(&work.out[start], work.in.data(), count * sizeof(T));
     }
   }
 

@@ -4,7 +4,7 @@
 #include "bench/dtypes.hpp"
 #include "bench/simulator.hpp"
 #include "bench/sweep.hpp"
-#include "collectives/schedules/selection.hpp"
+#include "collectives/runtime/settings.hpp"
 
 namespace bench {
 namespace {
@@ -31,9 +31,8 @@ void add_model_options(CLI::App& app, Config& config) {
 }
 
 void add_options(CLI::App& app, Config& config) {
-  std::vector<std::string> algorithms{"auto", "schedule"};
-  for (const std::string_view name : stretto::detail::algorithm_names())
-    algorithms.emplace_back(name);
+  const std::vector<std::string_view> names = stretto::detail::algorithm_settings();
+  const std::vector<std::string> algorithms(names.begin(), names.end());
   const auto size = CLI::AsSizeValue(false).description("");
   const CLI::Range size_range(std::size_t{1}, std::size_t{1} << 40);
 
@@ -73,10 +72,20 @@ void add_options(CLI::App& app, Config& config) {
       ->check(CLI::Range(0.0, 1e4));
   app.add_option("--json", config.json, "Also write the results to this file");
   add_model_options(app, config);
+  app.add_option("--tune", config.tune,
+                 "Find the best algorithms, of every operation unless --op names one, and add them "
+                 "to this tuning file")
+      ->excludes("--against", "--algorithm", "--any-order", "--dtype", "--json", "--memory",
+                 "--simulate");
 }
 
 void check_combination(Config& config) {
   if (config.smallest > config.largest) throw CLI::ValidationError("--begin is larger than --end");
+  if (!config.tune.empty()) {
+    if (config.op == "ping_pong") throw CLI::ValidationError("ping_pong has nothing to tune");
+    config.options.tuning = "";
+    config.options.order = stretto::Order::fixed;
+  }
   if (config.options.transport == "hip" && config.memory == "host") config.memory = "gpu";
   const bool rival_is_for_gpu = config.against == "copy" || config.against == "host";
   if (!config.against.empty() && rival_is_for_gpu == (config.memory == "host")) {
@@ -105,7 +114,10 @@ int main(int argc, char** argv) try {
   CLI::App app("Times Stretto's operations. Start it with mpirun, or give --threads.",
                "stretto-bench");
   bench::add_options(app, config);
-  app.final_callback([&] { bench::check_combination(config); });
+  app.final_callback([&] {
+    config.tunes_every_op = app.count("--op") == 0;
+    bench::check_combination(config);
+  });
   CLI11_PARSE(app, argc, argv);
   if (config.simulate) {
     bench::run_simulation(config);

@@ -1,6 +1,6 @@
 stretto_bench = executable(
   'stretto-bench',
-  files('main.cpp', 'report.cpp', 'simulator.cpp', 'sweep.cpp'),
+  files('main.cpp', 'report.cpp', 'simulator.cpp', 'sweep.cpp', 'tune.cpp'),
   include_directories: all_headers,
   cpp_args: mpi.found() ? ['-DSTRETTO_HAS_MPI'] : [],
   link_with: schedules,

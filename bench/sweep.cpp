@@ -11,6 +11,7 @@
 #include "bench/report.hpp"
 #include "bench/stretto_contender.hpp"
 #include "bench/timing.hpp"
+#include "bench/tune.hpp"
 #ifdef STRETTO_HAS_MPI
 #include "bench/mpi_contender.hpp"
 #endif
@@ -63,6 +64,14 @@ Row measure(const Config& config, stretto::Communicator& comm, const Case& which
 }
 
 void sweep(const Config& config, stretto::Communicator& comm, PlainContender& plain) {
+  if (!config.tune.empty()) {
+    return tune(config, comm, [&](const stretto::Options& options) {
+      const auto all_gather = [&](auto mine, auto all) { comm.all_gather(mine, all); };
+      return config.threads == 0
+                 ? stretto::Communicator::world(options)
+                 : stretto::Communicator({comm.rank(), comm.size(), all_gather}, options);
+    });
+  }
   if (config.op == "ping_pong" && comm.size() < 2) {
     throw std::runtime_error("ping_pong needs two ranks: use mpirun or --threads");
   }

@@ -1,6 +1,6 @@
 arithmetic = static_library(
   'arithmetic',
-  files('arithmetic/half.cpp', 'arithmetic/kernels.cpp', 'arithmetic/reduction.cpp'),
+  files('../support/copy.cpp', 'arithmetic/half.cpp', 'arithmetic/kernels.cpp', 'arithmetic/reduction.cpp'),
   include_directories: all_headers,
   dependencies: highway,
   gnu_symbol_visibility: 'inlineshidden',
@@ -63,6 +63,8 @@ runtime_sources = files(
   'runtime/shrink.cpp',
   'runtime/start_up.cpp',
   'runtime/streams.cpp',
+  'runtime/timeline.cpp',
+  'runtime/tuning.cpp',
   'runtime/waiting.cpp',
   'runtime/watchdog.cpp',
 )

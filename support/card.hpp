@@ -61,7 +61,8 @@ class CardDriver {
 
   /// Collective over the team, which is null for a lone rank.
   virtual cclo::Loan lend(void* team, Timeout timeout) = 0;
-  /// Kernels that were cut short may have left a call or a message behind, so the engine is given up.
+  /// Kernels that were cut short may have left a call or a message behind, so the engine is given
+  /// up.
   virtual void take_back(bool have_kernels_ended) noexcept = 0;
   virtual cclo::Ports simulated_ports(Timeout timeout) = 0;
 };

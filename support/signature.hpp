@@ -37,8 +37,9 @@ inline bool are_equal(const stretto_signature& a, const stretto_signature& b) {
   return ((x[0] ^ y[0]) | (x[1] ^ y[1]) | (x[2] ^ y[2])) == 0;
 }
 
-/// Before a long call, ranks ask each other how to run it. That is an all-gather, but its signature
-/// still holds the call's, with the kind in place of the wire type.
+/// Before a long call, ranks ask each other how to run it, and before a traced one when they came.
+/// That is an all-gather, but its signature still holds the call's, with the kind in place of the
+/// wire type.
 inline constexpr std::uint8_t question_mark = 0x80;
 
 inline stretto_signature as_question(stretto_signature call) {
@@ -47,8 +48,12 @@ inline stretto_signature as_question(stretto_signature call) {
   return call;
 }
 
+inline bool is_question(const stretto_signature& signature) {
+  return (signature.wire & question_mark) != 0;
+}
+
 inline stretto_signature as_called(stretto_signature signature) {
-  if ((signature.wire & question_mark) == 0) return signature;
+  if (!is_question(signature)) return signature;
   signature.kind = signature.wire & ~question_mark;
   signature.wire = signature.type;
   return signature;

@@ -32,6 +32,15 @@ inline void cpu_relax() {
 #endif
 }
 
+/// GCC would emit a prefetch for reading, unless told that every x86-64 takes this one.
+inline void prefetch_to_write(const void* address) {
+#ifdef __x86_64__
+  asm volatile("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 inline std::uint64_t random_id() {
   std::uint64_t id = 0;
   checked(getrandom(&id, sizeof id, 0), "getrandom");

@@ -60,6 +60,7 @@ collectives_test = executable(
     'collectives/schedules_test.cpp',
     'collectives/settings_test.cpp',
     'collectives/threads_test.cpp',
+    'collectives/tuning_test.cpp',
   ),
   link_with: schedules,
   dependencies: [support_dep, highway],

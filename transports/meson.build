@@ -1,6 +1,7 @@
 built_in_transport_sources = files(
   'common/control.cpp',
   'common/direct.cpp',
+  'common/eager.cpp',
   'common/endpoint.cpp',
   'common/rendezvous.cpp',
   'common/rounds.cpp',

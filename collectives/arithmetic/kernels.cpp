@@ -109,25 +109,6 @@ class Loop {
   Lane parameter_;
 };
 
-// The cell's lines come from another core. Refilling each as it arrives hides that wait.
-void relay(void* target, void* cell, const void* source, std::size_t bytes, bool streaming) {
-  const hn::ScalableTag<std::uint8_t> d;
-  const std::size_t lanes = hn::Lanes(d);
-  auto* to = static_cast<std::uint8_t*>(target);
-  auto* through = static_cast<std::uint8_t*>(cell);
-  const auto* from = static_cast<const std::uint8_t*>(source);
-  std::size_t i = std::min(bytes, -reinterpret_cast<std::uintptr_t>(target) % lanes);
-  std::memcpy(to, through, i);
-  std::memcpy(through, from, i);
-  for (; i + lanes <= bytes; i += lanes) {
-    const auto result = hn::LoadU(d, through + i);
-    streaming ? hn::Stream(result, d, to + i) : hn::Store(result, d, to + i);
-    hn::StoreU(hn::LoadU(d, from + i), d, through + i);
-  }
-  std::memcpy(to + i, through + i, bytes - i);
-  std::memcpy(through + i, from + i, bytes - i);
-}
-
 /// `Last` gives the finished result, where that takes more than `Inner`.
 template <class Format, Op Lift, Op Inner, Op Last = Inner>
 constexpr KernelSet make_set() {
@@ -186,9 +167,7 @@ constexpr KernelTable table = {
     {integer_row<std::int8_t>(), integer_row<std::uint8_t>(), integer_row<std::int16_t>(),
      integer_row<std::uint16_t>(), integer_row<std::int32_t>(), integer_row<std::uint32_t>(),
      integer_row<std::int64_t>(), integer_row<std::uint64_t>(), bool_row(), float_row<Half>(),
-     float_row<Brain>(), float_row<Plain<float>>(), float_row<Plain<double>>()},
-    Loop<Plain<std::uint8_t>, Plain<std::uint8_t>, Op::left>::run,
-    relay};
+     float_row<Brain>(), float_row<Plain<float>>(), float_row<Plain<double>>()}};
 
 const KernelTable* target_table() { return &table; }
 

@@ -30,8 +30,6 @@ struct KernelSet {
 struct KernelTable {
   /// By stretto_type and stretto_op. `partial_bytes` is 0 where the operator does not apply.
   std::array<std::array<KernelSet, STRETTO_USER_OP>, STRETTO_OPAQUE> sets;
-  Kernel copy;
-  void (*relay)(void* target, void* cell, const void* source, std::size_t bytes, bool streaming);
 };
 
 /// The kernels of the best vector target that this processor has.

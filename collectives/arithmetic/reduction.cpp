@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "collectives/arithmetic/order.hpp"
-#include "support/bytes.hpp"
+#include "support/copy.hpp"
 #include "support/per_thread.hpp"
 
 namespace stretto::detail {
@@ -104,31 +104,12 @@ void Reduction::apply_in_blocks(const Sources& sources, const Targets& targets,
     }
     Block(*this, sources, first, length, temporary_bytes)
         .evaluate(0, ranks, temporary, to, targets.partial);
-    if (!kernel_stores) copy(temporary, targets, offset, length * result_bytes);
-  }
-  if (targets.streaming != 0) finish_streaming();
-}
-
-void Reduction::copy(const void* source, const Targets& targets, std::size_t offset,
-                     std::size_t bytes) const {
-  for (std::size_t i = 0; i < targets.pointers.size(); ++i) {
-    void* target = offset_by(targets.pointers[i], offset);
-    if (i < targets.streaming && target != source) {
-      kernels_->copy(source, source, {target, nullptr, 1}, bytes, 0);
-    } else {
-      copy_bytes(target, source, bytes);
+    for (std::size_t i = 0; !kernel_stores && i < targets.pointers.size(); ++i) {
+      copy_data(offset_by(targets.pointers[i], offset), temporary, length * result_bytes,
+                i < targets.streaming);
     }
   }
-}
-
-void copy_streaming(void* target, const void* source, std::size_t bytes) {
-  best_kernels().copy(source, source, {target, nullptr, 1}, bytes, 0);
-  finish_streaming();
-}
-
-void relay(void* target, void* cell, const void* source, std::size_t bytes, int streaming) {
-  best_kernels().relay(target, cell, source, bytes, streaming != 0);
-  if (streaming != 0) finish_streaming();
+  if (targets.streaming != 0) finish_streaming();
 }
 
 void narrow(const KernelTable& kernels, stretto_type wire, const void* floats, void* halves,

@@ -32,7 +32,7 @@ class Reduction {
 
   /// `ranks` is the divisor of an average.
   Reduction(const KernelTable& kernels, const Call& call, int ranks)
-      : kernels_(&kernels), op_(call.op), stored_bytes_(call.element_bytes), ranks_(ranks) {
+      : op_(call.op), stored_bytes_(call.element_bytes), ranks_(ranks) {
     const stretto_op code = op_.builtin.code;
     if (code > STRETTO_NO_OP && code < STRETTO_USER_OP && call.type < STRETTO_OPAQUE) {
       set_ = &kernels.sets[call.type][code];
@@ -73,18 +73,12 @@ class Reduction {
   }
 
   void apply_in_blocks(const Sources& sources, const Targets& targets, std::size_t count) const;
-  void copy(const void* source, const Targets& targets, std::size_t offset,
-            std::size_t bytes) const;
 
-  const KernelTable* kernels_ = nullptr;
   const KernelSet* set_ = nullptr;
   Combiner op_;
   std::size_t stored_bytes_ = 0;
   int ranks_ = 1;
 };
-
-void copy_streaming(void* target, const void* source, std::size_t bytes);
-void relay(void* target, void* cell, const void* source, std::size_t bytes, int streaming);
 
 /// Rounds floats to f16 or bf16, as `wire` says, to nearest even.
 void narrow(const KernelTable& kernels, stretto_type wire, const void* floats, void* halves,

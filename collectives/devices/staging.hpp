@@ -24,9 +24,12 @@ inline std::size_t most_blocks(const Collective& collective, int size) {
   return has_input_blocks(kind) || has_output_blocks(kind) ? size : 1;
 }
 
+inline std::size_t larger_bytes(const Collective& collective, int size) {
+  return collective.count * collective.element_bytes * most_blocks(collective, size);
+}
+
 inline bool is_long(const Collective& collective, int size) {
-  return collective.count * collective.element_bytes * most_blocks(collective, size) >
-         longest_unannounced_bytes;
+  return larger_bytes(collective, size) > longest_unannounced_bytes;
 }
 
 class Staging {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "collectives/devices/loader.hpp"
+#include "support/copy.hpp"
 
 namespace stretto::detail {
 
@@ -113,7 +114,7 @@ std::byte* Window::data() const { return lease_->data; }
 
 void Window::start_copy(void* to, const void* from, std::size_t bytes) {
   if (device_ == on_host || bytes == 0 || to == from) {
-    copy_bytes(to, from, bytes);
+    copy_data(to, from, bytes);
     return;
   }
   if (lease_ == nullptr) reserve(0);

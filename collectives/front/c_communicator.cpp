@@ -25,6 +25,8 @@ Options options_from(const stretto_options* given) {
   if (given->progress_thread != nullptr) {
     options.progress_thread = parse_switch("progress_thread", given->progress_thread);
   }
+  if (given->tuning != nullptr) options.tuning = given->tuning;
+  if (given->trace != nullptr) options.trace = given->trace;
   if (given->while_waiting != nullptr) {
     options.while_waiting = [function = given->while_waiting, context = given->context] {
       const int result = function(context);

@@ -162,8 +162,7 @@ Collective::Collective(const Call& call, int rank, int size, const KernelTable& 
   output = takes ? call.output : nullptr;
   element_bytes = call.element_bytes;
   reduce = reduce_for_transport;
-  stream = copy_streaming;
-  relay = detail::relay;
+  algorithm = nullptr;
 
   std::uint32_t extra = call.type == STRETTO_OPAQUE ? call.element_bytes : 0;
   if (call.op.builtin.code == STRETTO_SCALED_SUM) {

@@ -27,8 +27,16 @@ bool CollectiveQueue::advance() {
     advanced = true;
     ++operation->activity;
     if (result != STRETTO_DONE) break;
+    if (is_observed(*operation)) {
+      const Call& call = operation->call;
+      const std::size_t bytes =
+          is_variable(call.kind)
+              ? std::max(call.input_count, call.output_count) * call.element_bytes
+              : larger_bytes(operation->collective, group_.size());
+      timeline_->leave(operation->collective, bytes, router_.last_algorithm());
+    }
     queue_.pop();
-    stage_ = Stage::offer;
+    stage_ = Stage::arrive;
     done_ = 0;
     length_.store(length_.load(std::memory_order_relaxed) - 1, std::memory_order_release);
     group_.finish(*operation);
@@ -36,8 +44,27 @@ bool CollectiveQueue::advance() {
   return advanced;
 }
 
+bool CollectiveQueue::is_observed(const Operation& operation) const {
+  return timeline_ != nullptr && operation.collective.signature.call < CallHistory::start_up_calls;
+}
+
+stretto_result CollectiveQueue::exchange_arrivals(Operation& operation) {
+  if (std::exchange(stage_, Stage::arriving) == Stage::arrive) {
+    router_.prepare_question(operation.collective, timeline_->arrive());
+  }
+  const stretto_result result = router_.ask(operation);
+  if (result == STRETTO_DONE) timeline_->all_have_arrived();
+  return result;
+}
+
 stretto_result CollectiveQueue::advance(Operation& operation) {
   if (!group_.is_ready(operation)) return STRETTO_STALLED;
+  if (stage_ < Stage::offer) {
+    const stretto_result result =
+        is_observed(operation) ? exchange_arrivals(operation) : STRETTO_DONE;
+    if (result != STRETTO_DONE) return result;
+    stage_ = Stage::offer;
+  }
   Devices devices = operation.site.devices();
   if (operation.collective.input == nullptr) devices.input = on_host;
   if (operation.collective.output == nullptr) devices.output = on_host;
@@ -142,6 +169,7 @@ void CollectiveQueue::drain(Operation& operation) {
 }
 
 void CollectiveQueue::cancel() {
+  if (timeline_ != nullptr) timeline_->flush();
   router_.cancel(!is_team_spared_);
   queue_ = {};
 }

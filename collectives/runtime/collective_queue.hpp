@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "collectives/runtime/router.hpp"
+#include "collectives/runtime/timeline.hpp"
 #include "support/intrusive.hpp"
 
 namespace stretto::detail {
@@ -20,7 +21,13 @@ class CollectiveQueue {
   [[nodiscard]] const Router& router() const { return router_; }
   /// Whether the group's own thread may use the team, without the lock.
   [[nodiscard]] bool is_team_free() const {
-    return router_.has_team() && length_.load(std::memory_order_acquire) == 0;
+    return router_.has_team() && timeline_ == nullptr &&
+           length_.load(std::memory_order_acquire) == 0;
+  }
+
+  void observe(std::unique_ptr<Timeline> timeline) { timeline_ = std::move(timeline); }
+  void close_timeline() {
+    if (timeline_ != nullptr) timeline_->close();
   }
 
   void push(Operation& operation);
@@ -34,18 +41,21 @@ class CollectiveQueue {
 
  private:
   /// Only compression and streams fill and drain; they run the collective on buffers of ours.
-  enum class Stage : std::uint8_t { offer, fill, filling, running, drain };
+  enum class Stage : std::uint8_t { arrive, arriving, offer, fill, filling, running, drain };
 
   stretto_result advance(Operation& operation);
+  [[nodiscard]] bool is_observed(const Operation& operation) const;
+  stretto_result exchange_arrivals(Operation& operation);
   void fill(Operation& operation);
   void drain(Operation& operation);
 
   std::atomic<std::size_t> length_ = 0;
+  std::unique_ptr<Timeline> timeline_;
   Router router_;
   Group& group_;
   bool is_team_spared_ = false;
   Queue<Operation> queue_;
-  Stage stage_ = Stage::offer;
+  Stage stage_ = Stage::arrive;
 
   Collective chunk_{};
   std::size_t done_ = 0;  // elements of each block

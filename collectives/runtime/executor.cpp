@@ -6,7 +6,8 @@ namespace stretto::detail {
 
 void Executor::start(Operation& operation, const Collective& collective, Devices devices) {
   devices_ = devices;
-  Shape& shape = operation.shape;
+  // A question has no blocks, even before a _v form.
+  Shape& shape = is_question(collective.signature) ? question_shape_ : operation.shape;
   shape.kind = static_cast<stretto_kind>(collective.signature.kind);
   shape.count = collective.count;
   shape.root = collective.signature.root;
@@ -18,16 +19,20 @@ void Executor::start(Operation& operation, const Collective& collective, Devices
   shape.in_place = has_input_blocks(shape.kind) && has_output_blocks(shape.kind) &&
                    collective.input == collective.output;
 
-  const auto known = std::find_if(plans_.begin(), plans_.end(),
-                                  [&](const Plan& plan) { return plan.shape == shape; });
+  const auto known = std::find_if(plans_.begin(), plans_.end(), [&](const Plan& plan) {
+    return plan.shape == shape && plan.preference == collective.algorithm;
+  });
   if (known != plans_.end()) {
     plans_.splice(plans_.begin(), plans_, known);
   } else {
     constexpr std::size_t most_plans = 64;
     if (plans_.size() == most_plans) plans_.pop_back();
     const Problem problem{group_.placement(), shape, group_.wire()};
-    plans_.push_front({shape, build_schedule(select_algorithm(problem, group_.settings().algorithm),
-                                             problem, group_.rank())});
+    const char* preferred = collective.algorithm != nullptr ? collective.algorithm
+                                                            : group_.settings().algorithm.c_str();
+    plans_.push_front(
+        {shape, collective.algorithm,
+         build_schedule(select_algorithm(problem, preferred), problem, group_.rank())});
   }
   const Schedule& schedule = plans_.front().schedule;
   scratch_.reserve(schedule.scratch_bytes);

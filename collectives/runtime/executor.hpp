@@ -26,6 +26,7 @@ class Executor {
  private:
   struct Plan {
     Shape shape;
+    const char* preference;
     Schedule schedule;
   };
 
@@ -37,6 +38,7 @@ class Executor {
 
   Group& group_;
   std::list<Plan> plans_;  // the most recently used first
+  Shape question_shape_;
   Cursor cursor_;
   Scratch scratch_;
   std::deque<Transfer> transfers_;

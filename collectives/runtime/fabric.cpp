@@ -5,6 +5,7 @@
 
 #include "collectives/runtime/group.hpp"
 #include "collectives/runtime/progress_thread.hpp"
+#include "support/copy.hpp"
 
 namespace stretto::detail {
 namespace {
@@ -170,7 +171,7 @@ void Fabric::deliver(const Arrival& arrival, Transfer* receive) {
     receive->offer = arrival.offer;
     fetches_.push(receive);
   } else {
-    copy_bytes(receive->data, arrival.data, arrival.bytes);
+    copy_data(receive->data, arrival.data, arrival.bytes);
     completed(*receive);
   }
 }

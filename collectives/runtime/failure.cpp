@@ -35,6 +35,7 @@ void Group::abort(std::string_view reason) noexcept {
 
 // With no collective under way the team is left as it is, since peers may still be finishing one.
 void Group::close_at_exit() {
+  collectives_.close_timeline();
   if (!has_failed() && collectives_.front() == nullptr) collectives_.spare_team();
   fail(ErrorCode::aborted, "the process is exiting", Tell::no_one);
 }
@@ -154,7 +155,7 @@ void Group::compare_with_own(int peer, const stretto_signature& theirs) {
   if (!ours && !CallHistory::is_before(history_.last(), theirs.call)) {
     ours = collectives_.find(theirs.call);
   }
-  if (ours && !are_equal(*ours, as_called(theirs))) {
+  if (ours && !are_equal(is_question(theirs) ? as_question(*ours) : *ours, theirs)) {
     fail(ErrorCode::mismatch, describe_mismatch(rank_, *ours, peer, theirs));
   }
 }

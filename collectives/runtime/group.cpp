@@ -43,6 +43,7 @@ Group::Group(std::shared_ptr<Fabric> fabric, Settings settings)
 Group::~Group() {
   const Lock lock = fabric_->lock();
   if (has_failed()) fabric_->settle();
+  collectives_.close_timeline();
   for (Mailbox& box : mailboxes_) box.clear([this](Arrival* arrival) { drop(arrival); });
   streams_.clear();
   fabric_->detach(*this, id_);
@@ -69,10 +70,37 @@ void Group::connect(std::vector<Member> members, int rank) {
   if (placement_->has_two_levels()) {
     transport_ = fmt::format("{}+{}", fabric_->local()->table().name, transport_);
   }
-  if (size() > 1 && !placement_->has_two_levels() && settings_.algorithm == "auto" &&
+  if (size() > 1 && !placement_->has_two_levels() &&
+      (settings_.algorithm == "auto" || settings_.names_team_engine()) &&
       link.table().team_open != nullptr) {
     open_team(link);
   }
+  const Lock lock = fabric_->lock();
+  choose_preferences();
+  if (settings_.is_observed()) {
+    collectives_.observe(
+        std::make_unique<Timeline>(settings_.trace, rank_, size(), fabric_->rank(), id_));
+  }
+}
+
+void Group::choose_preferences() {
+  if (settings_.names_team_engine()) preferences_.prefer_always(settings_.algorithm.c_str());
+  if (settings_.algorithm != "auto") return;
+  for (const TuningRule& rule : *settings_.tuning_rules) {
+    // In any order, another algorithm might give other bits.
+    const bool may_change_bits =
+        settings_.order == Order::any && (trait::traits[rule.kind] & trait::reduces) != 0;
+    if (rule.transport == transport_ && rule.ranks == size() && rule.hosts == placement_->hosts() &&
+        !may_change_bits) {
+      preferences_.add(rule);
+    }
+  }
+}
+
+inline void Group::apply_preference(Collective& collective) const {
+  if (preferences_.any())
+    collective.algorithm =
+        preferences_.of(collective.signature.kind, larger_bytes(collective, size()));
 }
 
 // The members meet through this group's own schedules, so a team needs no outside bootstrap.
@@ -102,7 +130,7 @@ void Group::open_team(Link& link) {
 }
 
 void Group::make_contact() {
-  if (placement_->hosts() == 1 || collectives_.is_team_free()) return;
+  if (placement_->hosts() == 1 || collectives_.router().has_team()) return;
   history_.begin_start_up();
   run(Call{});
   history_.end_start_up();
@@ -130,6 +158,7 @@ void Group::run_collective(const Call& call) {
     run(call);
     return;
   }
+  apply_preference(collective);
   const unsigned patience = fabric_->is_crowded() ? 0 : 1000;
   stretto_result result = collectives_.router().run_on_team(collective);
   history_.record(collective.signature);  // while the flag is on its way
@@ -202,6 +231,7 @@ Operation& Group::prepare(const Call& call, bool outlives_caller) {
     }
     if (is_collective(call)) {
       operation.collective = Collective(operation.call, rank_, size(), kernels_);
+      apply_preference(operation.collective);
       if (is_variable(call.kind)) {
         check_blocks(call, rank_, size(), operation.collective, operation.shape);
       }

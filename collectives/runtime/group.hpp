@@ -132,6 +132,8 @@ class Group : public std::enable_shared_from_this<Group> {
 
   class Pin;
 
+  void choose_preferences();
+  void apply_preference(Collective& collective) const;
   void open_team(Link& link);
   void finish_collective(const Call& call, const Collective& collective, stretto_result result);
   Status run_at(const Call& call, const Site& site);
@@ -193,6 +195,7 @@ class Group : public std::enable_shared_from_this<Group> {
   std::atomic<bool> has_failed_ = false;
   CollectiveQueue collectives_{*this};
   CallHistory history_;
+  Preferences preferences_;
 
   Settings settings_;
   std::uint32_t id_ = 0;

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "collectives/runtime/group.hpp"
+#include "support/copy.hpp"
 
 namespace stretto::detail {
 namespace {
@@ -101,7 +102,7 @@ void Group::start_local(Operation& operation) try {
   }
   operation.site.wait(settings_.timeout);
   if (!is_on_gpu && is(call, Verb::copy)) {
-    copy_bytes(call.output, call.input, call.output_count * call.element_bytes);
+    copy_data(call.output, call.input, call.output_count * call.element_bytes);
   } else if (!is_on_gpu) {
     combine_on_host(operation, kernels_);
   }

@@ -29,7 +29,7 @@ stretto_result Router::advance(Operation& operation, const Collective& collectiv
     if (result == STRETTO_DECLINED) route_ = choose_unfused(collective, devices);
   }
   if (route_ == Route::asking) {
-    result = run(operation, question_);
+    result = ask(operation);
     if (result == STRETTO_DONE) {
       const bool is_anyone_staging = std::count(answers_.begin(), answers_.end(), 1) != 0;
       if (is_anyone_staging) operation.card_buffers.fetch();
@@ -68,11 +68,16 @@ Router::Route Router::choose_unfused(const Collective& collective, Devices devic
   if (!is_long(collective, group_.size()))
     return devices.any() ? stage(collective, devices) : Route::plain;
   answers_.assign(group_.size(), static_cast<std::uint8_t>(devices.any()));
-  const std::span own(&answers_[group_.rank()], 1);
-  question_ = Collective(make_call(STRETTO_ALL_GATHER, own, answers_), group_.rank(), group_.size(),
+  prepare_question(collective, std::span(answers_));
+  return Route::asking;
+}
+
+void Router::prepare_question(const Collective& collective, std::span<std::byte> answers,
+                              std::size_t bytes_each) {
+  const std::span own = answers.subspan(group_.rank() * bytes_each, bytes_each);
+  question_ = Collective(make_call(STRETTO_ALL_GATHER, own, answers), group_.rank(), group_.size(),
                          group_.kernels());
   question_.signature = as_question(collective.signature);
-  return Route::asking;
 }
 
 Router::Route Router::stage(const Collective& collective, Devices devices) {

@@ -42,6 +42,12 @@ class Router {
 
   /// Called again with the same arguments until it is done, or has failed the group.
   stretto_result advance(Operation& operation, const Collective& collective, Devices devices);
+  /// An all-gather in place, of an element for each rank, that goes before `collective`.
+  template <class T>
+  void prepare_question(const Collective& collective, std::span<T> answers) {
+    prepare_question(collective, std::as_writable_bytes(answers), sizeof(T));
+  }
+  stretto_result ask(Operation& operation) { return run(operation, question_); }
   /// The team has declined the next call, and must not be asked twice.
   void skip_team() { skips_team_ = true; }
   /// Whether a schedule has run since this was last asked.
@@ -55,6 +61,8 @@ class Router {
   enum class Route : std::uint8_t { undecided, fusing, asking, staged, plain };
   enum class Engine : std::uint8_t { none, team, schedule };
 
+  void prepare_question(const Collective& collective, std::span<std::byte> answers,
+                        std::size_t bytes_each);
   Route choose(const Operation& operation, const Collective& collective, Devices devices);
   Route choose_unfused(const Collective& collective, Devices devices);
   Route stage(const Collective& collective, Devices devices);

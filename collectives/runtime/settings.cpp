@@ -10,19 +10,8 @@
 namespace stretto::detail {
 namespace {
 
-std::string one_of(const char* name, std::string value, const std::vector<std::string_view>& good) {
-  if (std::find(good.begin(), good.end(), value) == good.end()) {
-    std::string list;
-    for (const std::string_view one : good)
-      list += fmt::format("{}{}", list.empty() ? "" : ", ", one);
-    reject("{}: '{}' is not one of {}", name, value, list);
-  }
-  return value;
-}
-
 std::string checked_algorithm(const Options& options) {
-  std::vector<std::string_view> names = algorithm_names();
-  names.insert(names.begin(), {"auto", "schedule"});
+  const std::vector<std::string_view> names = algorithm_settings();
   if (options.algorithm) return one_of("Options::algorithm", *options.algorithm, names);
   return one_of("STRETTO_ALGORITHM", variable("STRETTO_ALGORITHM", "auto"), names);
 }
@@ -34,6 +23,22 @@ T given_or_read(const std::optional<T>& given, const char* name, const char* fal
 }
 
 }  // namespace
+
+std::vector<std::string_view> algorithm_settings() {
+  std::vector<std::string_view> names = algorithm_names();
+  names.insert(names.begin(), {"auto", "schedule", "eager", "staged"});
+  return names;
+}
+
+std::string one_of(const char* name, std::string value, const std::vector<std::string_view>& good) {
+  if (std::find(good.begin(), good.end(), value) == good.end()) {
+    std::string list;
+    for (const std::string_view one : good)
+      list += fmt::format("{}{}", list.empty() ? "" : ", ", one);
+    reject("{}: '{}' is not one of {}", name, value, list);
+  }
+  return value;
+}
 
 Order parse_order(const char* name, const std::string& text) {
   return one_of(name, text, {"fixed", "any"}) == "any" ? Order::any : Order::fixed;
@@ -72,6 +77,12 @@ Settings::Settings(const Options& options)
       timeout(timeout_of(options)),
       progress_thread(
           given_or_read(options.progress_thread, "STRETTO_PROGRESS_THREAD", "0", parse_switch)),
+      tuning(options.tuning.value_or(variable("STRETTO_TUNING"))),
+      tuning_rules(std::make_shared<std::vector<TuningRule>>(
+          tuning.empty() ? std::vector<TuningRule>() : read_tuning(tuning))),
+      trace(options.trace.value_or(variable("STRETTO_TRACE"))),
+      wants_summary(one_of("STRETTO_LOG", variable("STRETTO_LOG", "off"), {"off", "summary"}) ==
+                    "summary"),
       while_waiting(options.while_waiting) {}
 
 std::vector<std::pair<std::string, std::string>> Settings::variables() const {
@@ -80,6 +91,9 @@ std::vector<std::pair<std::string, std::string>> Settings::variables() const {
           {"STRETTO_ORDER", order == Order::any ? "any" : "fixed"},
           {"STRETTO_TIMEOUT", fmt::format("{:g}", timeout.count())},
           {"STRETTO_PROGRESS_THREAD", progress_thread ? "1" : "0"},
+          {"STRETTO_TUNING", tuning},
+          {"STRETTO_TRACE", trace},
+          {"STRETTO_LOG", wants_summary ? "summary" : "off"},
           {"STRETTO_GPU", gpu_setting()},
           {"STRETTO_CCLO_DEVICE", cclo_device_setting()}};
 }

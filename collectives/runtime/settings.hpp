@@ -1,16 +1,22 @@
 #pragma once
 
 #include <chrono>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "collectives/runtime/tuning.hpp"
 #include "stretto/codes.h"
 #include "stretto/options.hpp"
 
 namespace stretto::detail {
 
+/// "auto", "schedule", a team's engines, and the schedules.
+STRETTO_EXPORT std::vector<std::string_view> algorithm_settings();
+
 // Each throws for a bad value, with `name` and the good ones.
+std::string one_of(const char* name, std::string value, const std::vector<std::string_view>& good);
 Order parse_order(const char* name, const std::string& text);
 bool parse_switch(const char* name, const std::string& text);
 std::chrono::duration<double> parse_timeout(const char* name, const std::string& text);
@@ -28,11 +34,21 @@ struct STRETTO_EXPORT Settings {
   /// Each variable's name and its value here.
   [[nodiscard]] std::vector<std::pair<std::string, std::string>> variables() const;
 
+  [[nodiscard]] bool names_team_engine() const {
+    return algorithm == "eager" || algorithm == "staged";
+  }
+  /// Whether ranks exchange their arrival times.
+  [[nodiscard]] bool is_observed() const { return wants_summary || !trace.empty(); }
+
   std::string transport;
   std::string algorithm;
   Order order;
   std::chrono::duration<double> timeout;
   bool progress_thread;
+  std::string tuning;
+  std::shared_ptr<const std::vector<TuningRule>> tuning_rules;
+  std::string trace;
+  bool wants_summary;
   std::function<bool()> while_waiting;
 };
 

@@ -19,12 +19,20 @@ struct Card {
   std::array<std::uint64_t, most_fabrics_offered> fabrics;
   std::uint64_t new_fabric;
   std::uint64_t process;
+  std::size_t tuning;  // a hash of the rules
+  bool is_observed;
   CpuShare cpus;
 };
 
 /// The settings that must match lead the list. Only the end of a long plugin path is compared.
 Card make_card(const Settings& settings, std::span<const std::shared_ptr<Fabric>> offered) {
-  Card card{{}, {}, random_id() | 1U, process_id(), CpuShare::of_this_thread()};
+  Card card{{},
+            {},
+            random_id() | 1U,
+            process_id(),
+            std::hash<std::string>{}(format_tuning(*settings.tuning_rules)),
+            settings.is_observed(),
+            CpuShare::of_this_thread()};
   const auto variables = settings.variables();
   for (std::size_t i = 0; i < card.shared_settings.size(); ++i) {
     const std::string& value = variables[i].second;
@@ -37,6 +45,13 @@ Card make_card(const Settings& settings, std::span<const std::shared_ptr<Fabric>
 
 void check_settings_match(const std::vector<Card>& cards, const Settings& settings) {
   for (std::size_t rank = 1; rank < cards.size(); ++rank) {
+    if (cards[rank].tuning != cards[0].tuning) {
+      raise(ErrorCode::mismatch, "STRETTO_TUNING gives ranks 0 and {} different rules", rank);
+    }
+    if (cards[rank].is_observed != cards[0].is_observed) {
+      raise(ErrorCode::mismatch,
+            "STRETTO_TRACE or STRETTO_LOG is set on only one of ranks 0 and {}", rank);
+    }
     for (std::size_t i = 0; i < cards[0].shared_settings.size(); ++i) {
       if (cards[rank].shared_settings[i] == cards[0].shared_settings[i]) continue;
       raise(ErrorCode::mismatch, "{} is '{:.95}' on rank 0 but '{:.95}' on rank {}",
@@ -121,6 +136,7 @@ std::shared_ptr<Group> start_group(const Bootstrap& bootstrap, const Options& op
   meeting.together([&] {
     settings.emplace(options);
     if (settings->transport == "hip") require_gpu();
+    if (!settings->trace.empty() && meeting.rank() == 0) begin_trace(settings->trace);
     offered = fabrics_to_offer(*settings);
     cards = meeting.all_gather(make_card(*settings, offered));
     check_settings_match(cards, *settings);

@@ -24,6 +24,10 @@ struct Options {
   std::optional<std::chrono::duration<double>> timeout = {};
   /// Whether a background thread advances non-blocking calls.
   std::optional<bool> progress_thread = {};
+  /// The path of a file from `stretto-bench --tune`. Empty for none.
+  std::optional<std::string> tuning = {};
+  /// The path of a timeline to write, for Perfetto. Empty for none.
+  std::optional<std::string> trace = {};
   /// Called again and again by a thread that waits for a late peer, to advance another library or
   /// to look for an interrupt. True keeps the thread from sleeping. If it throws, the communicator
   /// is aborted. Of Stretto, it may call only `abort`.

@@ -58,6 +58,8 @@ typedef struct stretto_options {
   const char* order;
   const char* timeout;
   const char* progress_thread;
+  const char* tuning;
+  const char* trace;
   /* May be null. A positive result keeps the thread from sleeping, and a negative one aborts. */
   int (*while_waiting)(void* context);
   void* context;

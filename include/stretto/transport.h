@@ -96,10 +96,8 @@ typedef struct stretto_collective {
   stretto_result (*reduce)(const struct stretto_collective* self, const void* const* sources,
                            size_t source_count, void* const* targets, size_t target_count,
                            size_t count, size_t streaming);
-  /* memcpy that keeps the target out of the cache. */
-  void (*stream)(void* target, const void* source, size_t bytes);
-  /* Copies `cell` to `target` and `source` to `cell`, in one pass. None of them overlap. */
-  void (*relay)(void* target, void* cell, const void* source, size_t bytes, int streaming);
+  /* The name of an algorithm that all ranks prefer, or null. Decline one that is not yours. */
+  const char* algorithm;
 } stretto_collective;
 
 #define STRETTO_CARD_BYTES 224

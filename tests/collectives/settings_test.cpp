@@ -1,20 +1,8 @@
-#include <cstdlib>
-
 #include "tests/support/trial.hpp"
+#include "tests/support/variable.hpp"
 
 namespace test {
 namespace {
-
-class Variable {
- public:
-  Variable(const char* name, const char* value) : name_(name) { setenv(name, value, 1); }
-  Variable(const Variable&) = delete;
-  Variable& operator=(const Variable&) = delete;
-  ~Variable() { unsetenv(name_); }
-
- private:
-  const char* name_;
-};
 
 void expect_refused(const char* name, const char* value, ErrorCode code,
                     std::vector<std::string> words) {

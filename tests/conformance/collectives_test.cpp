@@ -29,6 +29,7 @@ class EachAlgorithm : public testing::TestWithParam<Forced> {
 INSTANTIATE_TEST_SUITE_P(
     Collectives, EachAlgorithm,
     testing::Values(Forced{"auto", data_kinds()}, Forced{"schedule", data_kinds()},
+                    Forced{"staged", data_kinds()},
                     Forced{"binomial",
                            {STRETTO_BCAST, STRETTO_SCATTER, STRETTO_GATHER, STRETTO_ALL_GATHER,
                             STRETTO_REDUCE}},
@@ -130,13 +131,16 @@ std::set<std::size_t> around(std::initializer_list<std::size_t> sizes) {
 TEST(Collectives, AroundEachSharedMemoryThreshold) {
   on_sizes({2, 3, 9}, [](Communicator& comm) {
     const auto size = static_cast<std::size_t>(comm.size());
-    const std::size_t slot = slot_payload_bytes(size);
-    const std::size_t cell = cell_bytes_for(size);
+    const TeamSizes sizes = TeamSizes::for_this_core(size);
+    const std::size_t cell = sizes.cell;
     std::uint64_t seed = 0;
     for (const stretto_kind kind : data_kinds()) {
       if (!Pattern::covers(kind)) continue;
-      std::set<std::size_t> counts = around({slot / size, slot, cell});
-      if (size < 9) counts.merge(around({2 * cell, cell * size, direct_piece_bytes}));
+      std::set<std::size_t> counts =
+          around({Rounds::payload_bytes / (size - 1), Rounds::payload_bytes,
+                  sizes.exchange / (size - 1), sizes.exchange, cell});
+      if (size < 9)
+        counts.merge(around({2 * cell, cell * size, direct_piece_bytes, sizes.arena / (size - 1)}));
       for (const std::size_t count : counts) {
         ++seed;
         EXPECT_TRUE(passes(comm, {.kind = kind,
@@ -148,6 +152,39 @@ TEST(Collectives, AroundEachSharedMemoryThreshold) {
                                   .seed = seed}));
       }
     }
+  });
+}
+
+TEST(Collectives, EagerAtAnyLength) {
+  on_sizes({2, 3},
+           [](Communicator& comm) {
+             for (std::uint64_t seed = 0; seed < 60; ++seed)
+               EXPECT_TRUE(passes(comm, random_trial(seed, comm.size(), 60000)));
+           },
+           {.algorithm = "eager"});
+}
+
+// Ranks that only give run ahead, by as much as the slots and the arena let them.
+TEST(Collectives, RootedCallsBackToBackInSmallTeamsAndThoseWithATree) {
+  on_sizes({2, 3, Rounds::largest_flat_team + 3}, [](Communicator& comm) {
+    constexpr std::array kinds{STRETTO_BCAST, STRETTO_SCATTER, STRETTO_GATHER, STRETTO_REDUCE,
+                               STRETTO_ALL_REDUCE};
+    for (std::uint64_t call = 0; call < 300; ++call) {
+      const std::uint64_t run = mix(call / 12);
+      const std::size_t count = mix(call) % (run % 3 == 0 ? 20 : 40000 / comm.size());
+      if (mix(call + comm.rank()) % 50 == 0)
+        std::this_thread::sleep_for(std::chrono::microseconds(300));
+      ASSERT_TRUE(passes(comm, {kinds[run / 3 % kinds.size()], count, STRETTO_I32, stretto::sum,
+                                static_cast<int>(run / 15 % comm.size()), Placing::mixed,
+                                Memory::ordinary, Mode::blocking, call}));
+    }
+  });
+}
+
+TEST(Collectives, RandomCallsInATreeOfThreeLevels) {
+  on_ranks(2 + Rounds::children_each * (Rounds::children_each + 1), [](Communicator& comm) {
+    for (std::uint64_t seed = 0; seed < 30; ++seed)
+      ASSERT_TRUE(passes(comm, random_trial(seed, comm.size(), 40)));
   });
 }
 
@@ -173,9 +210,9 @@ TEST(Collectives, BroadcastAroundEachChunkFromEachRoot) {
   for (const char* algorithm : {"auto", "pipeline"}) {
     on_ranks(3,
              [&](Communicator& comm) {
-               for (const std::size_t count :
-                    around({inbox_payload_bytes, pipe_piece_bytes, largest_cell_bytes, pipe_bytes,
-                            piece, 2 * piece, 3 * piece})) {
+               for (const std::size_t count : around({inbox_payload_bytes, pipe_piece_bytes,
+                                                      TeamSizes::for_this_core(3).common_cell,
+                                                      pipe_bytes, piece, 2 * piece, 3 * piece})) {
                  for (int root = 0; root < comm.size(); ++root) {
                    EXPECT_TRUE(passes(
                        comm,

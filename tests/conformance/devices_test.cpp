@@ -198,7 +198,8 @@ TEST_F(Devices, TheCApiRecognisesRawPointers) {
     EXPECT_EQ(values[1], 6);
     return status;
   };
-  const stretto_options options{"threads", nullptr, nullptr, nullptr, nullptr, nullptr, nullptr};
+  stretto_options options{};
+  options.transport = "threads";
   EXPECT_EQ(stretto_run_threads(3, body, nullptr, &options), STRETTO_OK) << stretto_last_error();
 }
 

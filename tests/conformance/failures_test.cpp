@@ -85,6 +85,16 @@ TEST_P(Mismatch, OfOperationAfterAnExtraCall) {
                 });
 }
 
+TEST_P(Mismatch, AnywhereInALargeTeam) {
+  for (const int odd : {0, 1, 19}) {
+    expect_on_all(20, {"call 1", "bcast on rank " + std::to_string(odd)},
+                  [odd](Communicator& comm) {
+                    std::array value{1};
+                    comm.rank() == odd ? comm.bcast(value, odd) : comm.all_reduce(value, sum);
+                  });
+  }
+}
+
 TEST_P(Mismatch, BetweenATeamAndASchedule) {
   expect_on_all(2, {"all_reduce on rank 0", "scan on rank 1"}, [](Communicator& comm) {
     std::array value{1};

@@ -6,6 +6,7 @@
 #include <optional>
 #include <stretto/stretto.hpp>
 #include <string>
+#include <thread>
 #include <vector>
 
 namespace {
@@ -38,6 +39,21 @@ int throw_on_most_ranks(bool catches) try {
   return 1;
 }
 
+/// Rank 1 of three is late for every call after the first.
+void straggle(Communicator world) {
+  const auto dawdle = [&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(world.rank() == 1 ? 100 : 0));
+  };
+  std::vector<float> values(100);
+  world.barrier();
+  dawdle();
+  world.all_reduce(values, stretto::sum);
+  dawdle();
+  world.compressed<stretto::f16>().async().bcast(values, 0).wait();
+  dawdle();
+  world.gather_v(std::vector<float>(world.rank()), values, {std::vector<std::size_t>{0, 1, 2}}, 0);
+}
+
 }  // namespace
 
 int main(int /*argc*/, char** argv) {
@@ -58,6 +74,8 @@ int main(int /*argc*/, char** argv) {
     print_sum(world);
     return std::signal(SIGHUP, SIG_DFL) == SIG_DFL && std::signal(SIGSEGV, SIG_DFL) == SIG_DFL ? 0
                                                                                                : 1;
+  } else if (way == "straggle") {
+    straggle(Communicator::world());
   } else if (way == "late") {
     if (std::getenv("OMPI_COMM_WORLD_RANK") == std::string("1")) {
       auto first = Communicator::world();

@@ -134,7 +134,8 @@ cclo::Loan Card::lend(void* team, Timeout timeout) {
 
 void Card::take_back(bool have_kernels_ended) noexcept {
   const auto lock = driver_.lock();
-  if (!have_kernels_ended) driver_.engine().give_up("the engine's loan to kernels ended in an error");
+  if (!have_kernels_ended)
+    driver_.engine().give_up("the engine's loan to kernels ended in an error");
   if (driver_.holder() != nullptr) driver_.holder()->shared_from_this()->end_loan();
 }
 

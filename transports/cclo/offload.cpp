@@ -86,7 +86,8 @@ void Offload::load(std::vector<EngineCall>& calls) const {
       if (input_.card && is_letting_go_) {  // by way of its shadow
         input_.card.memory->read(input_.card.offset + offset, input_.host + offset, piece.bytes);
       }
-      if (!input_.card || is_letting_go_) return staging_.write(slot, input_.host + offset, piece.bytes);
+      if (!input_.card || is_letting_go_)
+        return staging_.write(slot, input_.host + offset, piece.bytes);
       calls.push_back(engine_.copy_call(input_.card.address() + offset, staging_.address() + slot,
                                         piece.bytes));
     });

@@ -74,7 +74,7 @@ std::optional<Recipe> reduction_for(Opcode opcode, unsigned type, unsigned op, i
 std::optional<Recipe> recipe_for(const stretto_collective& collective, int ranks, bool any_order) {
   const stretto_signature& signature = collective.signature;
   const std::optional<Opcode> opcode = opcode_for(signature.kind);
-  if (!opcode || collective.count == 0) return std::nullopt;
+  if (!opcode || collective.count == 0 || collective.algorithm != nullptr) return std::nullopt;
   const bool reduces = signature.kind >= STRETTO_REDUCE;
   const bool is_compressed = signature.type == STRETTO_F32 &&
                              (signature.wire == STRETTO_F16 || signature.wire == STRETTO_BF16);

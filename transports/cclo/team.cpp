@@ -9,7 +9,11 @@
 namespace stretto::detail::fpga {
 
 Team::Team(Driver& driver, std::vector<int> members, int rank, bool any_order)
-    : driver_(driver), peers_(std::move(members)), members_(peers_.size()), rank_(rank), any_order_(any_order) {}
+    : driver_(driver),
+      peers_(std::move(members)),
+      members_(peers_.size()),
+      rank_(rank),
+      any_order_(any_order) {}
 
 void Team::receive(int peer, const Vote& vote) {
   if (vote.voter < 0 || vote.voter >= size() || peers_[vote.voter] != peer) {

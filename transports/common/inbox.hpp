@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "transports/common/control.hpp"
+#include "transports/common/handoff.hpp"
 
 namespace stretto::detail {
 
@@ -31,7 +32,7 @@ class Inbox {
     } while (!target.tickets_taken.compare_exchange_weak(ticket, ticket + 1));
 
     Cell& cell = control_.cell(peer, ticket);
-    copy_bytes(cell.payload.data(), payload, bytes);
+    handoff_.write(cell.payload.data(), payload, bytes);
     cell.sender = index_;
     cell.bytes = static_cast<std::uint16_t>(bytes);
     cell.is_offer = static_cast<std::uint16_t>(is_offer);
@@ -39,13 +40,25 @@ class Inbox {
     cell.stamp.store(ticket + 1, std::memory_order_release);
     claim.store(0, std::memory_order_release);
     control_.ring(peer);
+    // The next message is likely as long. Its first line stays with the reader, who polls it.
+    const std::byte* next = control_.cell(peer, ticket + 1).payload.data();
+    for (std::size_t offset = payload_in_first_line; offset < std::min(bytes, long_copy_bytes);
+         offset += cache_line) {
+      prefetch_to_write(next + offset);
+    }
     return true;
   }
 
   /// The next message, or null.
   [[nodiscard]] const Cell* peek() const {
     const Cell& cell = control_.cell(index_, read_);
-    return cell.stamp.load(std::memory_order_acquire) == read_ + 1 ? &cell : nullptr;
+    if (cell.stamp.load(std::memory_order_acquire) != read_ + 1) return nullptr;
+    // They travel while the message is being matched.
+    for (std::size_t offset = payload_in_first_line;
+         offset < std::min<std::size_t>(cell.bytes, kib); offset += cache_line) {
+      __builtin_prefetch(&cell.payload[offset]);
+    }
+    return &cell;
   }
 
   void pop() { control_.rank(index_).tickets_read.store(++read_, std::memory_order_release); }
@@ -69,12 +82,15 @@ class Inbox {
   }
 
  private:
+  static constexpr std::size_t payload_in_first_line = cache_line - offsetof(Cell, payload);
+
   static std::uint64_t claim_on(int peer, std::uint64_t ticket) {
     return ticket << 24U | static_cast<std::uint64_t>(peer + 1);
   }
 
   Control control_;
   int index_;
+  Handoff handoff_;
   std::uint64_t read_ = 0;
   std::vector<std::uint64_t> known_read_;  // spares a look at the peer's counter for most sends
 };

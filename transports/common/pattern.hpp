@@ -5,7 +5,7 @@
 #include <span>
 
 #include "stretto/transport.h"
-#include "support/bytes.hpp"
+#include "support/copy.hpp"
 #include "support/raise.hpp"
 #include "support/system.hpp"
 
@@ -28,6 +28,7 @@ class Pattern {
       : call_(call), kind_(1U << call.signature.kind), rank_(rank), size_(size) {}
 
   [[nodiscard]] const stretto_signature& signature() const { return call_.signature; }
+  [[nodiscard]] const char* preference() const { return call_.algorithm; }
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] int root() const { return call_.signature.root; }
@@ -40,6 +41,7 @@ class Pattern {
 
   [[nodiscard]] bool only_root_gives() const { return is(STRETTO_BCAST) || is(STRETTO_SCATTER); }
   [[nodiscard]] bool only_root_takes() const { return is(STRETTO_GATHER) || is(STRETTO_REDUCE); }
+  [[nodiscard]] bool has_root() const { return only_root_gives() || only_root_takes(); }
   [[nodiscard]] bool gives(int member) const { return !only_root_gives() || member == root(); }
   [[nodiscard]] bool takes(int member) const { return !only_root_takes() || member == root(); }
 
@@ -75,10 +77,14 @@ class Pattern {
     return collects() ? bytes(count()) * giver : 0;
   }
 
+  /// The elements in a cache line, where that is a whole number.
+  [[nodiscard]] std::size_t grain() const {
+    return cache_line % bytes(1) == 0 ? cache_line / bytes(1) : 1;
+  }
+
   /// A member's share of `whole`. Shares start on cache lines where the element size allows.
   [[nodiscard]] Slice slice_of(Slice whole, int member) const {
-    const std::size_t grain = cache_line % call_.element_bytes == 0 ? cache_line / bytes(1) : 1;
-    const std::size_t share = round_up(divide_up(whole.count, size_), grain);
+    const std::size_t share = round_up(divide_up(whole.count, size_), grain());
     const std::size_t begin = std::min(share * member, whole.count);
     return {whole.first + begin, std::min(share, whole.count - begin)};
   }
@@ -109,15 +115,7 @@ class Pattern {
   }
 
   void copy(void* to, const void* from, std::size_t elements, bool streaming) const {
-    if (streaming && to != from) {
-      call_.stream(to, from, bytes(elements));
-    } else {
-      copy_bytes(to, from, bytes(elements));
-    }
-  }
-
-  void relay(void* to, void* cell, const void* from, std::size_t elements, bool streaming) const {
-    call_.relay(to, cell, from, bytes(elements), static_cast<int>(streaming));
+    copy_data(to, from, bytes(elements), streaming);
   }
 
   [[nodiscard]] int next(int member) const { return member + 1 == size_ ? 0 : member + 1; }

@@ -64,7 +64,7 @@ stretto_result Rendezvous::accept(void* handle, void* data, void* transfer) {
   } else if (offer.data != 0) {
     const std::byte* source = memory_.map(offer.data, offer.bytes);
     received = answer(*incoming, open, taken);
-    if (received) copy_bytes(data, source, offer.bytes);
+    if (received) copy_data(data, source, offer.bytes, offer.bytes >= streaming_bytes());
     received = received && answer(*incoming, taken, finished);
   } else {
     incoming->data = data;
@@ -148,8 +148,8 @@ bool Rendezvous::fill(Outgoing& outgoing) {
   while (outgoing.moved < end) {
     const std::size_t bytes =
         std::min(pipe_piece_bytes - outgoing.moved % pipe_piece_bytes, end - outgoing.moved);
-    std::memcpy(&pipe.ring[outgoing.moved % pipe_bytes], offset_by(outgoing.data, outgoing.moved),
-                bytes);
+    handoff_.write(&pipe.ring[outgoing.moved % pipe_bytes],
+                   offset_by(outgoing.data, outgoing.moved), bytes);
     outgoing.moved += bytes;
     pipe.filled.store(outgoing.moved, std::memory_order_release);
     control_.ring(outgoing.peer);
@@ -171,8 +171,8 @@ bool Rendezvous::drain(Incoming& incoming) {
     const std::size_t bytes =
         std::min(pipe_piece_bytes - incoming.moved % pipe_piece_bytes, end - incoming.moved);
     if (incoming.data != nullptr) {
-      std::memcpy(offset_by(incoming.data, incoming.moved), &pipe.ring[incoming.moved % pipe_bytes],
-                  bytes);
+      copy_data(offset_by(incoming.data, incoming.moved), &pipe.ring[incoming.moved % pipe_bytes],
+                bytes, incoming.offer.bytes >= streaming_bytes());
     }
     incoming.moved += bytes;
     pipe.drained.store(incoming.moved, std::memory_order_release);

@@ -9,6 +9,7 @@
 #include "stretto/transport.h"
 #include "support/intrusive.hpp"
 #include "transports/common/control.hpp"
+#include "transports/common/handoff.hpp"
 #include "transports/common/shared_memory.hpp"
 
 namespace stretto::detail {
@@ -103,6 +104,7 @@ class Rendezvous {
   Control control_;
   int index_;
 
+  Handoff handoff_;
   Pool<Outgoing> outgoing_;
   Queue<Outgoing> offered_;
   Queue<Outgoing> filling_;

@@ -7,20 +7,73 @@
 
 namespace stretto::detail {
 
-// When all wait for all, only the last to post wakes the sleepers.
+stretto_result Rounds::await_each(stretto_report& report) {
+  if (has_tree()) {
+    awaited_ = {posted_, true};
+    return check_everyone(posted_, report);
+  }
+  const stretto_result result = check_through(posted_, report);
+  if (result == STRETTO_DONE && size_ == 2) prefetch_slot(1 - rank_, posted_ + 2);
+  return result;
+}
+
+// A tree needs every member's help, so it is used rarely, and for all that has been posted.
+stretto_result Rounds::catch_up(std::uint64_t round, stretto_report& report) {
+  if (has_tree()) return check_by_tree(report);
+  const stretto_result result = check_through(round, report);
+  if (result == STRETTO_DONE && size_ == 2) __builtin_prefetch(&slot(1 - rank_, round + 2));
+  return result;
+}
+
+stretto_result Rounds::check_by_tree(stretto_report& report) {
+  const stretto_result result = serve_tree(report);
+  if (result == STRETTO_DONE) checked_ = posted_;
+  return result;
+}
+
+stretto_result Rounds::serve_tree(stretto_report& report) {
+  Seat& own = seats_[rank_];
+  const auto wait_for = [&](int member, stretto_result result) {
+    awaited_ = {posted_, true, member};
+    return result;
+  };
+  const auto has_children = [&](int member) { return first_child(member) < size_; };
+  const int end = first_child(rank_ + 1);
+  for (std::uint64_t round = own.gathered.load(std::memory_order_relaxed) + 1;
+       has_children(rank_) && round <= posted_; ++round) {
+    for (int child = first_child(rank_); child < end; ++child) {
+      const stretto_result result = check(child, round, report);
+      if (result != STRETTO_DONE) return wait_for(child, result);
+      if (has_children(child) && seats_[child].gathered.load(std::memory_order_acquire) < round) {
+        return wait_for(child, stall());
+      }
+    }
+    own.gathered.store(round, std::memory_order_release);
+    control_.ring(indices_[parent()]);
+  }
+  if (rank_ != 0 && seats_[parent()].released.load(std::memory_order_acquire) < posted_) {
+    return wait_for(parent(), stall());
+  }
+  own.released.store(posted_, std::memory_order_release);
+  for (int child = first_child(rank_); child < end; ++child) control_.ring(indices_[child]);
+  return STRETTO_DONE;
+}
+
+// When all wait for all, only the last to post wakes the sleepers, or the tree does.
 void Rounds::wake(bool all_wait) const {
+  if (all_wait && has_tree()) return control_.ring(indices_[parent()]);
   if (all_wait) {
     // A full barrier, so that of two who post last together at least one sees the other.
     slot(rank_, posted_).round.fetch_add(0);
     for (int member = 0; member < size_; ++member) {
-      if (!has_posted(member, posted_) && cards_[member].round.load() != posted_) return;
+      if (!has_posted(member, posted_) && seats_[member].card.round.load() != posted_) return;
     }
   }
   for (const int index : indices_) control_.ring(index);
 }
 
 void Rounds::show_card(const stretto_signature& signature, const void* card, std::size_t bytes) {
-  Card& mine = cards_[rank_];
+  Card& mine = seats_[rank_].card;
   mine.signature = signature;
   std::memcpy(mine.bytes.data(), card, bytes);
   mine.round.store(posted_ + 1, std::memory_order_release);
@@ -28,7 +81,7 @@ void Rounds::show_card(const stretto_signature& signature, const void* card, std
 }
 
 // Cards are read only once all are there. Then none changes until everyone has posted the round.
-stretto_result Rounds::await_cards(std::span<const void*> cards, stretto_report& report) const {
+stretto_result Rounds::await_cards(std::span<const void*> cards, stretto_report& report) {
   bool has_all = true;
   for (int member = 0; member < size_; ++member) {
     const bool has_gone_on = has_posted(member, posted_ + 1);
@@ -36,13 +89,15 @@ stretto_result Rounds::await_cards(std::span<const void*> cards, stretto_report&
     if (has_gone_on) return STRETTO_DECLINED;
     has_all = false;
   }
-  if (!has_all) return is_revoked() ? STRETTO_REVOKED : STRETTO_STALLED;
+  // One that has no card may need the tree before it can post.
+  if (!has_all)
+    return has_tree() && serve_tree(report) == STRETTO_DIFFERS ? STRETTO_DIFFERS : stall();
   for (int member = 0; member < size_; ++member) {
-    if (!are_equal(cards_[member].signature, cards_[rank_].signature)) {
-      report = {nullptr, member, cards_[rank_].signature, cards_[member].signature};
+    if (!are_equal(seats_[member].card.signature, seats_[rank_].card.signature)) {
+      report = {nullptr, member, seats_[rank_].card.signature, seats_[member].card.signature};
       return STRETTO_DIFFERS;
     }
-    cards[member] = cards_[member].bytes.data();
+    cards[member] = seats_[member].card.bytes.data();
   }
   return STRETTO_DONE;
 }
@@ -52,7 +107,7 @@ bool Rounds::revoke(const SharedMemory& memory) {
   wake(false);
   const Clock::time_point start = Clock::now();
   for (int member = 0; member < size_; ++member) {
-    while (const std::uint32_t patience = presence_[member].accessing.load()) {
+    while (const std::uint32_t patience = seats_[member].accessing.load()) {
       if (!memory.is_alive(indices_[member])) break;
       const std::chrono::milliseconds limit(std::min(patience, Access::visit));
       if (!memory.exposes_everything() && Clock::now() - start > limit) return false;

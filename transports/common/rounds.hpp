@@ -1,8 +1,12 @@
 // How a team keeps in step. Every collective is one or more rounds. In a round each member posts a
 // slot: the round's number, the call's signature and a small payload, starting in one cache line.
 //
-// A member need not wait for those whose data it does not use, but before it posts round n it has
-// checked every slot of round n - 2. So a ring of four slots is never overwritten while in use.
+// A member need not wait for those whose data it does not use, but before it posts round n it knows
+// that everyone has posted round n - lag, with its own signature. So a ring of twice that many
+// slots is never overwritten while in use.
+//
+// In a small team each member learns that by reading every slot. In a large one it goes up a tree
+// and down again. Either way, no line is written by more than one member, or two in a pair.
 #pragma once
 
 #include <algorithm>
@@ -18,30 +22,25 @@
 
 namespace stretto::detail {
 
-/// Every member reads every slot, so slots shrink as teams grow.
-constexpr std::size_t slot_payload_bytes(std::size_t size) {
-  return std::max<std::size_t>(32 * kib / std::max<std::size_t>(size, 2) / cache_line, 4) *
-         cache_line;
-}
-
 class Rounds {
  public:
-  static constexpr int everyone = -1;
-  static constexpr int no_one = -2;
-  static constexpr std::size_t payload_in_first_line =
-      cache_line - sizeof(std::uint64_t) - sizeof(stretto_signature);
+  static constexpr std::uint64_t lag = 8;
+  static constexpr std::uint64_t ring = 2 * lag;
+  static constexpr std::size_t header_bytes = sizeof(std::uint64_t) + sizeof(stretto_signature);
+  static constexpr std::size_t payload_bytes = 5 * cache_line - header_bytes;
+  /// A core has about this many misses in flight at once, so a level of the tree costs one.
+  static constexpr int children_each = 8;
+  /// Up to here, reading every slot is no slower than going up and down two levels.
+  static constexpr int largest_flat_team = 2 * children_each;
 
   static std::size_t block_bytes(std::size_t size) {
-    return sizeof(TeamHeader) + size * (sizeof(Presence) + sizeof(Card) + ring * stride_for(size));
+    return sizeof(TeamHeader) + size * sizeof(Seat);
   }
 
   /// `indices` gives each member's index in the island.
   Rounds(std::byte* block, Control control, int rank, std::vector<int> indices)
       : header_(reinterpret_cast<TeamHeader*>(block)),
-        presence_(reinterpret_cast<Presence*>(block + sizeof(TeamHeader))),
-        cards_(reinterpret_cast<Card*>(presence_ + indices.size())),
-        slots_(reinterpret_cast<std::byte*>(cards_ + indices.size())),
-        stride_(stride_for(indices.size())),
+        seats_(reinterpret_cast<Seat*>(block + sizeof(TeamHeader))),
         rank_(rank),
         size_(static_cast<int>(indices.size())),
         control_(control),
@@ -52,16 +51,26 @@ class Rounds {
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
+  [[nodiscard]] std::uint64_t next_round() const { return posted_ + 1; }
 
-  /// STRETTO_DONE once the next round's slot may be written.
-  stretto_result make_room(stretto_report& report) {
-    return checked_ + lag > posted_ ? STRETTO_DONE : check_through(posted_ + 1 - lag, report);
+  /// STRETTO_DONE once the next round's slot may be written, and everyone has posted `needed`,
+  /// which is the same for all.
+  stretto_result make_room(stretto_report& report, std::uint64_t needed = 0) {
+    if (checked_ + lag > posted_ && checked_ >= needed) return STRETTO_DONE;
+    return catch_up(std::max(needed + lag, posted_ + 1) - lag, report);
   }
 
-  [[nodiscard]] std::byte* next_payload() const { return payload_of(slot(rank_, posted_ + 1)); }
+  [[nodiscard]] std::byte* payload(int member, std::uint64_t round) const {
+    return slot(member, round).payload.data();
+  }
+  [[nodiscard]] std::byte* next_payload() const { return payload(rank_, posted_ + 1); }
   /// Of the round that was posted last.
-  [[nodiscard]] const std::byte* payload(int member) const {
-    return payload_of(slot(member, posted_));
+  [[nodiscard]] const std::byte* payload(int member) const { return payload(member, posted_); }
+  /// Fetched beside the flag, its lines cost no second trip between the caches.
+  void prefetch_payload(int member, std::size_t bytes) const {
+    for (std::size_t line = cache_line - header_bytes; line < bytes; line += cache_line) {
+      __builtin_prefetch(payload(member) + line);
+    }
   }
 
   /// `all_wait` says that nobody can go on before everybody has posted.
@@ -74,28 +83,35 @@ class Rounds {
     if (control_.has_sleepers()) wake(all_wait);
   }
 
-  /// STRETTO_DONE once `member`, everyone or no one has posted the last round, with our signature.
-  stretto_result await(int member, stretto_report& report) {
-    if (member == everyone) return check_through(posted_, report);
-    if (member == no_one) return STRETTO_DONE;
-    awaited_round_ = posted_;
-    awaited_member_ = member;
-    return check(member, posted_, report);
+  // Each is STRETTO_DONE once those members have posted the last round, with our signature.
+
+  /// Every member must wait so.
+  stretto_result await_all(stretto_report& report) {
+    return has_tree() ? check_by_tree(report) : check_through(posted_, report);
+  }
+  /// Everyone, for one member alone.
+  stretto_result await_each(stretto_report& report);
+  stretto_result await_one(int member, stretto_report& report) {
+    if (member == rank_) return STRETTO_DONE;
+    awaited_ = {posted_, false, member};
+    const stretto_result result = check(member, posted_, report);
+    if (result == STRETTO_DONE) prefetch_slot(member, posted_ + 2);
+    return result;
   }
 
   // Before a round, a member may show a card. It is apart from the slots, so that one who posts
   // without a card need know nothing of them.
   void show_card(const stretto_signature& signature, const void* card, std::size_t bytes);
   [[nodiscard]] bool has_card(int member) const {
-    return cards_[member].round.load(std::memory_order_acquire) == posted_ + 1;
+    return seats_[member].card.round.load(std::memory_order_acquire) == posted_ + 1;
   }
   /// STRETTO_DECLINED once a member has posted the round without one.
-  stretto_result await_cards(std::span<const void*> cards, stretto_report& report) const;
+  stretto_result await_cards(std::span<const void*> cards, stretto_report& report);
 
   /// Whether the last call that stalled was waiting for `member`.
   [[nodiscard]] bool awaits(int member) const {
-    return (awaited_member_ == everyone || awaited_member_ == member) &&
-           !has_posted(member, awaited_round_);
+    return member == awaited_.member ||
+           (awaited_.is_everyone && !has_posted(member, awaited_.round));
   }
 
   [[nodiscard]] bool is_revoked() const {
@@ -115,7 +131,7 @@ class Rounds {
     static constexpr std::uint32_t visit = 10'000;
 
     explicit Access(const Rounds& rounds, std::uint32_t patience = piece)
-        : flag_(rounds.presence_[rounds.rank_].accessing) {
+        : flag_(rounds.seats_[rounds.rank_].accessing) {
       flag_.store(patience);
       granted_ = rounds.header_->revoked.load() == 0;
     }
@@ -130,16 +146,10 @@ class Rounds {
   };
 
  private:
-  static constexpr std::uint64_t lag = 2;
-  static constexpr std::uint64_t ring = 2 * lag;
-
-  struct Slot {
+  struct alignas(cache_line) Slot {
     std::atomic<std::uint64_t> round;
     stretto_signature signature;
-  };
-
-  struct alignas(cache_line) Presence {
-    std::atomic<std::uint32_t> accessing;
+    std::array<std::byte, payload_bytes> payload;
   };
 
   struct alignas(cache_line) Card {
@@ -148,24 +158,43 @@ class Rounds {
     std::array<std::byte, STRETTO_CARD_BYTES> bytes;
   };
 
-  static std::size_t stride_for(std::size_t size) {
-    return round_up(sizeof(Slot) + slot_payload_bytes(size), cache_line);
-  }
-  static std::byte* payload_of(Slot& slot) { return reinterpret_cast<std::byte*>(&slot + 1); }
+  /// What one member writes. It is about a page, which the kernel can keep near that member.
+  struct Seat {
+    alignas(cache_line) std::atomic<std::uint32_t> accessing;
+    alignas(cache_line) std::atomic<std::uint64_t> gathered;  // posted by its whole subtree
+    alignas(cache_line) std::atomic<std::uint64_t> released;  // posted by everyone
+    Card card;
+    std::array<Slot, ring> slots;
+  };
+
+  struct Awaited {
+    std::uint64_t round = 0;
+    bool is_everyone = false;
+    int member = -1;
+  };
 
   // Two members trade slots on every turn of the ring. Each then writes to lines that it read
   // last and still holds, which halves the traffic between their caches.
   [[nodiscard]] Slot& slot(int member, std::uint64_t round) const {
     const auto place = static_cast<std::uint64_t>(member) ^ (size_ == 2 ? round / ring % 2 : 0);
-    return *reinterpret_cast<Slot*>(slots_ + (round % ring * size_ + place) * stride_);
+    return seats_[place].slots[round % ring];
+  }
+
+  void prefetch_slot(int member, std::uint64_t round) const {
+    __builtin_prefetch(&slot(member, round));
+    __builtin_prefetch(offset_by(&slot(member, round), cache_line));
   }
 
   [[nodiscard]] bool has_posted(int member, std::uint64_t round) const {
     return slot(member, round).round.load(std::memory_order_acquire) >= round;
   }
 
+  [[nodiscard]] stretto_result stall() const {
+    return is_revoked() ? STRETTO_REVOKED : STRETTO_STALLED;
+  }
+
   stretto_result check(int member, std::uint64_t round, stretto_report& report) const {
-    if (!has_posted(member, round)) return is_revoked() ? STRETTO_REVOKED : STRETTO_STALLED;
+    if (!has_posted(member, round)) return stall();
     const stretto_signature& theirs = slot(member, round).signature;
     const stretto_signature& ours = signatures_[round % ring];
     if (are_equal(theirs, ours)) return STRETTO_DONE;
@@ -173,35 +202,49 @@ class Rounds {
     return STRETTO_DIFFERS;
   }
 
+  /// Goes on from where it last stalled.
+  stretto_result check_everyone(std::uint64_t round, stretto_report& report) {
+    for (; next_member_ < size_; ++next_member_) {
+      if (next_member_ == rank_) continue;
+      const stretto_result result = check(next_member_, round, report);
+      if (result != STRETTO_DONE) return result;
+    }
+    next_member_ = 0;
+    return STRETTO_DONE;
+  }
+
   stretto_result check_through(std::uint64_t round, stretto_report& report) {
-    for (; checked_ < round; ++checked_, next_member_ = 0) {
-      for (; next_member_ < size_; ++next_member_) {
-        if (next_member_ == rank_) continue;
-        const stretto_result result = check(next_member_, checked_ + 1, report);
-        if (result != STRETTO_DONE) {
-          awaited_round_ = round;
-          awaited_member_ = everyone;
-          return result;
-        }
+    for (; checked_ < round; ++checked_) {
+      if (const stretto_result result = check_everyone(checked_ + 1, report);
+          result != STRETTO_DONE) {
+        awaited_ = {round, true};
+        return result;
       }
     }
     return STRETTO_DONE;
   }
 
+  stretto_result catch_up(std::uint64_t round, stretto_report& report);
+
+  [[nodiscard]] bool has_tree() const { return size_ > largest_flat_team; }
+  [[nodiscard]] int parent() const { return (rank_ - 1) / children_each; }
+  [[nodiscard]] int first_child(int member) const {
+    return std::min(member * children_each + 1, size_);
+  }
+  stretto_result check_by_tree(stretto_report& report);
+  /// Passes on what is known of the rounds that this member has posted.
+  stretto_result serve_tree(stretto_report& report);
+
   void wake(bool all_wait) const;
 
   TeamHeader* header_;
-  Presence* presence_;
-  Card* cards_;
-  std::byte* slots_;
-  std::size_t stride_;
+  Seat* seats_;
   int rank_;
   int size_;
   std::uint64_t posted_ = 0;
-  std::uint64_t checked_ = 0;
-  int next_member_ = 0;  // of round checked_ + 1
-  int awaited_member_ = no_one;
-  std::uint64_t awaited_round_ = 0;
+  std::uint64_t checked_ = 0;  // in a tree, the same on all members when they post a round
+  int next_member_ = 0;
+  Awaited awaited_;
   std::array<stretto_signature, ring> signatures_{};
   Control control_;
   std::vector<int> indices_;

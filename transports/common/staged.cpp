@@ -7,17 +7,17 @@
 namespace stretto::detail {
 
 std::byte* StagedEngine::cell(int giver, int taker) const {
-  if (!is_pairwise_) return rows_[giver] + (is_odd_round_ ? largest_cell_bytes : 0);
+  if (!is_pairwise_) return rows_[giver] + (is_odd_round_ ? common_cell_bytes_ : 0);
   if (is_odd_round_) std::swap(giver, taker);
   return rows_[giver] + static_cast<std::size_t>(taker) * cell_bytes_;
 }
 
 void StagedEngine::set_row(int member, std::byte* row, int rank) {
-  if (std::exchange(rows_[member], row) == row || cell_bytes_ == largest_cell_bytes) return;
+  if (std::exchange(rows_[member], row) == row || cell_bytes_ == common_cell_bytes_) return;
   // A first read would map the 64 KiB around a cell too, and so make each of many ranks map most
   // of all rows. A write maps only what it needs. Failing changes nothing else.
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-  for (const std::size_t cell : {rank * cell_bytes_, std::size_t{0}, largest_cell_bytes}) {
+  for (const std::size_t cell : {rank * cell_bytes_, std::size_t{0}, common_cell_bytes_}) {
     madvise(row + cell / page * page, cell % page + cell_bytes_, MADV_POPULATE_WRITE);
   }
 }
@@ -29,7 +29,7 @@ void StagedEngine::begin(const Pattern& pattern, std::byte* row) {
   is_streaming_ =
       pattern.outgrows_cache() && !(pattern.is_sliced() && pattern.input() == pattern.output());
   const bool has_one_giver = !is_pairwise_ && pattern.only_root_gives();
-  const std::size_t cell = (has_one_giver ? largest_cell_bytes : cell_bytes_) / pattern.bytes(1);
+  const std::size_t cell = (has_one_giver ? common_cell_bytes_ : cell_bytes_) / pattern.bytes(1);
   piece_ = {0, std::min(pattern.count(), pattern.is_sliced() ? cell * pattern.size() : cell)};
   give(pattern);
 }
@@ -40,9 +40,9 @@ void StagedEngine::give(const Pattern& pattern) const {
   for (int taker = pattern.next(rank); taker != rank; taker = pattern.next(taker)) {
     if (!pattern.is_sliced() && !pattern.takes(taker)) continue;
     const Slice part = pattern.is_sliced() ? pattern.slice_of(piece_, taker) : piece_;
-    std::memcpy(cell(rank, taker),
-                offset_by(pattern.input(), pattern.input_offset(taker) + pattern.bytes(part.first)),
-                pattern.bytes(part.count));
+    copy_data(cell(rank, taker),
+              offset_by(pattern.input(), pattern.input_offset(taker) + pattern.bytes(part.first)),
+              pattern.bytes(part.count));
     if (!is_pairwise_) break;
   }
 }
@@ -72,7 +72,7 @@ void StagedEngine::relay_slices(const Pattern& pattern, Slice next) const {
     if (pattern.takes(rank)) {
       std::byte* to = offset_by(pattern.output(), pattern.bytes(result.first));
       if (result.count == operand.count) {
-        pattern.relay(to, cell(member, rank), from, result.count, is_streaming_);
+        relay(to, cell(member, rank), from, pattern.bytes(result.count), is_streaming_);
         continue;
       }
       pattern.copy(to, cell(member, rank), result.count, is_streaming_);

@@ -15,16 +15,14 @@
 
 namespace stretto::detail {
 
-inline constexpr std::size_t largest_cell_bytes = 64 * kib;
-
-constexpr std::size_t cell_bytes_for(std::size_t size) {
-  return std::min(largest_cell_bytes, staging_bytes / size / cache_line * cache_line);
-}
-
 class StagedEngine {
  public:
-  explicit StagedEngine(int size)
-      : cell_bytes_(cell_bytes_for(size)), rows_(size), sources_(size), targets_(size) {}
+  StagedEngine(int size, const TeamSizes& sizes)
+      : cell_bytes_(sizes.cell),
+        common_cell_bytes_(sizes.common_cell),
+        rows_(size),
+        sources_(size),
+        targets_(size) {}
 
   [[nodiscard]] bool fits(const Pattern& pattern) const { return pattern.bytes(1) <= cell_bytes_; }
 
@@ -45,6 +43,7 @@ class StagedEngine {
   void relay_slices(const Pattern& pattern, Slice next) const;
 
   std::size_t cell_bytes_;
+  std::size_t common_cell_bytes_;
   std::vector<std::byte*> rows_;
   std::vector<const void*> sources_;
   std::vector<void*> targets_;

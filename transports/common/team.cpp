@@ -7,23 +7,42 @@
 namespace stretto::detail {
 namespace {
 
-std::byte* share_block(TeamMemory& memory, const stretto_roster& roster) {
-  const std::size_t bytes = Rounds::block_bytes(roster.size);
-  const Address mine = roster.rank == 0 ? memory.allocate_block(bytes, roster.size) : 0;
-  return memory.memory().map(gather_from(roster, mine).front(), bytes);
+/// The rounds come first in a team's block, and the eager engine's memory starts on a page.
+std::size_t eager_offset(std::size_t members) {
+  return round_up(Rounds::block_bytes(members), 4 * kib);
+}
+
+std::size_t block_bytes(const TeamSizes& sizes, std::size_t members) {
+  return eager_offset(members) + EagerEngine::block_bytes(sizes, members);
+}
+
+bool prefers(const Pattern& pattern, std::string_view engine) {
+  return pattern.preference() != nullptr && pattern.preference() == engine;
 }
 
 }  // namespace
 
+Team::Founding Team::found(TeamMemory& memory, const stretto_roster& roster) {
+  Founding mine{0, TeamSizes::for_this_core(roster.size)};
+  if (roster.rank == 0)
+    mine.block = memory.allocate_block(block_bytes(mine.sizes, roster.size), roster.size);
+  return gather_from(roster, mine).front();
+}
+
 Team::Team(const stretto_host& host, TeamMemory& memory, Control control,
            const stretto_roster& roster, std::vector<int> indices)
-    : rounds_(share_block(memory, roster), control, roster.rank, std::move(indices)),
-      eager_bytes_(slot_payload_bytes(roster.size)),
-      sources_(roster.size),
+    : Team(host, memory, control, roster.rank, std::move(indices), found(memory, roster)) {}
+
+Team::Team(const stretto_host& host, TeamMemory& memory, Control control, int rank,
+           std::vector<int> indices, const Founding& founding)
+    : block_(memory.memory().map(founding.block, block_bytes(founding.sizes, indices.size()))),
+      rounds_(block_, control, rank, std::move(indices)),
+      eager_(rounds_, block_ + eager_offset(rounds_.size()), founding.sizes),
+      sources_(rounds_.size()),
       host_(host),
       memory_(memory),
-      direct_(roster.size),
-      staged_(roster.size) {}
+      direct_(rounds_.size()),
+      staged_(rounds_.size(), founding.sizes) {}
 
 Team::~Team() {
   if (staging_ != 0 && staging_is_safe_) memory_.return_staging(staging_);
@@ -35,19 +54,25 @@ void Team::abort() noexcept {
   memory_.memory().stop_reuse();
 }
 
-inline stretto_result Team::admit(const Pattern& pattern, stretto_report& report) {
-  if (!Pattern::covers(pattern.signature().kind) ||
-      (pattern.input_bytes() > eager_bytes_ && !staged_.fits(pattern))) {
-    return STRETTO_DECLINED;
+inline Team::Phase Team::first_phase(const Pattern& pattern) const {
+  if (!Pattern::covers(pattern.signature().kind)) return Phase::idle;
+  if (pattern.preference() != nullptr && pattern.count() != 0) {
+    const bool is_eager = prefers(pattern, "eager");
+    if (!is_eager && !prefers(pattern, "staged")) return Phase::idle;
+    if (is_eager ? eager_.fits(pattern) : staged_.fits(pattern))
+      return is_eager ? Phase::eager : Phase::opening;
   }
-  return rounds_.is_revoked() ? STRETTO_REVOKED : rounds_.make_room(report);
+  if (eager_.suits(pattern)) return Phase::eager;
+  return staged_.fits(pattern) ? Phase::opening : Phase::idle;
 }
 
 stretto_result Team::meet(const stretto_collective* call, const stretto_meeting* meeting,
                           stretto_report* report) {
   if (phase_ == Phase::idle) {
-    const stretto_result room = admit(Pattern(*call, rounds_.rank(), rounds_.size()), *report);
-    if (room != STRETTO_DONE) return room;
+    if (first_phase(Pattern(*call, rounds_.rank(), rounds_.size())) == Phase::idle)
+      return STRETTO_DECLINED;
+    if (rounds_.is_revoked()) return STRETTO_REVOKED;
+    if (const stretto_result room = rounds_.make_room(*report); room != STRETTO_DONE) return room;
     rounds_.show_card(call->signature, meeting->card, meeting->card_bytes);
     phase_ = Phase::meeting;
   }
@@ -63,8 +88,7 @@ stretto_result Team::meet(const stretto_collective* call, const stretto_meeting*
     rounds_.post(call->signature, true);
     phase_ = Phase::closing;
   }
-  if (const stretto_result ready = rounds_.await(Rounds::everyone, *report); ready != STRETTO_DONE)
-    return ready;
+  if (const stretto_result ready = rounds_.await_all(*report); ready != STRETTO_DONE) return ready;
   phase_ = Phase::idle;
   for (int member = 0; member < rounds_.size(); ++member) {
     if (*rounds_.payload(member) != std::byte{STRETTO_DONE}) return STRETTO_DECLINED;
@@ -75,57 +99,27 @@ stretto_result Team::meet(const stretto_collective* call, const stretto_meeting*
 stretto_result Team::run(const stretto_collective* call, stretto_report* report) {
   const Pattern pattern(*call, rounds_.rank(), rounds_.size());
   if (phase_ == Phase::idle) {
-    if (const stretto_result room = admit(pattern, *report); room != STRETTO_DONE) return room;
-    if (pattern.input_bytes() > eager_bytes_) return open(pattern, true);
-    post_eager(pattern);
+    const Phase first = first_phase(pattern);
+    if (first == Phase::idle) return STRETTO_DECLINED;
+    if (rounds_.is_revoked()) return STRETTO_REVOKED;
+    if (first == Phase::opening) {
+      const stretto_result room = rounds_.make_room(*report);
+      return room == STRETTO_DONE ? open(pattern, !prefers(pattern, "staged")) : room;
+    }
+    eager_.begin(pattern);
+    phase_ = Phase::eager;
   }
-  return phase_ == Phase::eager ? finish_eager(pattern, *report) : run_large(pattern, *report);
+  if (phase_ != Phase::eager) return run_large(pattern, *report);
+  const stretto_result result = eager_.advance(pattern, *report);
+  if (result == STRETTO_DONE) {
+    phase_ = Phase::idle;
+    report->algorithm = "eager";
+  }
+  return result;
 }
 
-void Team::post_eager(const Pattern& pattern) {
-  const int rank = pattern.rank();
-  std::byte* payload = rounds_.next_payload();
-  if (pattern.count() != 0 && pattern.gives(rank)) {
-    if (pattern.is_personal()) {
-      const std::size_t after = pattern.input_offset(rank + 1);
-      std::memcpy(payload, pattern.input(), pattern.input_offset(rank));
-      std::memcpy(payload + after, offset_by(pattern.input(), after),
-                  pattern.input_bytes() - after);
-    } else if (!pattern.only_root_takes() || rank != pattern.root()) {
-      std::memcpy(payload, pattern.input(), pattern.input_bytes());
-    }
-  }
-  rounds_.post(pattern.signature(), !pattern.only_root_gives() && !pattern.only_root_takes());
-  phase_ = Phase::eager;
-}
-
-stretto_result Team::finish_eager(const Pattern& pattern, stretto_report& report) {
-  const int rank = pattern.rank();
-  if (pattern.takes(rank)) {
-    int awaited = Rounds::everyone;
-    if (pattern.only_root_gives())
-      awaited = rank == pattern.root() ? Rounds::no_one : pattern.root();
-    // Fetched beside the flag, a few lines cost no second trip between the caches. More would be
-    // taken from a writer that is still at work.
-    if (const std::size_t end = pattern.input_bytes();
-        pattern.size() == 2 && end <= 4 * cache_line) {
-      for (std::size_t line = Rounds::payload_in_first_line; line < end; line += cache_line) {
-        __builtin_prefetch(rounds_.payload(1 - rank) + line);
-      }
-    }
-    if (const stretto_result ready = rounds_.await(awaited, report); ready != STRETTO_DONE) {
-      return ready;
-    }
-    if (pattern.count() != 0) {
-      pattern.take({0, pattern.count()}, sources_, false, [&](int giver) {
-        return offset_by(giver == rank ? pattern.input() : rounds_.payload(giver),
-                         pattern.input_offset(rank));
-      });
-    }
-  }
-  phase_ = Phase::idle;
-  report.algorithm = "eager";
-  return STRETTO_DONE;
+bool Team::falls_back_to_eager(const Pattern& pattern) const {
+  return eager_.suits_long(pattern) && !prefers(pattern, "staged");
 }
 
 // Whether a buffer is shared is known to its owner alone, so each member says what it can do. One
@@ -142,7 +136,8 @@ stretto_result Team::open(const Pattern& pattern, bool may_be_direct) {
     opening.output = memory.locate(pattern.output(), pattern.output_bytes());
     may_be_direct = opening.output != 0;
   }
-  if (!may_be_direct) {
+  opening.is_direct = may_be_direct;
+  if (!may_be_direct && !falls_back_to_eager(pattern)) {
     if (staging_ == 0) staging_ = memory_.borrow_staging();
     opening.staging = staging_;
     staged_.begin(pattern, memory.map(staging_, staging_bytes));
@@ -155,14 +150,14 @@ stretto_result Team::open(const Pattern& pattern, bool may_be_direct) {
 
 Team::Phase Team::choose_engine(const Pattern& pattern) {
   SharedMemory& memory = memory_.memory();
-  int staging = 0;
+  int direct = 0;
   for (int member = 0; member < pattern.size(); ++member) {
     Opening opening{};
     std::memcpy(&opening, rounds_.payload(member), sizeof opening);
     if (opening.staging != 0) {
-      ++staging;
       staged_.set_row(member, memory.map(opening.staging, staging_bytes), pattern.rank());
-    } else {
+    } else if (opening.is_direct) {
+      ++direct;
       direct_.set_buffers(
           member,
           pattern.gives(member) ? memory.map(opening.input, pattern.input_bytes()) : nullptr,
@@ -171,18 +166,24 @@ Team::Phase Team::choose_engine(const Pattern& pattern) {
               : nullptr);
     }
   }
-  if (staging == pattern.size()) return Phase::staged;
-  if (staging != 0) return Phase::reopening;
-  direct_.begin(pattern);
-  return Phase::direct;
+  if (direct == pattern.size()) {
+    direct_.begin(pattern);
+    return Phase::direct;
+  }
+  if (falls_back_to_eager(pattern)) {
+    eager_.begin(pattern);
+    return Phase::eager;
+  }
+  return direct == 0 ? Phase::staged : Phase::reopening;
 }
 
 stretto_result Team::run_large(const Pattern& pattern, stretto_report& report) {
-  if (const stretto_result ready = rounds_.await(Rounds::everyone, report); ready != STRETTO_DONE) {
+  if (const stretto_result ready = rounds_.await_all(report); ready != STRETTO_DONE) {
     return ready;
   }
   if (phase_ == Phase::closing) return finish(staging_ != 0 ? "staged" : "direct", report);
   if (phase_ == Phase::opening) phase_ = choose_engine(pattern);
+  if (phase_ == Phase::eager) return STRETTO_ADVANCED;
   if (phase_ == Phase::reopening) return open(pattern, false);
 
   if (phase_ == Phase::staged && staged_.is_collecting_last(pattern)) {

@@ -1,5 +1,5 @@
 // Collectives among ranks that share memory. Three engines carry the same patterns:
-//   eager   one round; the data rides in the slots
+//   eager   a round for each small piece, through the team's own block
 //   direct  an opening round gives addresses; members work in each other's buffers; a closing round
 //   staged  a round for each cache-sized piece, through staging memory
 #pragma once
@@ -8,6 +8,7 @@
 
 #include "stretto/transport.h"
 #include "transports/common/direct.hpp"
+#include "transports/common/eager.hpp"
 #include "transports/common/pattern.hpp"
 #include "transports/common/rounds.hpp"
 #include "transports/common/staged.hpp"
@@ -46,25 +47,36 @@ class Team {
     meeting
   };
 
-  /// The payload of an opening round. With no staging, the member hopes to work directly.
+  /// What the first member tells the others when the team is opened.
+  struct Founding {
+    Address block;
+    TeamSizes sizes;
+  };
+
+  /// The payload of an opening round.
   struct Opening {
+    bool is_direct;  // as far as this member goes
     Address staging;
     Address input;
     Address output;
   };
 
-  /// STRETTO_DONE if the call can begin.
-  stretto_result admit(const Pattern& pattern, stretto_report& report);
-  void post_eager(const Pattern& pattern);
-  stretto_result finish_eager(const Pattern& pattern, stretto_report& report);
+  static Founding found(TeamMemory& memory, const stretto_roster& roster);
+  Team(const stretto_host& host, TeamMemory& memory, Control control, int rank,
+       std::vector<int> indices, const Founding& founding);
+
+  /// Eager or opening, or idle for a call that is left to a schedule.
+  [[nodiscard]] Phase first_phase(const Pattern& pattern) const;
+  [[nodiscard]] bool falls_back_to_eager(const Pattern& pattern) const;
   stretto_result run_large(const Pattern& pattern, stretto_report& report);
   stretto_result open(const Pattern& pattern, bool may_be_direct);
   Phase choose_engine(const Pattern& pattern);
   stretto_result finish(const char* algorithm, stretto_report& report);
 
+  std::byte* block_;
   Rounds rounds_;
   Phase phase_ = Phase::idle;
-  std::size_t eager_bytes_;
+  EagerEngine eager_;
   std::vector<const void*> sources_;
 
   const stretto_host& host_;

@@ -6,10 +6,9 @@
 
 #include "support/bytes.hpp"
 #include "transports/common/shared_memory.hpp"
+#include "transports/common/team_sizes.hpp"
 
 namespace stretto::detail {
-
-inline constexpr std::size_t staging_bytes = 512 * kib;
 
 /// The first line of a team's shared block.
 struct alignas(cache_line) TeamHeader {

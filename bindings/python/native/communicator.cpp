@@ -31,17 +31,20 @@ struct Communicator : Operations {
 class Options {
  public:
   explicit Options(const nb::kwargs& given) {
-    const std::map<std::string, const char**> fields{
-        {"transport", &options_.transport},
-        {"algorithm", &options_.algorithm},
-        {"order", &options_.order},
-        {"timeout", &options_.timeout},
-        {"progress_thread", &options_.progress_thread}};
+    const std::map<std::string, const char**> fields{{"transport", &options_.transport},
+                                                     {"algorithm", &options_.algorithm},
+                                                     {"order", &options_.order},
+                                                     {"timeout", &options_.timeout},
+                                                     {"progress_thread", &options_.progress_thread},
+                                                     {"tuning", &options_.tuning},
+                                                     {"trace", &options_.trace}};
     for (const auto [key, value] : given) {
       const auto field = fields.find(nb::cast<std::string>(key));
       if (field == fields.end()) {
-        reject("'{}' is not one of transport, algorithm, order, timeout, progress_thread",
-               nb::cast<std::string>(key));
+        reject(
+            "'{}' is not one of transport, algorithm, order, timeout, progress_thread, tuning, "
+            "trace",
+            nb::cast<std::string>(key));
       }
       if (value.is_none()) continue;
       texts_.push_back(PyBool_Check(value.ptr()) ? nb::str(nb::int_(value)) : nb::str(value));

@@ -18,6 +18,8 @@ class _Options(TypedDict, total=False):
     order: Literal["fixed", "any"]
     timeout: float
     progress_thread: bool
+    tuning: str
+    trace: str
 
 _Array = _Tensor | Buffer
 _Counts = Sequence[int]

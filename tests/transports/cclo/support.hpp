@@ -1,31 +1,12 @@
 #pragma once
 
-#include <cstdlib>
-#include <optional>
-#include <string>
-
 #include "tests/support/trial.hpp"
+#include "tests/support/variable.hpp"
 #include "transports/cclo/engine.hpp"
 
 namespace test {
 
 using namespace stretto::detail::fpga;
-
-/// Sets a variable until the end of the scope.
-class Variable {
- public:
-  Variable(const char* name, const std::string& value) : name_(name) {
-    if (const char* old = std::getenv(name)) old_ = old;
-    setenv(name, value.c_str(), 1);
-  }
-  Variable(const Variable&) = delete;
-  Variable& operator=(const Variable&) = delete;
-  ~Variable() { old_ ? setenv(name_, old_->c_str(), 1) : unsetenv(name_); }
-
- private:
-  const char* name_;
-  std::optional<std::string> old_;
-};
 
 /// For opening devices and engines by hand, among threads.
 inline stretto_roster roster_of(Communicator& comm) {

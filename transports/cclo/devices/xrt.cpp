@@ -72,15 +72,15 @@ class XrtMemory final : public CardMemory {
 
   void write(std::size_t offset, const void* source, std::size_t bytes) override {
     attempt("the card's memory cannot be written", [&] {
-    buffer_.write(source, bytes, offset);
-    buffer_.sync(XCL_BO_SYNC_BO_TO_DEVICE, bytes, offset);
+      buffer_.write(source, bytes, offset);
+      buffer_.sync(XCL_BO_SYNC_BO_TO_DEVICE, bytes, offset);
     });
   }
 
   void read(std::size_t offset, void* target, std::size_t bytes) override {
     attempt("the card's memory cannot be read", [&] {
-    buffer_.sync(XCL_BO_SYNC_BO_FROM_DEVICE, bytes, offset);
-    buffer_.read(target, bytes, offset);
+      buffer_.sync(XCL_BO_SYNC_BO_FROM_DEVICE, bytes, offset);
+      buffer_.read(target, bytes, offset);
     });
   }
 
@@ -127,10 +127,10 @@ class XrtCard final : public Device {
   // All twelve every time, since a run remembers its last arguments.
   void start(const EngineCall& call) override {
     attempt("an engine call cannot be started", [&] {
-    run_(static_cast<std::uint32_t>(call.opcode), call.count, call.communicator, call.peer,
-         call.function, call.tag, call.arithmetic, call.compression, call.streams, call.a, call.b,
-         call.c);
-});
+      run_(static_cast<std::uint32_t>(call.opcode), call.count, call.communicator, call.peer,
+           call.function, call.tag, call.arithmetic, call.compression, call.streams, call.a, call.b,
+           call.c);
+    });
   }
 
   bool has_finished() override {
@@ -140,7 +140,8 @@ class XrtCard final : public Device {
       return false;
     }
     // Only a wait lets the run be started again.
-    if (attempt("an engine call was lost", [&] { return run_.wait(); }) != ERT_CMD_STATE_COMPLETED) {
+    if (attempt("an engine call was lost", [&] { return run_.wait(); }) !=
+        ERT_CMD_STATE_COMPLETED) {
       raise(ErrorCode::system, "XRT ended an engine call in state {}", static_cast<int>(state));
     }
     return true;

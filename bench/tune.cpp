@@ -1,0 +1,130 @@
+#include "bench/tune.hpp"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+
+#include "bench/stretto_contender.hpp"
+#include "bench/timing.hpp"
+#include "collectives/runtime/names.hpp"
+#include "collectives/runtime/settings.hpp"
+#include "collectives/runtime/tuning.hpp"
+#include "support/output_file.hpp"
+
+namespace bench {
+namespace {
+
+using stretto::detail::TuningRule;
+
+/// Timings wander, so the library's own choice stays unless it loses by more than this.
+constexpr double least_gain = 1.1;
+
+struct Candidate {
+  std::string name;
+  stretto::Communicator comm;
+  std::size_t calls = 0;  // in a batch; none if it does not serve this case
+  std::vector<double> ratios = {};
+};
+
+/// The first is the library's own choice.
+std::vector<Candidate> make_candidates(const Config& config, const Join& join) {
+  std::vector<Candidate> candidates;
+  for (const std::string_view name : stretto::detail::algorithm_settings()) {
+    if (name == "schedule") continue;
+    stretto::Options options = config.options;
+    options.algorithm = name;
+    candidates.push_back({std::string(name), join(options)});
+  }
+  return candidates;
+}
+
+/// Every rank gets the same times, and so the same answer.
+std::pair<std::string, double> fastest(const Config& config, std::vector<Candidate>& candidates,
+                                       const Case& which) {
+  stretto::Communicator& usual = candidates.front().comm;
+  Workload<float> workload(
+      which, usual.rank(),
+      config.allocate ? StrettoContender(usual).shared_allocator() : Allocator(allocate_ordinary));
+  std::string usual_algorithm;
+  for (Candidate& candidate : candidates) {
+    StrettoContender contender(candidate.comm);
+    verify(contender, workload);
+    const std::string algorithm(candidate.comm.last_algorithm());
+    const bool is_usual = &candidate.comm == &usual;
+    if (is_usual) usual_algorithm = algorithm;
+    const bool competes = is_usual || (algorithm == candidate.name && algorithm != usual_algorithm);
+    candidate.calls = competes ? calls_for(contender, workload, config.batch_ms / 1e3) : 0;
+    candidate.ratios.clear();
+  }
+  for (int round = 0; round < config.rounds; ++round) {
+    double usual_seconds = 0;
+    for (Candidate& candidate : candidates) {
+      if (candidate.calls == 0) continue;
+      StrettoContender contender(candidate.comm);
+      const double seconds = time_batch(contender, workload, candidate.calls);
+      if (&candidate.comm == &usual) usual_seconds = seconds;
+      candidate.ratios.push_back(usual_seconds / seconds);
+    }
+  }
+  std::pair<std::string, double> best{"auto", 1};
+  for (const Candidate& candidate : candidates) {
+    const double gain = candidate.calls == 0 ? 0 : quantile(candidate.ratios, 0.5);
+    if (gain > std::max(best.second, least_gain)) best = {candidate.name, gain};
+  }
+  return best;
+}
+
+int count_hosts(stretto::Communicator& comm) {
+  std::array hosts{comm.split_by_host().rank() == 0 ? 1 : 0};
+  comm.all_reduce(hosts, stretto::sum);
+  return hosts[0];
+}
+
+}  // namespace
+
+void tune(const Config& config, stretto::Communicator& comm, const Join& join) {
+  if (comm.size() < 2)
+    throw std::runtime_error("--tune needs two ranks or more: use mpirun or --threads");
+  std::vector<TuningRule> rules;
+  if (comm.rank() == 0) {
+    stretto::OutputFile::check(config.tune);
+    if (std::filesystem::is_regular_file(config.tune))
+      rules = stretto::detail::read_tuning(config.tune);
+  }
+  std::vector<Candidate> candidates = make_candidates(config, join);
+  TuningRule rule{std::string(comm.transport()), comm.size(), count_hosts(comm), 0, 0, {}};
+  const auto& kinds = stretto::detail::kind_names;
+  for (const auto& [name, op] : ops_by_name()) {
+    if (op == Op::ping_pong || (!config.tunes_every_op && name != config.op)) continue;
+    rule.kind = std::find(kinds.begin(), kinds.end(), name) - kinds.begin();
+    std::erase_if(rules, [&](const TuningRule& old) {
+      return std::tie(old.transport, old.ranks, old.hosts, old.kind) ==
+             std::tie(rule.transport, rule.ranks, rule.hosts, rule.kind);
+    });
+    Config sweep = config;
+    sweep.op = name;
+    const std::size_t first_rule = rules.size();
+    for (const Case& which : sweep.cases(comm.size(), sizeof(float))) {
+      const auto [algorithm, gain] = fastest(config, candidates, which);
+      const std::size_t bytes = which.longer_count() * sizeof(float);
+      if (comm.rank() == 0)
+        fmt::print("{:<15} {:>11}  {:<18} {:.2f}x\n", name, bytes, algorithm, gain);
+      // Nothing has been measured below the first size.
+      if (rules.size() == first_rule && bytes > 1 && algorithm != "auto") {
+        rules.push_back(rule);
+        rules.back().longest_bytes = bytes - 1;
+        rules.back().algorithm = "auto";
+      }
+      if (rules.size() == first_rule || rules.back().algorithm != algorithm) rules.push_back(rule);
+      rules.back().longest_bytes = std::max<std::size_t>(bytes, 1);
+      rules.back().algorithm = algorithm;
+    }
+  }
+  if (comm.rank() != 0) return;
+  stretto::OutputFile file(config.tune);
+  file.stream() << stretto::detail::format_tuning(rules);
+  file.commit();
+  fmt::print("# To use it: STRETTO_TUNING={}\n", config.tune);
+}
+
+}  // namespace bench

@@ -1,0 +1,101 @@
+#include "transports/common/eager.hpp"
+
+namespace stretto::detail {
+
+// Pieces are about equal, so that the last is no sliver, and start on cache lines if they can.
+void EagerEngine::shorten_piece(const Pattern& pattern) {
+  const std::size_t most = room(pattern) / pattern.bytes(shares(pattern));
+  const std::size_t even = divide_up(pattern.count(), divide_up(pattern.count(), most));
+  piece_.count = std::min(round_up(even, pattern.grain()), most);
+}
+
+inline std::byte* EagerEngine::locate(const Pattern& pattern, int giver, int taker) const {
+  const auto place = [](int member, int absent) { return member > absent ? member - 1 : member; };
+  const std::size_t offset = pattern.is_personal() ? stride_ * place(taker, giver) : 0;
+  if (path_ == Path::slots) return rounds_.payload(giver, round_) + offset;
+  if (path_ == Path::arena) {
+    return claimed_ + (pattern.only_root_takes() ? stride_ * place(giver, taker) : offset);
+  }
+  // Two members trade buffers. Each then writes to lines that it has just read, and still holds.
+  const std::size_t turn = exchanges_ % 2;
+  const std::size_t buffer = pattern.size() == 2 ? giver ^ turn : giver + turn * pattern.size();
+  return buffers_ + buffer * sizes_.exchange + offset;
+}
+
+// What a round left in the arena has been read once everyone has posted the next.
+stretto_result EagerEngine::claim_arena(std::size_t bytes, stretto_report& report) {
+  std::uint64_t start = arena_end_;
+  if ((start & (sizes_.arena - 1)) + bytes > sizes_.arena) start = round_up(start, sizes_.arena);
+  std::uint64_t needed = 0;
+  for (const Use& use : uses_) {
+    if (use.round != 0 && use.start + sizes_.arena < start + bytes)
+      needed = std::max(needed, use.round + 1);
+  }
+  const stretto_result room = rounds_.make_room(report, needed);
+  if (room != STRETTO_DONE) return room;
+  uses_[use_count_++ % uses_.size()] = {rounds_.next_round(), start};
+  arena_end_ = start + bytes;
+  claimed_ = arena_ + (start & (sizes_.arena - 1));
+  return STRETTO_DONE;
+}
+
+inline stretto_result EagerEngine::post(const Pattern& pattern, stretto_report& report) {
+  const int rank = pattern.rank();
+  const std::size_t bytes = pattern.bytes(piece_.count);
+  const bool is_in_slots =
+      bytes * (pattern.is_personal() ? pattern.size() - 1 : 1) <= Rounds::payload_bytes;
+  path_ = is_in_slots ? Path::slots : pattern.has_root() ? Path::arena : Path::buffers;
+  stride_ = path_ == Path::arena ? round_up(bytes, cache_line) : bytes;
+  const stretto_result room = path_ == Path::arena ? claim_arena(stride_ * shares(pattern), report)
+                                                   : rounds_.make_room(report);
+  if (room != STRETTO_DONE) return room;
+  round_ = rounds_.next_round();
+  if (path_ == Path::buffers) ++exchanges_;
+
+  const auto give = [&](int taker) {
+    const std::byte* from =
+        offset_by(pattern.input(), pattern.input_offset(taker) + pattern.bytes(piece_.first));
+    std::byte* to = locate(pattern, rank, taker);
+    path_ == Path::arena ? handoff_.write(to, from, bytes) : copy_data(to, from, bytes);
+  };
+  if (bytes == 0 || !pattern.gives(rank)) {
+  } else if (pattern.is_personal()) {
+    for (int taker = pattern.next(rank); taker != rank; taker = pattern.next(taker)) give(taker);
+  } else if (!pattern.only_root_takes() || rank != pattern.root()) {
+    give(pattern.root());
+  }
+  rounds_.post(pattern.signature(), !pattern.has_root());
+  has_posted_ = true;
+  return STRETTO_DONE;
+}
+
+inline void EagerEngine::take(const Pattern& pattern) {
+  const int rank = pattern.rank();
+  const bool streaming = piece_.count != pattern.count() && pattern.outgrows_cache();
+  pattern.take(piece_, sources_, streaming, [&](int giver) -> const std::byte* {
+    if (giver != rank) return locate(pattern, giver, rank);
+    return offset_by(pattern.input(), pattern.input_offset(rank) + pattern.bytes(piece_.first));
+  });
+}
+
+stretto_result EagerEngine::advance(const Pattern& pattern, stretto_report& report) {
+  if (!has_posted_) {
+    if (const stretto_result room = post(pattern, report); room != STRETTO_DONE) return room;
+  }
+  const int rank = pattern.rank();
+  if (pattern.takes(rank)) {
+    if (path_ == Path::slots && pattern.size() == 2) rounds_.prefetch_payload(1 - rank, stride_);
+    const stretto_result ready = pattern.only_root_gives()
+                                     ? rounds_.await_one(pattern.root(), report)
+                                 : pattern.only_root_takes() ? rounds_.await_each(report)
+                                                             : rounds_.await_all(report);
+    if (ready != STRETTO_DONE) return ready;
+    if (piece_.count != 0) take(pattern);
+  }
+  has_posted_ = false;
+  const std::size_t end = piece_.first + piece_.count;
+  piece_ = {end, std::min(piece_.count, pattern.count() - end)};
+  return piece_.count == 0 ? STRETTO_DONE : STRETTO_ADVANCED;
+}
+
+}  // namespace stretto::detail

@@ -1,0 +1,101 @@
+// Moves a collective through the team's own block, a piece a round, with no round before or after.
+//
+// A few bytes ride in the slots. In an exchange, more go through a buffer for each member. With a
+// root they go through the arena, a ring in which the givers may be several pieces ahead.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "transports/common/handoff.hpp"
+#include "transports/common/pattern.hpp"
+#include "transports/common/rounds.hpp"
+#include "transports/common/team_sizes.hpp"
+
+namespace stretto::detail {
+
+class EagerEngine {
+ public:
+  static std::size_t block_bytes(const TeamSizes& sizes, std::size_t members) {
+    return sizes.arena + sizes.exchange * (members == 2 ? 2 : 2 * members);
+  }
+
+  EagerEngine(Rounds& rounds, std::byte* block, const TeamSizes& sizes)
+      : rounds_(rounds),
+        arena_(block),
+        buffers_(block + sizes.arena),
+        sizes_(sizes),
+        sources_(rounds.size()) {}
+
+  /// Whether the call is too short to be worth an opening round.
+  [[nodiscard]] bool suits(const Pattern& pattern) const {
+    const std::size_t bytes = pattern.bytes(pattern.count()) * shares(pattern);
+    if (bytes <= Rounds::payload_bytes) return true;
+    const std::size_t longest = pattern.has_root()    ? sizes_.arena
+                                : pattern.size() == 2 ? sizes_.common_cell
+                                                      : sizes_.exchange;
+    return bytes <= longest && fits(pattern);
+  }
+  /// Whether it beats staging at any length, since all data flows one way from one member.
+  [[nodiscard]] bool suits_long(const Pattern& pattern) const {
+    return pattern.has_root() && shares(pattern) == 1 && fits(pattern);
+  }
+  /// Whether a piece can hold an element.
+  [[nodiscard]] bool fits(const Pattern& pattern) const {
+    const std::size_t share =
+        pattern.has_root() ? round_up(pattern.bytes(1), cache_line) : pattern.bytes(1);
+    return share * shares(pattern) <= room(pattern);
+  }
+
+  void begin(const Pattern& pattern) {
+    piece_ = {0, pattern.count()};
+    if (pattern.bytes(piece_.count) * shares(pattern) > room(pattern)) shorten_piece(pattern);
+  }
+
+  /// One round, or a part of one. STRETTO_DONE after the last.
+  stretto_result advance(const Pattern& pattern, stretto_report& report);
+
+ private:
+  enum class Path : std::uint8_t { slots, buffers, arena };
+
+  /// A round's place in the arena, in bytes since the team was opened.
+  struct Use {
+    std::uint64_t round = 0;
+    std::uint64_t start = 0;
+  };
+
+  /// The blocks that one member gives, or that the root takes.
+  static std::size_t shares(const Pattern& pattern) {
+    return pattern.is_personal() || pattern.only_root_takes() ? pattern.size() - 1 : 1;
+  }
+  [[nodiscard]] std::size_t room(const Pattern& pattern) const {
+    return pattern.has_root() ? sizes_.arena / 8 : sizes_.exchange;
+  }
+
+  void shorten_piece(const Pattern& pattern);
+  stretto_result post(const Pattern& pattern, stretto_report& report);
+  stretto_result claim_arena(std::size_t bytes, stretto_report& report);
+  void take(const Pattern& pattern);
+  [[nodiscard]] std::byte* locate(const Pattern& pattern, int giver, int taker) const;
+
+  Rounds& rounds_;
+  std::byte* arena_;
+  std::byte* buffers_;
+  TeamSizes sizes_;
+  std::vector<const void*> sources_;
+  Handoff handoff_;
+
+  Slice piece_{};
+  bool has_posted_ = false;
+  Path path_ = Path::slots;
+  std::uint64_t round_ = 0;
+  std::size_t stride_ = 0;  // from one share to the next
+  std::byte* claimed_ = nullptr;
+
+  std::size_t exchanges_ = 0;
+  std::uint64_t arena_end_ = 0;
+  std::array<Use, Rounds::ring> uses_{};
+  std::size_t use_count_ = 0;
+};
+
+}  // namespace stretto::detail

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+
+#include "support/copy.hpp"
+#include "support/system.hpp"
+
+namespace stretto::detail {
+
+/// Writes to shared memory that another core only ever reads.
+///
+/// An ordinary store must first take each line back from that reader. If the two share no cache,
+/// going round it through memory is twice as fast. A virtual machine hides which is the case, and
+/// changes it, so now and then both ways are timed. The reader need not know.
+class Handoff {
+ public:
+  void write(void* to, const void* from, std::size_t bytes) {
+    if (bytes < long_copy_bytes) return copy_bytes(to, from, bytes);
+    Habit& habit = habits_[bytes < 4 * long_copy_bytes ? 0 : 1];
+    const unsigned turn = habit.writes++ % writes_between_trials;
+    if (turn > 1) return copy_long(to, from, bytes, habit.lead > 0);
+    const double cost = time_write(to, from, bytes, turn == 1);
+    if (turn == 0) {
+      habit.ordinary_cost = cost;
+    } else {
+      // The reader then has to fetch from memory, so streaming must win clearly.
+      habit.lead = std::clamp(habit.lead + (2 * cost < habit.ordinary_cost ? 1 : -1), -1, 2);
+    }
+  }
+
+ private:
+  static constexpr unsigned writes_between_trials = 32;
+
+  struct Habit {
+    unsigned writes = 0;
+    int lead = 0;  // of streaming, in recent trials
+    double ordinary_cost = 0;
+  };
+
+  static double time_write(void* to, const void* from, std::size_t bytes, bool streaming) {
+    const Clock::time_point start = Clock::now();
+    copy_long(to, from, bytes, streaming);
+    std::atomic<int> barrier = 0;
+    barrier.exchange(1);  // so that the stores have ended
+    return static_cast<double>((Clock::now() - start).count()) / static_cast<double>(bytes);
+  }
+
+  std::array<Habit, 2> habits_;  // for short writes and long ones
+};
+
+}  // namespace stretto::detail
