@@ -1,16 +1,8 @@
-// The HIP runtime, whoever makes the card.
+// What the two sources of the module share.
 #pragma once
 
-#ifdef STRETTO_NVIDIA
-#include "transports/hip/nvidia.hpp"
-#elif defined(__HIP__)
-#include <hip/hip_fp16.h>
-#include <hip/hip_runtime.h>
-#else
-#include <hip/hip_runtime_api.h>
-#endif
-
 #include "support/fused_call.hpp"
+#include "support/hip.hpp"
 
 namespace stretto::detail {
 

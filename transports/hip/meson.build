@@ -1,7 +1,5 @@
-# One module for each vendor, from the same two sources.
-gpu_modules = {}
-gpu_runtime = files('runtime.cpp')
-gpu_kernels = files('kernels.cpp')
+# Each vendor's compiler, for a custom_target with a depfile, and the runtime that its objects need.
+gpu_vendors = {}
 source_root = '-I' + meson.project_source_root()
 kernel_arguments = ['-c', '@INPUT@', '-o', '@OUTPUT@', '-MD', '-MF', '@DEPFILE@', '-O3', '-std=c++17']
 kernel_arguments += [source_root, source_root / 'include']
@@ -15,16 +13,12 @@ if nvcc.found()
   endforeach
   # PTX, which later cards compile for themselves.
   targets += '-gencode=arch=compute_@0@,code=compute_@0@'.format(get_option('nvidia_architectures')[-1])
-  gpu_modules += {
+  gpu_vendors += {
     'nvidia': {
-      'kernels': custom_target(
-        input: gpu_kernels,
-        output: 'kernels-nvidia.o',
-        depfile: 'kernels-nvidia.d',
-        command: [nvcc, '-x', 'cu', '-DSTRETTO_NVIDIA', '--fmad=false', '-Xcompiler=-fPIC', targets, kernel_arguments]
-        + (get_option('werror') ? ['-Werror=all-warnings'] : []),
-      ),
-      'dependency': declare_dependency(
+      'env': {},
+      'compile': [nvcc, '-x', 'cu', '-DSTRETTO_NVIDIA', '--fmad=false', '-Xcompiler=-fPIC', targets, kernel_arguments]
+      + (get_option('werror') ? ['-Werror=all-warnings'] : []),
+      'runtime': declare_dependency(
         compile_args: ['-DSTRETTO_NVIDIA', '-isystem' + toolkit / 'include'],
         link_args: ['-L' + toolkit / 'lib64', '-L' + toolkit / 'lib64/stubs', '-lcudart_static', '-lcuda', '-lrt'],
         dependencies: [dl, threads],
@@ -35,26 +29,36 @@ endif
 
 hipcc = find_program('hipcc', '/opt/rocm/bin/hipcc', required: get_option('amd'))
 if hipcc.found()
-  toolkit = import('fs').parent(import('fs').parent(hipcc.full_path()))
+  rocm = import('fs').parent(import('fs').parent(hipcc.full_path()))
   targets = []
   foreach architecture : get_option('amd_architectures')
     targets += '--offload-arch=' + architecture
   endforeach
-  gpu_modules += {
+  gpu_vendors += {
     'amd': {
-      'kernels': custom_target(
-        input: gpu_kernels,
-        output: 'kernels-amd.o',
-        depfile: 'kernels-amd.d',
-        # Where it finds nvcc too, hipcc would otherwise call that.
-        env: {'HIP_PLATFORM': 'amd'},
-        command: [hipcc, '-x', 'hip', '-ffp-contract=off', '-fPIC', targets, kernel_arguments]
-        + (get_option('werror') ? ['-Wall', '-Werror', '-Wno-unused-command-line-argument'] : []),
-      ),
-      'dependency': declare_dependency(
-        compile_args: ['-D__HIP_PLATFORM_AMD__', '-idirafter', toolkit / 'include'],
-        dependencies: cpp.find_library('amdhip64', dirs: toolkit / 'lib'),
+      # Where it finds nvcc too, hipcc would otherwise call that.
+      'env': {'HIP_PLATFORM': 'amd'},
+      'compile': [hipcc, '-x', 'hip', '-ffp-contract=off', '-fPIC', targets, kernel_arguments]
+      + (get_option('werror') ? ['-Wall', '-Werror', '-Wno-unused-command-line-argument'] : []),
+      'runtime': declare_dependency(
+        compile_args: ['-D__HIP_PLATFORM_AMD__', '-idirafter', rocm / 'include'],
+        dependencies: cpp.find_library('amdhip64', dirs: rocm / 'lib'),
       ),
     },
   }
 endif
+
+# One module for each vendor, from the same two sources.
+gpu_modules = {}
+gpu_runtime = files('runtime.cpp')
+gpu_kernels = files('kernels.cpp')
+foreach name, vendor : gpu_vendors
+  kernels = custom_target(
+    input: gpu_kernels,
+    output: 'kernels-@0@.o'.format(name),
+    depfile: 'kernels-@0@.d'.format(name),
+    env: vendor['env'],
+    command: vendor['compile'],
+  )
+  gpu_modules += {name: {'kernels': kernels, 'dependency': vendor['runtime']}}
+endforeach

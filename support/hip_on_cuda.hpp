@@ -12,6 +12,8 @@ using hipDeviceptr_t = CUdeviceptr;
 using hipError_t = cudaError_t;
 using hipEvent_t = cudaEvent_t;
 using hipIpcMemHandle_t = cudaIpcMemHandle_t;
+using hipMemPool_t = cudaMemPool_t;
+using hipMemPoolProps = cudaMemPoolProps;
 using hipPointer_attribute = CUpointer_attribute;
 using hipStream_t = cudaStream_t;
 
@@ -29,6 +31,7 @@ using hipStream_t = cudaStream_t;
 #define hipEventQuery cudaEventQuery
 #define hipEventRecord cudaEventRecord
 #define hipFree cudaFree
+#define hipFreeAsync cudaFreeAsync
 #define hipGetDevice cudaGetDevice
 #define hipGetDeviceCount cudaGetDeviceCount
 #define hipGetDeviceProperties cudaGetDeviceProperties
@@ -42,6 +45,13 @@ using hipStream_t = cudaStream_t;
 #define hipIpcMemLazyEnablePeerAccess cudaIpcMemLazyEnablePeerAccess
 #define hipIpcOpenMemHandle cudaIpcOpenMemHandle
 #define hipMalloc cudaMalloc
+#define hipMallocFromPoolAsync cudaMallocFromPoolAsync
+#define hipMemAllocationTypePinned cudaMemAllocationTypePinned
+#define hipMemLocationTypeDevice cudaMemLocationTypeDevice
+#define hipMemPoolAttrReleaseThreshold cudaMemPoolAttrReleaseThreshold
+#define hipMemPoolCreate cudaMemPoolCreate
+#define hipMemPoolSetAttribute cudaMemPoolSetAttribute
+#define hipMemPoolTrimTo cudaMemPoolTrimTo
 #define hipMemcpyAsync cudaMemcpyAsync
 #define hipMemcpyDefault cudaMemcpyDefault
 #define hipMemoryTypeDevice CU_MEMORYTYPE_DEVICE
