@@ -54,3 +54,23 @@ executable(
   override_options: standard,
   build_rpath: morton_rpath,
 )
+
+stretto_morton = executable(
+  'stretto-morton',
+  files(
+    'program/columns.cpp',
+    'program/fields.cpp',
+    'program/input.cpp',
+    'program/job.cpp',
+    'program/layout.cpp',
+    'program/main.cpp',
+    'program/npy.cpp',
+    'program/output.cpp',
+    'program/rows.cpp',
+  ),
+  dependencies: [morton_dep, cli11],
+  override_options: standard + ['optimization=2'],
+  build_rpath: morton_rpath,
+  install: true,
+  install_rpath: program_rpath,
+)

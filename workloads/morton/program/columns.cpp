@@ -1,0 +1,73 @@
+#include "workloads/morton/program/columns.hpp"
+
+#include <fmt/format.h>
+
+#include <cctype>
+#include <stdexcept>
+
+namespace morton {
+namespace {
+
+/// Lower case, without punctuation or a unit in brackets.
+std::string bare_name(std::string_view name) {
+  std::string bare;
+  for (const unsigned char c : name.substr(0, name.find_first_of("(["))) {
+    if (std::isalnum(c) != 0) bare += static_cast<char>(std::tolower(c));
+  }
+  return bare;
+}
+
+bool is_name_of(std::size_t value, const std::string& name) {
+  if (value == 3) return name == "mass" || name == "masses" || name == "m" || name == "weight";
+  const std::string axis = value_names[value];
+  for (const char* word : {"", "pos", "position", "coord", "coordinate"}) {
+    if (name == axis + word || name == word + axis) return true;
+  }
+  return name == "points" + std::to_string(value);  // ParaView's
+}
+
+}  // namespace
+
+Columns named_columns(const Fields& names) {
+  Columns columns{filled_width(names)};
+  const char* repeated = nullptr;
+  for (std::size_t column = 0; column < columns.width; ++column) {
+    const std::string name = bare_name(names[column]);
+    for (std::size_t value = 0; value < value_names.size(); ++value) {
+      if (!is_name_of(value, name)) continue;
+      if (columns.places[value]) repeated = value_names[value];
+      columns.places[value] = column;
+    }
+  }
+  if (repeated != nullptr && columns.axes() == 3) {
+    throw std::invalid_argument(
+        fmt::format("two columns are named as {}: choose one with --columns", repeated));
+  }
+  return columns;
+}
+
+Columns given_columns(const std::string& list) {
+  Fields names;
+  split_fields(list, ',', names);
+  Columns columns = named_columns(names);
+  columns.width = names.size();
+  if (columns.axes() != 3) throw std::invalid_argument("--columns must name x, y and z");
+  return columns;
+}
+
+Columns plain_columns(std::size_t first, std::size_t width) {
+  if (width < first + 3) {
+    throw std::invalid_argument(
+        fmt::format("the row has {} of the 3 values x, y and z", width - first));
+  }
+  if (width > first + 4) {
+    throw std::invalid_argument(
+        fmt::format("there are {} columns: name each, as in --columns x,y,z,_,_,mass", width));
+  }
+  Columns columns{width};
+  for (std::size_t column = first; column < width; ++column)
+    columns.places[column - first] = column;
+  return columns;
+}
+
+}  // namespace morton

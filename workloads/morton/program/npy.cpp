@@ -1,0 +1,168 @@
+#include "workloads/morton/program/npy.hpp"
+
+#include <bit>
+#include <charconv>
+#include <cstring>
+
+namespace morton {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr std::string_view magic = "\x93NUMPY";
+constexpr std::size_t longest_header = 64 << 10;
+constexpr std::size_t bytes_per_read = 4 << 20;
+
+template <class T>
+double load(const char* bytes, bool is_swapped) {
+  std::array<char, sizeof(T)> copy;
+  std::memcpy(copy.data(), bytes, sizeof(T));
+  if (is_swapped) std::ranges::reverse(copy);
+  return static_cast<double>(std::bit_cast<T>(copy));
+}
+
+struct NumberType {
+  std::string_view name;
+  std::size_t bytes;
+  double (*load)(const char*, bool);
+};
+
+constexpr std::array<NumberType, 4> number_types{{{"f8", 8, load<double>},
+                                                  {"f4", 4, load<float>},
+                                                  {"i8", 8, load<std::int64_t>},
+                                                  {"i4", 4, load<std::int32_t>}}};
+
+struct Table {
+  std::uint64_t offset;
+  NumberType type;
+  bool is_swapped;
+  bool is_by_column;
+  Index rows;
+  Index width;
+};
+
+/// The rest of the header after a key.
+std::string_view value_of(const InputFile& file, std::string_view header, std::string_view key) {
+  const std::size_t colon = header.find(':', header.find(key));
+  if (colon == header.npos) file.fail(fmt::format("its .npy header has no {}", key));
+  return trimmed(header.substr(colon + 1));
+}
+
+std::array<Index, 2> parse_shape(const InputFile& file, std::string_view text) {
+  text = text.substr(0, text.find(')') + 1);
+  Fields fields;
+  if (text.starts_with('(')) split_fields(text.substr(1, text.size() - 2), ',', fields);
+  std::array<Index, 2> shape{};
+  const auto parse = [&](std::size_t i) {
+    return std::from_chars(fields[i].begin(), fields[i].end(), shape[i]).ec == std::errc();
+  };
+  if (filled_width(fields) != 2 || !parse(0) || !parse(1) || shape[0] == 0 || shape[1] < 3) {
+    file.fail(
+        fmt::format("its shape is {}, but must be (n, 3) or (n, 4), with n from 1", excerpt(text)));
+  }
+  return shape;
+}
+
+Table read_table(const InputFile& file) {
+  const std::string start = file.read(0, 12);
+  if (start.size() < 12) file.fail("it is truncated within its .npy header");
+  const int version = start[magic.size()] & 0xff;
+  if (version < 1 || version > 3) file.fail(fmt::format("its .npy version {} is unknown", version));
+  const std::size_t length_bytes = version == 1 ? 2 : 4;
+  std::size_t length = 0;
+  std::memcpy(&length, &start[8], length_bytes);
+  if (length > longest_header) file.fail("its .npy header is longer than 64 KiB");
+  const std::string header = file.read(8 + length_bytes, length);
+  if (header.size() < length) file.fail("it is truncated within its .npy header");
+
+  const std::string_view name = value_of(file, header, "descr");
+  const auto* type = std::ranges::find_if(number_types, [&](const NumberType& known) {
+    return name.size() > 4 && name.substr(2, 2) == known.name && name[4] == name[0];
+  });
+  if (type == number_types.end()) {
+    file.fail(fmt::format("its type is {}, but must be float64, float32, int64 or int32",
+                          excerpt(name.substr(0, name.find(',')))));
+  }
+  const auto [rows, width] = parse_shape(file, value_of(file, header, "shape"));
+  const Table table{.offset = 8 + length_bytes + length,
+                    .type = *type,
+                    .is_swapped = name[1] == '>',
+                    .is_by_column = value_of(file, header, "fortran_order").starts_with("True"),
+                    .rows = rows,
+                    .width = width};
+  const std::uint64_t bytes = file.size() - table.offset;
+  const bool is_truncated = bytes / type->bytes / width < rows;
+  if (is_truncated || bytes != rows * width * type->bytes) {
+    file.fail(fmt::format("it {} at byte {}, for {} rows of {} values",
+                          is_truncated ? "is truncated" : "ends too late,", file.size(), rows,
+                          width));
+  }
+  return table;
+}
+
+Columns table_columns(const InputFile& file, const Table& table,
+                      const std::optional<Columns>& given) try {
+  if (given && given->width != table.width) {
+    file.fail(fmt::format("it has {} columns, but --columns names {}", table.width, given->width));
+  }
+  return given ? *given : plain_columns(0, table.width);
+} catch (const std::invalid_argument& problem) {
+  file.fail(problem.what());
+}
+
+void read_block(const InputFile& file, const Table& table, const Columns& columns, Index first,
+                std::span<Point> points) {
+  const std::size_t bytes = table.type.bytes;
+  const auto read = [&](Index element, std::size_t count) {
+    return file.read(table.offset + element * bytes, count * bytes);
+  };
+  const std::size_t stride = table.is_by_column ? 1 : table.width;
+  std::string block = table.is_by_column ? "" : read(first * stride, points.size() * stride);
+  std::ranges::fill(points, Point{});
+  for (std::size_t value = 0; value < value_names.size() && columns.places[value]; ++value) {
+    const std::size_t column = *columns.places[value];
+    if (table.is_by_column) block = read(column * table.rows + first, points.size());
+    const char* start = block.data() + (table.is_by_column ? 0 : column * bytes);
+    for (std::size_t i = 0; i < points.size(); ++i) {
+      value_in(points[i], value) = table.type.load(start + i * stride * bytes, table.is_swapped);
+    }
+  }
+  for (std::size_t i = 0; i < points.size(); ++i) {
+    for (std::size_t value = 0; value < value_names.size(); ++value) {
+      if (is_usable(value_in(points[i], value))) continue;
+      file.fail(fmt::format("row {}, counted from 0: {} is {}, not {}", first + i,
+                            value_names[value], value_in(points[i], value), usable_range));
+    }
+  }
+}
+
+}  // namespace
+
+bool is_npy(const InputFile& file) { return file.read(0, magic.size()) == magic; }
+
+Array<Point> read_npy(Context& context, const InputFile& file,
+                      const std::optional<Columns>& given) {
+  const Table table = read_table(file);
+  const Columns columns = table_columns(file, table, given);
+  const Index first = share_start(table.rows, context.rank(), context.size());
+  const Index end = share_start(table.rows, context.rank() + 1, context.size());
+  auto points = host_array<Point>(end - first);
+  const std::size_t block_rows = bytes_per_read / (table.width * table.type.bytes) + 1;
+  for (std::size_t done = 0; done < points.size(); done += block_rows) {
+    context.on_progress("read", static_cast<double>(done) / static_cast<double>(points.size()));
+    read_block(file, table, columns, first + done,
+               {points.data() + done, std::min(block_rows, points.size() - done)});
+  }
+  return points;
+}
+
+std::string npy_header(std::string_view type, std::string_view shape) {
+  std::string text =
+      fmt::format("{{'descr': {}, 'fortran_order': False, 'shape': {}, }}", type, shape);
+  // The data starts on a multiple of 64, after a newline.
+  text.append(63 - (magic.size() + 4 + text.size()) % 64, ' ').push_back('\n');
+  return fmt::format("{}{:c}{:c}{:c}{:c}{}", magic, 1, 0, static_cast<char>(text.size()),
+                     static_cast<char>(text.size() >> 8), text);
+}
+
+}  // namespace morton
