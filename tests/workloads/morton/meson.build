@@ -1,1 +1,17 @@
-
+morton_test = executable(
+  'morton-test',
+  'tree_test.cpp',
+  dependencies: [morton_dep, dependency('gtest', main: true, include_type: 'system')],
+  override_options: unoptimised,
+  build_rpath: morton_rpath,
+)
+test(
+  'Morton tree',
+  morton_test,
+  env: {'MALLOC_PERTURB_': '85'},
+  depends: [modules, morton_modules],
+  suite: 'quick',
+  protocol: 'gtest',
+  is_parallel: false,
+  timeout: 900,
+)

@@ -1,0 +1,180 @@
+"""What stretto-morton reads, and what it refuses."""
+
+import io
+
+import numpy as np
+import pytest
+from conftest import mpirun
+from test_morton import MORTON, morton
+
+POINTS = [[1.5, -2, 3, 1], [4, 0.25, -6, 1], [7, 8, 900, 1]]
+WEIGHTED = [[1.5, -2, 3, 0.5], [4, 0.25, -6, 2], [7, 8, 900, 3]]
+
+
+def read(folder, content, *flags, ranks=3, name="points"):
+    """The input, as the program understood it."""
+    (folder / "in").write_bytes(content if isinstance(content, bytes) else content.encode())
+    morton(*flags, folder / "in", "--npy", folder, ranks=ranks)
+    return np.load(folder / f"{name}.npy")[np.argsort(np.load(folder / "order.npy"))].tolist()
+
+
+def refusal(folder, content, *flags):
+    (folder / "in").write_bytes(content if isinstance(content, bytes) else content.encode())
+    printed = morton(*flags, "in", "--npy", "out", ranks=4, status=1, cwd=folder)
+    assert not (folder / "out").exists()
+    return printed
+
+
+def npy(array, **options):
+    file = io.BytesIO()
+    np.lib.format.write_array(file, np.asanyarray(array), **options)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.5 -2 3\n4 0.25 -6\n7 8 900",
+        "\ufeffx,y,z\r\n1.5,-2,3\r\n4,.25,-6\r\n7,8,9e2\r\n",
+        "1.5,-2,3\r4,0.25,-6\r7,8,900\r",
+        "  +1.5\t\t-2.  3\n\n# a note\n 4 \t 2.5D-01 \u22126 # another\n7\t8\t9.0E+02\n\n\n",
+        "Survey 7;;\n;;\nX (m);Y (m);Z (m)\n1,5;-2;3\n;;\n4;0,25;-6\n7;8;900\n",
+        "1,5 -2 3\n4 0,25 -6\n7 8 900\n",
+        '"x","y","z"\n"1,5","-2","3"\n"4","0,25","-6"\n"7","8","900"\n',
+        "x, y, z,\nm, m, m,\n1.5, -2, 3,\n4, 0.25, -6,\n7, 8, 900,\n",
+        ',z,name,y,x\n0,3,"a, ""b""",-2,1.5\n1,-6,,0.25,4\n2,900,c,8,7\n',
+        "name\tpos_x\tpos_y\tpos_z\nAlpha Cen\t1.5\t-2\t3\nb\t4\t0.25\t-6\nc\t7\t8\t900\n",
+        "//X Y Z R G B\n1.5 -2 3 0 0 0\n4 0.25 -6 0 0 0\n7 8 900 0 0 0\n",
+        "east|north|up\n1.5|-2|3\n4|0.25|-6\n7|8|900\n",
+        "3\n1.0 2.0 3.0\nO 1.5 -2 3\nH 4 0.25 -6\nH 7 8 900\n",
+        "3\n\nO 1.5 -2 3\nH 4 0.25 -6\nH 7 8 900\n",
+        "3\n1.5 -2 3\n4 0.25 -6\n7 8 900\n",
+    ],
+)
+def test_text_as_it_really_comes(tmp_path, text):
+    assert read(tmp_path, text) == POINTS
+
+
+@pytest.mark.parametrize(
+    ("content", "flags"),
+    [
+        ("1.5 -2 3 0.5\n4 0.25 -6 2\n7 8 900 3\n", []),
+        ("# Mass [kg] x y z\n0.5 1.5 -2 3\n2 4 0.25 -6\n3 7 8 900\n", []),
+        ("a,b,c,m\n1.5,-2,3,0.5\n4,0.25,-6,2\n7,8,900,3\n", []),
+        ("0 1.5 -2 3 0.5\n1 4 0.25 -6 2\n2 7 8 900 3\n", ["--columns", "_,x,y,z,mass"]),
+        (npy(WEIGHTED), []),
+        (npy(np.float32(WEIGHTED), version=(2, 0)), []),
+        (npy(np.asfortranarray(WEIGHTED, dtype=">f8"), version=(3, 0)), []),
+        (npy(np.c_[[0, 1, 2], np.fliplr(WEIGHTED)]), ["--columns", "id,m,z,y,x"]),
+    ],
+    ids=range(8),
+)
+def test_masses(tmp_path, content, flags):
+    assert read(tmp_path, content, *flags) == WEIGHTED
+
+
+def test_it_says_how_it_read_a_text(tmp_path):
+    (tmp_path / "in").write_text("A title\nz,y,x,charge\n1,2,3,4\n")
+    assert "from line 3, with x, y, z in columns 3, 2, 1\n" in morton(tmp_path / "in")
+
+
+def test_whole_numbers_in_npy(tmp_path):
+    for kind in ["<i4", ">i8"]:
+        assert read(tmp_path, npy(np.array([[1, -2, 3]], kind))) == [[1, -2, 3, 1]]
+
+
+def test_codes_as_they_really_come(tmp_path):
+    text = '\ufeffMorton codes, run 2\r\ncode\r\n0x1F\r\n\r\n"ab",\r\n# note\r\n 7fffffffffffffff '
+    assert read(tmp_path, text, "--codes", name="codes") == [0x1F, 0xAB, 2**63 - 1]
+
+
+def test_ranks_may_cut_a_file_anywhere(tmp_path):
+    random = np.random.default_rng(2)
+    for ranks in range(1, 17):
+        points = np.round(random.normal(size=(1 + ranks % 7, 4)), ranks % 4).tolist()
+        ends = random.choice(["\n", "\r\n", "\n\n", "\n# note\n"], len(points))
+        text = "".join(str(row)[1:-1] + end for row, end in zip(points, ends, strict=True))
+        assert read(tmp_path, text, ranks=ranks) == points
+
+
+def test_files_of_many_pieces(tmp_path):
+    points = np.random.default_rng(3).integers(999999, size=(300_000, 4))
+    assert read(tmp_path, npy(points), ranks=2) == points.tolist()
+    assert read(tmp_path, npy(np.asfortranarray(points)), ranks=2) == points.tolist()
+    lines = [f"{x},{y},{z},{mass}" for x, y, z, mass in points.tolist()]
+    assert read(tmp_path, "\n".join(lines), ranks=2) == points.tolist()
+    lines[123_456] = lines[140_000] = lines[299_000] = "1,2,inf,4"
+    assert "in:123457: z is 'inf'" in refusal(tmp_path, "\n".join(lines))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "in: the file is empty"),
+        ("x,y,z\n\n", "in: there are no rows of x, y and z"),
+        ("1 2 3\n\n4 nan 6\n", "in:3: y is 'nan', not a number"),
+        ("NaN 2 3\n4 5 6\n", "in:1: x is 'NaN'"),
+        ("1 2 3\n4 5 1e999\n", "in:2: z is '1e999'"),
+        ("oops 2 3 4\n5 6 7 8\n", "in:1: x is 'oops'"),
+        ("1\nwater\n8 0.5 1 2\n", "in:3: the first column may be x or an element"),
+        ("oops,2,3\n4,5,6\n", "in:1: x is 'oops'"),
+        ("x,y,z\n1,NA,NA\n4,5,6\n", "in:2: y is 'NA'"),
+        ("x,y,z\nNA,NA,NA\n4,5,6\n", "in:2: x is 'NA'"),
+        ("1,2,3\n#DIV/0!,5,6\n", "in:2: x is '#DIV/0!'"),
+        ("1 NA NA\n4 5 6\n", "in:1: y is 'NA'"),
+        ("1,b,c\n4,5,6\n", "in:1: y is 'b'"),
+        ("1,2,3\n4,,6\n", "in:2: y is ''"),
+        ("1 2\n4 5 6\n", "in:1: the row has 2 of the 3 values"),
+        ("1 2 3\n4 5 6\n7 8", "in:3: expected 3 fields, but '7 8' has 2"),
+        ("x,y,z,mass\n1,2,3\n4,5,6,7\n", "in:2: expected 4 fields"),
+        ("1 2 3\n4 5 6 7\n", "in:2: expected 3 fields"),
+        ("3\nwater\nO 1 2 3\nH 4 5 6\n", "in:1: it announces 3 points, but has 2, so it is trunc"),
+        ("1\n\nO 1 2 3\n1\n\nO 4 5 6\n", "in:4: expected 4 fields"),
+        ("1 2 3 4 5 6\n", "in:1: there are 6 columns: name each"),
+        ("id,a,b,c\n1,2,3,4\n", "in:1: the header does not name x, y and z"),
+        ("id,x,y\n1,2,3\n", "in:1: the header does not name x, y and z"),
+        ("x,y,z,x\n1,2,3,4\n", "two columns are named as x"),
+        ("1,234;5;6\n", "in:1: a comma here may mark decimals or thousands"),
+        ("1.5;2;3\n1,5;2;3\n", "in:2: x is '1,5', not a number from -1e100 to 1e100 with the dec"),
+        ("1 2 3\n".encode("utf-16"), "in: the text is UTF-16"),
+        (b"\x1f\x8b\x08\x00", "in:1: this is binary data"),
+        ("1 2 3\n" * 50000 + "1" * 3_000_000, "in:50001: the line is longer than 64 KiB"),
+        (npy(POINTS)[:9], "in: it is truncated within its .npy header"),
+        (npy(POINTS)[:40], "in: it is truncated within its .npy header"),
+        (npy(POINTS)[:-1], "in: it is truncated at byte 223, for 3 rows of 4 values"),
+        (npy(POINTS) * 2, "in: it ends too late"),
+        (npy(np.zeros((0, 3))), "in: its shape is '(0, 3)'"),
+        (npy(np.zeros(3)), "in: its shape is '(3,)'"),
+        (npy(np.zeros((2, 3), complex)), "in: its type is"),
+        (npy([[1, 2, 3], [4, 5, 6], [7, np.nan, 9]]), "in: row 2, counted from 0: y is nan"),
+    ],
+    ids=lambda value: repr(value[:24]),
+)
+def test_a_bad_file_is_refused_with_the_place(tmp_path, content, message):
+    assert message in refusal(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("# nothing\n", "in: there are no codes"),
+        ("1g\n2\n", "in:1: '1g' is not a hexadecimal code"),
+        ("1\n\n-2\n", "in:3: '-2' is not a hexadecimal code"),
+        ("1\n40000000\n", "in:2: '40000000' is above 3fffffff, the largest 32-bit code"),
+        ("1" * 17, "in:1: '11111111111111111' is above"),
+    ],
+)
+def test_bad_codes_are_refused_with_the_place(tmp_path, text, message):
+    assert message in refusal(tmp_path, text, "--bits", 32, "--codes")
+
+
+def test_what_is_no_file_is_refused(tmp_path):
+    assert "missing: No such file" in morton(tmp_path / "missing", status=1)
+    assert "it must be a regular file" in morton(tmp_path, status=1)
+
+
+def test_every_process_reports_the_error(tmp_path):
+    (tmp_path / "in").write_text("1 2 3\n" * 100 + "4 nan 6\n")
+    # Or mpirun could end a rank before it has spoken.
+    printed = mpirun(3, "sh", "-c", '"$0" in; sleep 1; exit 1', MORTON, cwd=tmp_path, status=1)
+    assert printed.count("in:101: y is 'nan'") == 3
