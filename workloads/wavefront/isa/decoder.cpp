@@ -86,6 +86,7 @@ class Decoder {
     out_.size = 8;
     const u64 word = at(32, 32);
     if (type == Type::f64) return constant(word << 32, type);
+    if (type == Type::b16 || type == Type::f16) return constant(word & 0xFFFF, type);
     return constant(type == Type::i64 ? sign_extend(word, 32) : word, type);
   }
 

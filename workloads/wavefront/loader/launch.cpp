@@ -137,7 +137,9 @@ class Driver {
     std::vector<Parameter> visible = object_.metadata.parameters;
     std::erase_if(visible, [](const Parameter& parameter) { return parameter.is_hidden(); });
     auto& arguments = launch_.arguments;
-    if (!object_.metadata.is_opencl && arguments.size() == visible.size() + 1 &&
+    // HIP's .language says OpenCL too, but it names no types.
+    const bool is_hip = visible.empty() || visible[0].type_name.empty();
+    if (is_hip && arguments.size() == visible.size() + 1 &&
         arguments.back().kind == Kind::local) {
       dynamic_lds_bytes_ = arguments.back().size;
       add_lds(dynamic_lds_bytes_, 1);
