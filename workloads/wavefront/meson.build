@@ -5,13 +5,13 @@ endif
 
 wavefront_needs = [stretto_dep, fmt, json, tbb, libelf]
 
-# These run once, and compile much faster unoptimised.
+# The loader and the program run once, so they are optimised little.
 wavefront_loader = static_library(
   'wavefront-loader',
   files('loader/code_object.cpp', 'loader/launch.cpp', 'loader/metadata.cpp'),
   include_directories: all_headers,
   dependencies: wavefront_needs,
-  override_options: standard + ['optimization=0'],
+  override_options: standard + ['optimization=1'],
 )
 
 wavefront = static_library(
@@ -51,7 +51,7 @@ executable(
   'stretto-wavefront',
   files('cli/arguments.cpp', 'cli/formats.cpp', 'cli/main.cpp'),
   dependencies: [wavefront_dep, cli11],
-  override_options: standard + ['optimization=0'],
+  override_options: standard + ['optimization=1'],
   install: true,
   install_rpath: program_rpath,
 )

@@ -16,7 +16,8 @@ void add_operand(Words& words, const Operand& operand, const std::string& prefix
   if (operand.code == code::constant) {
     words.push_back(fmt::format("{}#{}", prefix, operand.value));
   } else {
-    words.push_back(fmt::format("{}{}[{}:{}]", prefix, operand.is_vector() ? 'v' : 's', first, first + operand.dwords - 1));
+    words.push_back(fmt::format("{}{}[{}:{}]", prefix, operand.is_vector() ? 'v' : 's', first,
+                                first + operand.dwords - 1));
   }
 }
 
@@ -33,7 +34,8 @@ void add_alu_operands(Words& words, const Instruction& instruction) {
     const bool is_result = i == (row.format == Format::vop ? 2 : 1) && row.has(accumulates);
     if (is_result || (i == 0 && row.format == Format::sopk && row.result != Type::none)) continue;
     add_operand(words, instruction.sources[i],
-                fmt::format("{}{}{}", bit(instruction.negate, i) ? "-" : "", bit(instruction.absolute, i) ? "|" : "",
+                fmt::format("{}{}{}", bit(instruction.negate, i) ? "-" : "",
+                            bit(instruction.absolute, i) ? "|" : "",
                             is_sdwa && bit(instruction.sdwa.extends_sign, i) ? "^" : ""));
   }
   add_modifier(words, "clamp", instruction.clamp);
@@ -58,7 +60,8 @@ void add_memory_operands(Words& words, const Instruction& instruction) {
   const Opcode& row = *instruction.opcode;
   const auto& sources = instruction.sources;
   if (row.format == Format::mubuf) {
-    for (const Operand& operand : {row.action == Action::load ? instruction.result : sources[1], sources[0], sources[2], sources[3]}) {
+    for (const Operand& operand : {row.action == Action::load ? instruction.result : sources[1],
+                                   sources[0], sources[2], sources[3]}) {
       add_operand(words, operand);
     }
   } else {

@@ -29,15 +29,19 @@ void damage(Bytes& file, u64 begin, u64 end, std::mt19937_64& random) {
 
 void fuzz_file(const std::string& path, u64 begin, u64 end, u32 rounds) {
   Bytes sound(std::filesystem::file_size(path));
-  std::ifstream(path, std::ios::binary).read(reinterpret_cast<char*>(sound.data()), std::ssize(sound));
+  std::ifstream(path, std::ios::binary)
+      .read(reinterpret_cast<char*>(sound.data()), std::ssize(sound));
   stretto::run_threads(1, [&](stretto::Communicator& comm) {
     std::mt19937_64 random(begin);
     for (u32 round = 0; round < rounds; ++round) {
-      Launch launch = {sound, "victim", {130, 1, 1}, {128, 1, 1}, 1, {{Argument::Kind::buffer, {}, 4096}}};
+      Launch launch = {sound,       "victim", {130, 1, 1},
+                       {128, 1, 1}, 1,        {{Argument::Kind::buffer, {}, 4096}}};
       damage(launch.code_object, begin, end, random);
       const Config small = {.arrays = 2, .units_per_array = 1, .l2 = {16384, 16, 64}};
       try {
-        simulate(comm, launch, {.config = small, .is_functional = round % 2 == 0, .max_cycles = 20000, .workers = 1});
+        simulate(
+            comm, launch,
+            {.config = small, .is_functional = round % 2 == 0, .max_cycles = 20000, .workers = 1});
         fmt::print("ran\n");
       } catch (const workloads::SharedError& error) {
         fmt::print("{:?}\n", std::string_view(error.what()));

@@ -63,7 +63,9 @@ def opencl(source, *flags):
     source = source if isinstance(source, Path) else written(source, ".cl")
     out = scratch(".hsaco")
     is_overridden = any("device-lib-path" in flag for flag in flags)
-    run(*clang()[: -1 if is_overridden else None], "-O2", "-cl-std=CL2.0", *flags, source, "-o", out)
+    run(
+        *clang()[: -1 if is_overridden else None], "-O2", "-cl-std=CL2.0", *flags, source, "-o", out
+    )
     return out
 
 
@@ -135,6 +137,11 @@ def awkward_integers(shape, seed):
     random = np.random.default_rng(seed)
     bits = random.integers(0, 1 << 64, shape, np.uint64)
     short = bits >> random.integers(0, 64, shape, np.uint64)
-    edges = [(sign << width) + step for sign in (1, -1) for width in (0, 7, 8, 15, 16, 23, 24, 31, 32, 63) for step in (-1, 0)]
+    edges = [
+        (sign << width) + step
+        for sign in (1, -1)
+        for width in (0, 7, 8, 15, 16, 23, 24, 31, 32, 63)
+        for step in (-1, 0)
+    ]
     edges = random.choice(np.array([edge % (1 << 64) for edge in edges], np.uint64), shape)
     return np.choose(random.integers(0, 5, shape), [bits, bits, short, ~short, edges])

@@ -26,13 +26,29 @@ VECTOR = 6
 NAMED = {"flat_scratch": 102, "xnack_mask": 104, "vcc": 106, "tba": 108, "tma": 110, "exec": 126}
 SINGLE = {"m0": 124, "null": 125, "src_vccz": 251, "src_execz": 252, "src_scc": 253}
 PARTS = ["BYTE_0", "BYTE_1", "BYTE_2", "BYTE_3", "WORD_0", "WORD_1", "DWORD"]
-VALUES = {name: i for names in (PARTS, ["UNUSED_PAD", "UNUSED_SEXT", "UNUSED_PRESERVE"]) for i, name in enumerate(names)}
-DPP = {"row_shl": 0x100, "row_shr": 0x110, "row_ror": 0x120, "wave_shl": 0x12F, "wave_rol": 0x133, "wave_shr": 0x137, "wave_ror": 0x13B, "row_mirror": 0x13F, "row_half_mirror": 0x140}
+VALUES = {
+    name: i
+    for names in (PARTS, ["UNUSED_PAD", "UNUSED_SEXT", "UNUSED_PRESERVE"])
+    for i, name in enumerate(names)
+}
+DPP = {
+    "row_shl": 0x100,
+    "row_shr": 0x110,
+    "row_ror": 0x120,
+    "wave_shl": 0x12F,
+    "wave_rol": 0x133,
+    "wave_shr": 0x137,
+    "wave_ror": 0x13B,
+    "row_mirror": 0x13F,
+    "row_half_mirror": 0x140,
+}
 
 
 def probe(command, text=""):
     llvm_tool("llvm-mc")
-    return subprocess.run([PROBE, command], input=text, text=True, capture_output=True, check=True).stdout.splitlines()
+    return subprocess.run(
+        [PROBE, command], input=text, text=True, capture_output=True, check=True
+    ).stdout.splitlines()
 
 
 def operand_bits(generator, fields):
@@ -40,7 +56,10 @@ def operand_bits(generator, fields):
     bits = 0
     for low, width in fields:
         value = generator.getrandbits(width)
-        bits |= generator.choice([0, 0, value, value, value & ~3, value % 100 & ~3 & (1 << width) - 1]) << low
+        bits |= (
+            generator.choice([0, 0, value, value, value & ~3, value % 100 & ~3 & (1 << width) - 1])
+            << low
+        )
     return bits
 
 
@@ -52,7 +71,11 @@ def encodings(generator, form, number):
         yield fixed | number << shift | operand_bits(generator, fields) | literal | 255
     if form != VECTOR:
         return
-    yield fixed | number << shift | operand_bits(generator, [*fields, (8, 3), (15, 1), (59, 2), (61, 3)])
+    yield (
+        fixed
+        | number << shift
+        | operand_bits(generator, [*fields, (8, 3), (15, 1), (59, 2), (61, 3)])
+    )
     if number < 256:
         short = 0x7C000000 | number << 17 | operand_bits(generator, [(9, 8)])
     elif number < 320:
@@ -61,12 +84,29 @@ def encodings(generator, form, number):
         short = 0x7E000000 | number - 320 << 9 | operand_bits(generator, [(17, 8)])
     else:
         return
-    yield short | generator.choice([255, generator.getrandbits(9) & ~1, 240 + generator.randrange(9), 256]) | generator.getrandbits(32) << 32
+    yield (
+        short
+        | generator.choice([255, generator.getrandbits(9) & ~1, 240 + generator.randrange(9), 256])
+        | generator.getrandbits(32) << 32
+    )
     # LLVM crashes on a selector that does not exist.
-    selectors = sum(generator.choice([0, generator.randrange(limit)]) << low for low, limit in [(40, 7), (43, 3), (48, 7), (56, 7)])
-    yield short | 249 | selectors | operand_bits(generator, [(32, 8), (45, 1), (51, 1), (52, 2), (59, 1), (60, 2)])
+    selectors = sum(
+        generator.choice([0, generator.randrange(limit)]) << low
+        for low, limit in [(40, 7), (43, 3), (48, 7), (56, 7)]
+    )
+    yield (
+        short
+        | 249
+        | selectors
+        | operand_bits(generator, [(32, 8), (45, 1), (51, 1), (52, 2), (59, 1), (60, 2)])
+    )
     control = generator.choice([generator.randrange(0x144), generator.randrange(0x130, 0x144)])
-    yield short | 250 | control << 40 | operand_bits(generator, [(32, 8), (51, 1), (52, 2), (54, 2), (56, 8)])
+    yield (
+        short
+        | 250
+        | control << 40
+        | operand_bits(generator, [(32, 8), (51, 1), (52, 2), (54, 2), (56, 8)])
+    )
 
 
 def llvm_lines(samples, sizes):
@@ -78,7 +118,10 @@ def llvm_lines(samples, sizes):
     refused = {int(line) - 1 for line in re.findall(r"<stdin>:(\d+):", result.stderr)}
     lines = result.stdout.replace(".text", "").split("s_nop 0xaaaa")[:-1]
     assert len(lines) == len(samples), result.stderr[-1000:]
-    return [None if i in refused or re.search("[Ii]nvalid|/\\*", line) else line.strip() for i, line in enumerate(lines)]
+    return [
+        None if i in refused or re.search("[Ii]nvalid|/\\*", line) else line.strip()
+        for i, line in enumerate(lines)
+    ]
 
 
 def register_range(text):
@@ -95,7 +138,14 @@ def constants(text):
     """The bits that a number may stand for. The tests of instructions settle which."""
     if "." not in text:
         value = int(text, 0)
-        return {value, value % 2**16, value % 2**32, value % 2**64, value << 32, *(2**bits + (value ^ sign) - sign for bits, sign in [(32, 2**15), (64, 2**31)])}
+        return {
+            value,
+            value % 2**16,
+            value % 2**32,
+            value % 2**64,
+            value << 32,
+            *(2**bits + (value ^ sign) - sign for bits, sign in [(32, 2**15), (64, 2**31)]),
+        }
     value = 1 / (2 * math.pi) - 2**-55 if text.startswith("0.159") else float(text)
     return {int.from_bytes(struct.pack(form, value), "little") for form in ("<e", "<f", "<d")}
 
@@ -106,17 +156,27 @@ def spellings(word):
     if name == "quad_perm":
         return modifier("dpp", sum(int(lane) << 2 * i for i, lane in enumerate(value[1:-1:2])))
     if name in DPP or name == "row_bcast":
-        return modifier("dpp", DPP[name] + int(value or 1) if name in DPP else 0x142 + int(value) // 16)
+        return modifier(
+            "dpp", DPP[name] + int(value or 1) if name in DPP else 0x142 + int(value) // 16
+        )
     if name in ("mul", "div"):
         return modifier("omod", 3 if name == "div" else int(value) // 2)
     if name in ("clamp", "glc", "idxen", "offen", "bound_ctrl", "off"):
         return modifier(name, int(name != "off"))
     if value and "[" not in name:
         return modifier(name, VALUES[value] if value in VALUES else int(value, 0))
-    sign, absolute, extends, text = re.fullmatch(r"(neg\(|-(?!\d))?(\|)?(sext\()?(.*?)\|?\)?", word).groups()
+    sign, absolute, extends, text = re.fullmatch(
+        r"(neg\(|-(?!\d))?(\|)?(sext\()?(.*?)\|?\)?", word
+    ).groups()
     prefix = "-" * bool(sign) + "|" * bool(absolute) + "^" * bool(extends)
     if registers := register_range(text):
-        return {prefix + registers, prefix + re.sub(r":(\d+)", lambda m: f":{int(m[1]) + text.startswith(('src', 'null'))}", registers)}
+        return {
+            prefix + registers,
+            prefix
+            + re.sub(
+                r":(\d+)", lambda m: f":{int(m[1]) + text.startswith(('src', 'null'))}", registers
+            ),
+        }
     return {f"{prefix}#{bits}" for bits in constants(text)}
 
 
@@ -133,10 +193,15 @@ def agree(ours, theirs):
         return True
     # LLVM 15 drops or renames the modifiers of these instructions' integer sources.
     if re.match("v_(cndmask_b32_dpp|ldexp|trig_preop|cvt_pk_u8|cmpx?_class)", name):
-        ours, words = re.sub("[-|^]", "", ours), [re.sub(r"sext\(|neg\(|[|)]|-(?!\d)", "", word) for word in words]
+        ours, words = (
+            re.sub("[-|^]", "", ours),
+            [re.sub(r"sext\(|neg\(|[|)]|-(?!\d)", "", word) for word in words],
+        )
     expected = list(filter(None, map(spellings, words)))
     found = ours.split()[1:]
-    return len(found) == len(expected) and all(word in ways for word, ways in zip(found, expected, strict=True))
+    return len(found) == len(expected) and all(
+        word in ways for word, ways in zip(found, expected, strict=True)
+    )
 
 
 @pytest.fixture(scope="module")
@@ -150,13 +215,26 @@ def test_the_table_has_each_opcode_once(table):
 
 def test_every_row_decodes_as_llvm_does(table):
     generator = random.Random(1)
-    samples = [bits for form, number, _ in table for _ in range(30) for bits in encodings(generator, form, number)]
+    samples = [
+        bits
+        for form, number, _ in table
+        for _ in range(30)
+        for bits in encodings(generator, form, number)
+    ]
     samples += [FORMATS[form][0] | number << FORMATS[form][1] for form, number, _ in table]
     decoded = [line.split(" ", 1) for line in probe("disassemble", " ".join(map(hex, samples)))]
     lines = llvm_lines(samples, [int(size) for size, _ in decoded])
-    pairs = [(bits, ours, theirs) for bits, (_, ours), theirs in zip(samples, decoded, lines, strict=True) if theirs]
+    pairs = [
+        (bits, ours, theirs)
+        for bits, (_, ours), theirs in zip(samples, decoded, lines, strict=True)
+        if theirs
+    ]
     compared = [pair for pair in pairs if pair[1] != "?"]
-    wrong = {ours.split()[0]: f"{bits:x}: {ours} / {theirs}" for bits, ours, theirs in compared if not agree(ours, theirs)}
+    wrong = {
+        ours.split()[0]: f"{bits:x}: {ours} / {theirs}"
+        for bits, ours, theirs in compared
+        if not agree(ours, theirs)
+    }
     assert not wrong, "\n".join(list(wrong.values())[:40])
     assert {ours.split()[0] for _, ours, _ in compared} == {name for _, _, name in table}
     # LLVM also prints misaligned register pairs, and operands that the hardware lacks.

@@ -10,7 +10,11 @@ from conftest import run
 from gcn import ALONE, KERNELS, PROBE, clang, llvm_tool, opencl, scratch, written
 
 FAULTS = [
-    ("read_global", 4, "flat_load_dword: read out of bounds at offset 16 of argument 1, which has 16 bytes"),
+    (
+        "read_global",
+        4,
+        "flat_load_dword: read out of bounds at offset 16 of argument 1, which has 16 bytes",
+    ),
     ("read_scalar", 4, "s_load_dword: read out of bounds at offset 16 of argument 1"),
     ("write_global", -1, "flat_store_dword: write out of bounds at offset -4 of argument 1"),
     ("write_global", 2**31 - 1, "write out of bounds at offset 8589934588 of argument 1"),
@@ -32,18 +36,28 @@ def code():
 
 
 def refusal(code, *words, kernel="write_global", grid="2048", block="128"):
-    return run(*ALONE, code, "--kernel", kernel, "--grid", grid, "--block", block, *words, status=None)
+    return run(
+        *ALONE, code, "--kernel", kernel, "--grid", grid, "--block", block, *words, status=None
+    )
 
 
 @pytest.mark.parametrize(("kernel", "at", "message"), FAULTS)
 def test_a_fault_names_the_pc_and_the_wavefront(code, kernel, at, message, tmp_path):
     kept = tmp_path / "kept"
     kept.write_text("earlier")
-    words = [f"--arg=out:{kept}:16", f"--arg=i32:{at}", "--json", tmp_path / "report", "--max-cycles=9000"]
+    words = [
+        f"--arg=out:{kept}:16",
+        f"--arg=i32:{at}",
+        "--json",
+        tmp_path / "report",
+        "--max-cycles=9000",
+    ]
     for mode in [], ["--functional"]:
         text = refusal(code, *words, *mode, kernel=kernel)
         assert message in text
-        place = re.search(r"PC (0x\w+), wavefront 1 of work-group \(5, 0, 0\) on compute unit 5: (\w+)", text)
+        place = re.search(
+            r"PC (0x\w+), wavefront 1 of work-group \(5, 0, 0\) on compute unit 5: (\w+)", text
+        )
         assert place, text
         if "_" in place[2]:
             listing = run(llvm_tool("llvm-objdump"), "-d", code)
@@ -110,13 +124,18 @@ def test_wrong_launches(code, launch, message):
         ('{"gpu": {"arrays": 0}}', "gpu.arrays must be a whole number from 1 to 256"),
         ('{"gpu": {"arrays": "4"}}', "gpu.arrays must be a whole number"),
         ('{"l2": {"ways": 3}}', "l2.bytes must be a multiple of 3072"),
-        ('{"compute_unit": {"simds": 1, "slots_per_simd": 1}}', "does not fit a compute unit, for lack of slots"),
+        (
+            '{"compute_unit": {"simds": 1, "slots_per_simd": 1}}',
+            "does not fit a compute unit, for lack of slots",
+        ),
         ('{"compute_unit": {"scalar_registers": 16}}', "for lack of scalar_registers"),
     ],
     ids=lambda text: text[:30],
 )
 def test_bad_configs(code, config, message):
-    assert message in refusal(code, "--config", written(config), "--arg=out:/dev/null:4", "--arg=i32:0")
+    assert message in refusal(
+        code, "--config", written(config), "--arg=out:/dev/null:4", "--arg=i32:0"
+    )
 
 
 def test_files_of_the_wrong_kind(code):
@@ -132,8 +151,14 @@ def test_files_of_the_wrong_kind(code):
         (opencl("kernel void k() {}", "-mcpu=gfx900"), "processor 0x2c (e_flags), not for gfx803"),
         (written(sound[:8] + b"\0" + sound[9:]), "has version 2"),
         (written(sound[:3000]), "the code object is damaged"),
-        (written(sound.replace(b".kernarg_segment_size", b".kernarg_segment_sizX")), "no valid .kernarg_segment_size"),
-        (written(re.sub(b"(?s)(AMDGPU\0\0).{2000}", b"\\1" + b"\x91" * 2000, sound)), "not valid MessagePack"),
+        (
+            written(sound.replace(b".kernarg_segment_size", b".kernarg_segment_sizX")),
+            "no valid .kernarg_segment_size",
+        ),
+        (
+            written(re.sub(b"(?s)(AMDGPU\0\0).{2000}", b"\\1" + b"\x91" * 2000, sound)),
+            "not valid MessagePack",
+        ),
         (written(bundle + b"gfx90a"), "no code for gfx803"),
         (written(bundle), "the bundle's table is out of bounds"),
     ]:

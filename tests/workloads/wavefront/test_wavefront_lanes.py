@@ -14,7 +14,9 @@ ADDRESSES = random.Random(9).choices(range(1024), k=64)
 
 
 def rows(arrange, size=16):
-    return [lane for first in range(0, 64, size) for lane in arrange(list(range(first, first + size)))]
+    return [
+        lane for first in range(0, 64, size) for lane in arrange(list(range(first, first + size)))
+    ]
 
 
 # For each lane, the one that it reads.
@@ -50,23 +52,40 @@ def gathered(source):
 
 
 def scattered(lane, enabled):
-    return max((VALUES[sender] for sender in enabled if (ADDRESSES[sender] + 8) // 4 % 64 == lane), default=0)
+    return max(
+        (VALUES[sender] for sender in enabled if (ADDRESSES[sender] + 8) // 4 % 64 == lane),
+        default=0,
+    )
 
 
 CASES = {
-    f"v_add_u32_dpp %0, vcc, %1, %1 {name} row_mask:{row_mask} bank_mask:{bank_mask} {bound}": dpp(route, row_mask, bank_mask, bound)
+    f"v_add_u32_dpp %0, vcc, %1, %1 {name} row_mask:{row_mask} bank_mask:{bank_mask} {bound}": dpp(
+        route, row_mask, bank_mask, bound
+    )
     for name, route in ROUTES.items()
-    for row_mask, bank_mask, bound in [(15, 15, ""), (15, 15, "bound_ctrl:0"), (10, 6, "bound_ctrl:0")]
+    for row_mask, bank_mask, bound in [
+        (15, 15, ""),
+        (15, 15, "bound_ctrl:0"),
+        (10, 6, "bound_ctrl:0"),
+    ]
 } | {
     "ds_bpermute_b32 %0, %2, %1 offset:8": gathered(lambda lane: (ADDRESSES[lane] + 8) // 4 % 64),
     "ds_permute_b32 %0, %2, %1 offset:8": scattered,
-    "ds_swizzle_b32 %0, %1 offset:swizzle(QUAD_PERM,3,0,0,2)": gathered(ROUTES["quad_perm:[3,0,0,2]"].__getitem__),
+    "ds_swizzle_b32 %0, %1 offset:swizzle(QUAD_PERM,3,0,0,2)": gathered(
+        ROUTES["quad_perm:[3,0,0,2]"].__getitem__
+    ),
     "ds_swizzle_b32 %0, %1 offset:swizzle(REVERSE,8)": gathered(rows(reversed, 8).__getitem__),
-    "ds_swizzle_b32 %0, %1 offset:swizzle(BROADCAST,16,5)": gathered(lambda lane: lane // 16 * 16 + 5),
-    "v_mbcnt_lo_u32_b32 %0, exec_lo, 0; v_mbcnt_hi_u32_b32 %0, exec_hi, %0": lambda lane, enabled: enabled.index(lane),
+    "ds_swizzle_b32 %0, %1 offset:swizzle(BROADCAST,16,5)": gathered(
+        lambda lane: lane // 16 * 16 + 5
+    ),
+    "v_mbcnt_lo_u32_b32 %0, exec_lo, 0; v_mbcnt_hi_u32_b32 %0, exec_hi, %0": lambda lane,
+    enabled: enabled.index(lane),
     "v_readfirstlane_b32 s40, %1; v_mov_b32 %0, s40": lambda lane, enabled: VALUES[enabled[0]],
-    "v_readlane_b32 s40, %1, 13; v_writelane_b32 %0, s40, 40": lambda lane, enabled: VALUES[13] if lane == 40 else OLD,
-    "v_cmp_le_u32 vcc, 0, %1; s_bcnt1_i32_b64 s40, vcc; v_mov_b32 %0, s40": lambda lane, enabled: len(enabled),
+    "v_readlane_b32 s40, %1, 13; v_writelane_b32 %0, s40, 40": lambda lane, enabled: VALUES[13]
+    if lane == 40
+    else OLD,
+    "v_cmp_le_u32 vcc, 0, %1; s_bcnt1_i32_b64 s40, vcc; v_mov_b32 %0, s40": lambda lane,
+    enabled: len(enabled),
 }
 
 

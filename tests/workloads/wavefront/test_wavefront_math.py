@@ -46,9 +46,17 @@ FUNCTIONS = {
     "frexp(a, &exponent)": (lambda a, b, c: np.frexp(a)[0], 0),
     "(frexp(a, &exponent), exponent)": (lambda a, b, c: np.frexp(a)[1], 0),
     "ldexp(a, i % 61 - 30)": (lambda a, b, c: np.ldexp(a, np.arange(COUNT) % 61 - 30), EXACT),
-    "isnan(a) + 2 * isinf(a) + 4 * isfinite(b)": (lambda a, b, c: np.isnan(a) + 2 * np.isinf(a) + 4 * np.isfinite(b), 0),
+    "isnan(a) + 2 * isinf(a) + 4 * isfinite(b)": (
+        lambda a, b, c: np.isnan(a) + 2 * np.isinf(a) + 4 * np.isfinite(b),
+        0,
+    ),
     "(a < b) + 2 * !(a >= c) + 4 * islessgreater(b, c) + 8 * isunordered(a, c)": (
-        lambda a, b, c: (a < b) + 2 * ~(a >= c) + 4 * ((b < c) | (b > c)) + 8 * (np.isnan(a) | np.isnan(c)), 0),
+        lambda a, b, c: (a < b)
+        + 2 * ~(a >= c)
+        + 4 * ((b < c) | (b > c))
+        + 8 * (np.isnan(a) | np.isnan(c)),
+        0,
+    ),
     "convert_uchar_sat_rte(a)": (saturated(np.rint, np.uint8), 0),
     "convert_short_sat_rtn(isnan(a) ? 0 : a)": (saturated(np.floor, np.int16), EXACT),
     "convert_int_sat(isnan(a) ? 0 : a)": (saturated(np.trunc, np.int32), EXACT),
@@ -81,7 +89,9 @@ def operands(dtype, seed, has_denormals):
     special = [0, 1, 0.5, 2.5, 3, np.inf, np.nan, info.max, info.tiny, info.smallest_subnormal]
     special = random.choice(special, COUNT) * random.choice([1, -1], COUNT)
     ordinary = random.normal(size=COUNT) * random.choice([1, 30], COUNT)
-    values = np.choose(random.integers(0, 4, COUNT), [patterns, patterns, special, ordinary]).astype(dtype)
+    values = np.choose(
+        random.integers(0, 4, COUNT), [patterns, patterns, special, ordinary]
+    ).astype(dtype)
     values[np.isnan(values)] = np.nan
     return values if has_denormals else np.where(abs(values) < info.tiny, dtype(0), values)
 
@@ -89,7 +99,9 @@ def operands(dtype, seed, has_denormals):
 def wrong_results(found, exact, ulps, has_denormals):
     info, exact = np.finfo(found.dtype), exact.astype(np.longdouble)
     rounded = exact.astype(found.dtype)
-    ulp = np.ldexp(np.longdouble(1), np.frexp(np.maximum(abs(exact), info.tiny))[1] - info.nmant - 1)
+    ulp = np.ldexp(
+        np.longdouble(1), np.frexp(np.maximum(abs(exact), info.tiny))[1] - info.nmant - 1
+    )
     is_right = (found == rounded) | (np.isnan(found) & np.isnan(exact))
     is_right |= np.isfinite(exact) & (abs(found - exact) <= ulps * ulp)
     if not has_denormals:
@@ -97,7 +109,9 @@ def wrong_results(found, exact, ulps, has_denormals):
     return np.flatnonzero(~is_right)
 
 
-@pytest.mark.parametrize(("kind", "has_denormals"), [("float", True), ("float", False), ("double", True), ("half", True)])
+@pytest.mark.parametrize(
+    ("kind", "has_denormals"), [("float", True), ("float", False), ("double", True), ("half", True)]
+)
 @np.errstate(all="ignore")
 def test_built_in_functions(kind, has_denormals):
     lines = [f"out[{k * COUNT} + i] = {text};" for k, text in enumerate(FUNCTIONS)]
@@ -113,14 +127,19 @@ def test_built_in_functions(kind, has_denormals):
     flags = keep_denormals() if has_denormals else ["-cl-denorms-are-zero"]
     code = opencl(source, "-cl-fp32-correctly-rounded-divide-sqrt", *flags)
     inputs = [operands(TYPES[kind], seed, has_denormals) for seed in range(3)]
-    (results,) = outputs_of(code, "math", COUNT, 256, *inputs, Out(TYPES[kind], (len(FUNCTIONS), COUNT)))
+    (results,) = outputs_of(
+        code, "math", COUNT, 256, *inputs, Out(TYPES[kind], (len(FUNCTIONS), COUNT))
+    )
     failures = []
     for (text, (reference, ulps)), found in zip(FUNCTIONS.items(), results, strict=True):
         if (kind, text) == ("half", "sin(a)"):
             continue  # ROCm 5.2 tests the wrong way round, and returns NaN for every finite angle
         exact = reference(*(values.astype(np.longdouble) for values in inputs))
         wrong = wrong_results(found, exact, ulps, has_denormals)
-        failures += [f"{text}, {len(wrong)} times: {[x[i] for x in inputs]} gives {found[i]!r}, not {exact[i]}" for i in wrong[:2]]
+        failures += [
+            f"{text}, {len(wrong)} times: {[x[i] for x in inputs]} gives {found[i]!r}, not {exact[i]}"
+            for i in wrong[:2]
+        ]
     assert not failures, "\n".join(failures)
 
 
@@ -136,9 +155,18 @@ def test_the_denormal_mode_holds_for_operands_and_results(has_denormals):
 
 
 def test_native_functions_are_close():
-    names = {"sin": np.sin, "cos": np.cos, "exp": np.exp, "log": np.log, "sqrt": np.sqrt, "recip": np.reciprocal}
+    names = {
+        "sin": np.sin,
+        "cos": np.cos,
+        "exp": np.exp,
+        "log": np.log,
+        "sqrt": np.sqrt,
+        "recip": np.reciprocal,
+    }
     body = "".join(f"out[{64 * k} + i] = native_{name}(x[i]);" for k, name in enumerate(names))
-    code = opencl(f"kernel void k(global float* x, global float* out) {{ int i = get_global_id(0); {body} }}")
+    code = opencl(
+        f"kernel void k(global float* x, global float* out) {{ int i = get_global_id(0); {body} }}"
+    )
     x = np.linspace(0.1, 9, 64, dtype=np.float32)
     (out,) = outputs_of(code, "k", 64, 64, x, Out(np.float32, (len(names), 64)))
     np.testing.assert_allclose(out, [function(x) for function in names.values()], 1e-5, 1e-5)

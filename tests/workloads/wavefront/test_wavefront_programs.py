@@ -23,7 +23,23 @@ class Generator:
 
     def leaf(self):
         if self.random.random() < 0.25:
-            return self.pick(["1", "3", "7", "8", "16", "24", "255", "-5", "0xFFFF", "0xFF00", "0xFFFFFF", "1000003", "0x123456789ABL"])
+            return self.pick(
+                [
+                    "1",
+                    "3",
+                    "7",
+                    "8",
+                    "16",
+                    "24",
+                    "255",
+                    "-5",
+                    "0xFFFF",
+                    "0xFF00",
+                    "0xFFFFFF",
+                    "1000003",
+                    "0x123456789ABL",
+                ]
+            )
         return f"v{self.random.randrange(INPUTS)}"
 
     def integer(self, depth):
@@ -34,34 +50,40 @@ class Generator:
         order = self.pick(["<", "<=", "==", "!=", ">", ">="])
         vector, real = self.pick(VECTORS), self.pick(["float", "double"])
         lanewise = self.pick([*"+-*&<", ">>", "<<"])
-        return self.pick([
-            *(f"{a} {operator} {b}" for operator in ["+", "-", "*", "&", "|", "^", "<<", ">>", "& ~", "| ~", "^ ~"]),
-            f"{a} * {b} + {c}",
-            f"({a} ^ zero) * {b} >> 32",
-            f"({a} & 0xFFFFFF) * (long)({b} & 0xFFFFFF) + {c}",
-            f"({a} >> ({b} & 15)) & ((1 << ({c} & 15)) - 1)",
-            f"({a} & {b}) | (~{a} & {c})",
-            f"divide_{kind}({a} ^ zero, {b} ^ zero)",
-            f"modulo_{kind}({a} ^ zero, {b} ^ zero)",
-            f"({kind})({a} ^ zero) {self.pick('/%')} {self.pick([3, 7, 10, 64, 100])}",
-            f"{a} {order} {b}",
-            f"{a} {order} {b} ? {c} : {self.leaf()}",
-            f"{a} {order} {b} ? {a} : {b}",
-            f"{a} < 0 ? -{a} : {a}",
-            f"__builtin_popcountl({a})",
-            f"__builtin_clz({a} | 1) + __builtin_ctzl({b} | 1L << 62)",
-            f"__builtin_{self.pick(['bswap16', 'bswap32', 'bswap64', 'bitreverse32', 'bitreverse64'])}({a})",
-            f"__builtin_rotateleft{self.pick([16, 32, 64])}({a}, {b})",
-            f"__builtin_elementwise_{self.pick(['add', 'sub'])}_sat(({kind}2){a}, ({kind}2){b}).y",
-            f"fold_{vector}(as_{vector}(spread_{vector}({a}) {lanewise} spread_{vector}({b})))",
-            f"spread_{vector}({a})[{b} & 1]",
-            f"table[{a} & 15]",
-            f"own[{a} & 31]",
-            f"called({a}, {b})",
-            f"bits_{real}({self.real(real, depth - 1)})",
-            f"({kind})limited_{real}({self.real(real, depth - 1)})",
-            f"{self.real(real, depth - 1)} {order} {self.real(real, 0)}",
-        ])
+        return self.pick(
+            [
+                *(
+                    f"{a} {operator} {b}"
+                    for operator in ["+", "-", "*", "&", "|", "^", "<<", ">>", "& ~", "^ ~"]
+                ),
+                f"{a} | ~({kind})({b} ^ zero)",
+                f"{a} * {b} + {c}",
+                f"({a} ^ zero) * {b} >> 32",
+                f"({a} & 0xFFFFFF) * (long)({b} & 0xFFFFFF) + {c}",
+                f"({a} >> ({b} & 15)) & ((1 << ({c} & 15)) - 1)",
+                f"({a} & {b}) | (~{a} & {c})",
+                f"divide_{kind}({a} ^ zero, {b} ^ zero)",
+                f"modulo_{kind}({a} ^ zero, {b} ^ zero)",
+                f"({kind})({a} ^ zero) {self.pick('/%')} {self.pick([3, 7, 10, 64, 100])}",
+                f"{a} {order} {b}",
+                f"{a} {order} {b} ? {c} : {self.leaf()}",
+                f"{a} {order} {b} ? {a} : {b}",
+                f"{a} < 0 ? -{a} : {a}",
+                f"__builtin_popcountl({a})",
+                f"__builtin_clz({a} | 1) + __builtin_ctzl({b} | 1L << 62)",
+                f"__builtin_{self.pick(['bswap16', 'bswap32', 'bswap64', 'bitreverse32', 'bitreverse64'])}({a})",
+                f"__builtin_rotateleft{self.pick([16, 32, 64])}({a}, {b})",
+                f"__builtin_elementwise_{self.pick(['add', 'sub'])}_sat(({kind}2)({a} ^ zero), ({kind}2)({b} ^ zero)).y",
+                f"fold_{vector}(as_{vector}(spread_{vector}({a}) {lanewise} spread_{vector}({b})))",
+                f"spread_{vector}({a})[{b} & 1]",
+                f"table[{a} & 15]",
+                f"own[{a} & 31]",
+                f"called({a}, {b})",
+                f"bits_{real}({self.real(real, depth - 1)})",
+                f"({kind})limited_{real}({self.real(real, depth - 1)})",
+                f"{self.real(real, depth - 1)} {order} {self.real(real, 0)}",
+            ]
+        )
 
     def real(self, kind, depth):
         if depth == 0:
@@ -69,44 +91,66 @@ class Generator:
         a, b = (self.real(kind, self.random.randrange(depth)) for _ in range(2))
         other = self.real(self.pick(["float", "double"]), depth - 1)
         forms = [f"({a} {operator} {b})" for operator in "+-*/"]
-        return self.pick([*forms, f"(-({a}) * 0.5f)", f"({a} < {b} ? {a} : {b})", f"({kind}){other}"])
+        return self.pick(
+            [*forms, f"(-({a}) * 0.5f)", f"({a} < {b} ? {a} : {b})", f"({kind}){other}"]
+        )
 
     def statement(self, depth):
         target, value = f"v{self.random.randrange(INPUTS)}", self.integer(3)
-        simple = [f"{target} ^= {value};", f"{target} += {value};", f"own[{self.leaf()} & 31] = {value};"]
+        simple = [
+            f"{target} ^= {value};",
+            f"{target} += {value};",
+            f"own[{self.leaf()} & 31] = {value};",
+        ]
         if depth == 0 or self.random.random() < 0.6:
             return self.pick(simple)
         first, second = self.statement(depth - 1), self.statement(depth - 1)
-        return self.pick([
-            f"if (({value}) & 2) {{ {first} }} else {{ {second} }}",
-            f"for (int i = ({value}) & 7; i > 0; --i) {{ {first} if ({target} % 5 == 0) break; {second} }}",
-            f"switch (({value}) & 7) {{ case 0: {first} case 3: {second} break; case 5: {target}++; }}",
-        ])
+        return self.pick(
+            [
+                f"if (({value}) & 2) {{ {first} }} else {{ {second} }}",
+                f"for (int i = ({value}) & 7; i > 0; --i) {{ {first} if ({target} % 5 == 0) break; {second} }}",
+                f"switch (({value}) & 7) {{ case 0: {first} case 3: {second} break; case 5: {target}++; }}",
+            ]
+        )
 
 
 def helpers():
     lines = ["#pragma OPENCL FP_CONTRACT OFF"]
-    # LLVM 15 to 19 narrow wide unsigned arithmetic wrongly when they see a sign extension in it.
+    # Hides that a value was widened. LLVM 15 miscompiles unsigned division, high products,
+    # saturation and "or not" where it sees that.
     lines.append("__attribute__((weak)) constant ulong zero = 0;")
     lines.append(f"constant short table[16] = {{{', '.join(str(i**3 - 999) for i in range(16))}}};")
-    lines.append("static __attribute__((noinline)) long called(long a, int b) { return a * b + 1; }")
+    lines.append(
+        "static __attribute__((noinline)) long called(long a, int b) { return a * b + 1; }"
+    )
     for kind in INTEGERS:
         for name, operator in ("divide", "/"), ("modulo", "%"):
-            lines.append(f"static {kind} {name}_{kind}({kind} a, {kind} b) {{ return b == 0 || b == ({kind})-1 ? a : a {operator} b; }}")
+            lines.append(
+                f"static {kind} {name}_{kind}({kind} a, {kind} b) {{ return b == 0 || b == ({kind})-1 ? a : a {operator} b; }}"
+            )
     for kind in VECTORS:
         cast = f"union {{ ulong bits; {kind} parts; }} u = {{0}};"
-        lines.append(f"static {kind} spread_{kind}(ulong a) {{ {cast} u.bits = a; return u.parts; }}")
+        lines.append(
+            f"static {kind} spread_{kind}(ulong a) {{ {cast} u.bits = a; return u.parts; }}"
+        )
         lines.append(f"static ulong fold_{kind}({kind} a) {{ {cast} u.parts = a; return u.bits; }}")
     for kind, bits in ("float", "uint"), ("double", "ulong"):
-        lines.append(f"static {bits} bits_{kind}({kind} a) {{ return a != a ? 0 : __builtin_astype(a, {bits}); }}")
-        lines.append(f"static long limited_{kind}({kind} a) {{ return a > -1e18f && a < 1e18f ? a : 0; }}")
+        lines.append(
+            f"static {bits} bits_{kind}({kind} a) {{ return a != a ? 0 : __builtin_astype(a, {bits}); }}"
+        )
+        lines.append(
+            f"static long limited_{kind}({kind} a) {{ return a > -1e18f && a < 1e18f ? a : 0; }}"
+        )
     return lines
 
 
 def program(seed, statements):
     generator = Generator(seed)
     kinds = random.Random(seed).sample(INTEGERS, INPUTS)
-    lines = [*helpers(), "__attribute__((always_inline)) void body(constant ulong* in, global ulong* out) {"]
+    lines = [
+        *helpers(),
+        "__attribute__((always_inline)) void body(constant ulong* in, global ulong* out) {",
+    ]
     lines += [f"{kind} v{i} = in[{i}];" for i, kind in enumerate(kinds)]
     lines.append("short own[32]; for (int i = 0; i < 32; ++i) own[i] = i * v0;")
     for i in range(statements):

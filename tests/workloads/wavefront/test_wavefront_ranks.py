@@ -33,9 +33,21 @@ def race(code, command, mode):
     flags = MODES[mode] or ["--trace", trace]
     cells = InOut(np.array([0, 0, *range(501)], np.uint32))
     config = {"compute_unit": {"slots_per_simd": 2}}
-    outcome = simulate(code, "race", items, 192, cells, Out(np.uint32, items), command=command, flags=flags, config=config)
+    outcome = simulate(
+        code,
+        "race",
+        items,
+        192,
+        cells,
+        Out(np.uint32, items),
+        command=command,
+        flags=flags,
+        config=config,
+    )
     assert outcome.outputs[0][0] == items
-    assert outcome.outputs[0].view(np.float32)[1] == pytest.approx(sum(1 / np.arange(1, items + 1, 601)), 1e-4)
+    assert outcome.outputs[0].view(np.float32)[1] == pytest.approx(
+        sum(1 / np.arange(1, items + 1, 601)), 1e-4
+    )
     return outcome.simulated(), trace.exists() and trace.read_bytes()
 
 
@@ -55,7 +67,10 @@ def test_processes_and_transports_change_nothing(code, transport, ranks, mode):
 @pytest.mark.parametrize("mode", MODES)
 def test_work_groups_that_wait_for_each_other_make_progress(code, mode):
     def outputs(*launch):
-        one, three = (simulate(code, *launch, command=command, flags=[*MODES[mode], "--max-cycles=3000000"]) for command in (ALONE, on_threads(3)))
+        one, three = (
+            simulate(code, *launch, command=command, flags=[*MODES[mode], "--max-cycles=3000000"])
+            for command in (ALONE, on_threads(3))
+        )
         assert one.simulated() == three.simulated()
         return one.outputs
 
@@ -76,5 +91,14 @@ def test_every_rank_reports_an_error(kernel):
     message = run(*ALONE, *words, status=1)
     # mpirun ends the other ranks when one fails, so the shell gives them time.
     *launcher, program = under_mpirun(3, "shm")
-    text = run(*launcher, "sh", "-c", '"$@"; echo status $?; sleep 0.5; false', "sh", program, *words, status=None)
+    text = run(
+        *launcher,
+        "sh",
+        "-c",
+        '"$@"; echo status $?; sleep 0.5; false',
+        "sh",
+        program,
+        *words,
+        status=None,
+    )
     assert (text.count(message), text.count("status 1")) == (3, 3), text

@@ -34,9 +34,12 @@ def repeating(instruction, repeats):
 
 def cost(instruction, waves, config=None):
     """The differences take out the launch, cold caches and the loop's own instructions."""
+
     def cycles(repeats, loops):
         arguments = Out(np.int32, 1), "local:4", f"i32:{loops}"
-        return simulate(repeating(instruction, repeats), "k", 64 * waves, 64 * waves, *arguments, config=config).report["cycles"]
+        return simulate(
+            repeating(instruction, repeats), "k", 64 * waves, 64 * waves, *arguments, config=config
+        ).report["cycles"]
 
     return (cycles(128, 24) - cycles(128, 4) - cycles(64, 24) + cycles(64, 4)) / (64 * 20)
 
@@ -56,7 +59,9 @@ def test_an_empty_kernel_costs_what_the_reference_does():
 def test_the_config_sets_the_costs():
     assert cost("v_add_f64 v[2:3], 1.0, 1.0", 1) == 9
     assert cost("v_add_f32 v2, v2, v2", 1, {"vector_alu": {"latency": 11}}) == 11
-    assert cost("v_add_f32 v2, v2, v2", 16, {"compute_unit": {"simds": 2}}) == pytest.approx(40, 0.05)
+    assert cost("v_add_f32 v2, v2, v2", 16, {"compute_unit": {"simds": 2}}) == pytest.approx(
+        40, 0.05
+    )
     past_l1 = "flat_load_dword v2, %1 glc \\n s_waitcnt vmcnt(0)"
     assert cost(past_l1, 1) == 7 + 64 + 50
     assert cost(past_l1, 1, {"l2": {"latency": 9}}) == 7 + 9 + 50
@@ -71,7 +76,10 @@ def test_each_level_of_memory_serves_what_fits_it():
     def step_cost(lines):
         chain = np.roll(np.arange(lines, dtype=np.int32) * 16, -1).repeat(16)
         config = {"l2": {"bytes": 65536}}
-        first, second = (simulate(code, "chase", 1, 1, chain, f"i32:{steps}", config=config).report["cycles"] for steps in (4096, 8192))
+        first, second = (
+            simulate(code, "chase", 1, 1, chain, f"i32:{steps}", config=config).report["cycles"]
+            for steps in (4096, 8192)
+        )
         return (second - first) / 4096
 
     in_l1, in_l2, in_dram = step_cost(128), step_cost(512), step_cost(2048)
@@ -80,25 +88,54 @@ def test_each_level_of_memory_serves_what_fits_it():
 
 @pytest.mark.parametrize(
     ("clobber", "lds", "limit", "waves"),
-    [("v3", 4, "slots", 40), ("v83", 4, "vector_registers", 12), ("s93", 4, "scalar_registers", 32), ("v3", 13200, "lds", 16)],
+    [
+        ("v3", 4, "slots", 40),
+        ("v83", 4, "vector_registers", 12),
+        ("s93", 4, "scalar_registers", 32),
+        ("v3", 13200, "lds", 16),
+    ],
 )
 def test_resources_bound_the_resident_wavefronts(clobber, lds, limit, waves):
-    code = opencl(f'kernel void k(local int* unused) {{ __asm__ volatile("s_sleep 50" ::: "{clobber}"); }}')
+    code = opencl(
+        f'kernel void k(local int* unused) {{ __asm__ volatile("s_sleep 50" ::: "{clobber}"); }}'
+    )
     trace, config = scratch(), {"gpu": {"arrays": 2, "units_per_array": 1}}
-    report = simulate(code, "k", 256 * 200, 256, f"local:{lds}", config=config, flags=["--trace", trace]).report
+    report = simulate(
+        code, "k", 256 * 200, 256, f"local:{lds}", config=config, flags=["--trace", trace]
+    ).report
     occupancy = report["occupancy"]
     assert (occupancy["limited_by"], occupancy["wavefronts_per_unit"]) == (limit, waves)
     assert 0.8 * waves / 40 < occupancy["achieved"] <= occupancy["theoretical"] == waves / 40
-    spans = [event for event in json.loads(trace.read_text())["traceEvents"] if event["name"] == "wavefront" and event["pid"] == 1]
-    assert max(sum(other["ts"] <= span["ts"] < other["ts"] + other["dur"] for other in spans) for span in spans) == waves
+    spans = [
+        event
+        for event in json.loads(trace.read_text())["traceEvents"]
+        if event["name"] == "wavefront" and event["pid"] == 1
+    ]
+    assert (
+        max(
+            sum(other["ts"] <= span["ts"] < other["ts"] + other["dur"] for other in spans)
+            for span in spans
+        )
+        == waves
+    )
 
 
 def test_the_report_and_the_timeline_agree():
     trace = scratch()
-    launch = opencl(SAMPLES / "reduction.cl"), "reduction", 256 * 700, 256, np.ones(256 * 700, np.int32), Out(np.int32, 700), "local:1024"
+    launch = (
+        opencl(SAMPLES / "reduction.cl"),
+        "reduction",
+        256 * 700,
+        256,
+        np.ones(256 * 700, np.int32),
+        Out(np.int32, 700),
+        "local:1024",
+    )
     report = simulate(*launch, flags=["--trace", trace]).report
     assert simulate(*launch).report["cycles"] == report["cycles"]
-    assert simulate(*launch, flags=["--functional"]).report["instructions"] == report["instructions"]
+    assert (
+        simulate(*launch, flags=["--functional"]).report["instructions"] == report["instructions"]
+    )
     assert sum(unit["instructions"] for unit in report["compute_units"]) == report["instructions"]
     assert all(report["state_cycles"].values())
 
@@ -113,7 +150,9 @@ def test_the_report_and_the_timeline_agree():
         ends.append(begin + length)
     assert sum(event["name"] == "wavefront" for event in events) == report["wavefronts"] == 2800
     assert totals.pop("wavefront") == sum(report["state_cycles"].values())
-    assert dict(totals) == {name: (report["state_cycles"] | report["stall_cycles"])[name] for name in totals}
+    assert dict(totals) == {
+        name: (report["state_cycles"] | report["stall_cycles"])[name] for name in totals
+    }
     assert {"dispatching", "at_barrier", "completed", "fetch", "vmcnt", "lgkmcnt"} <= set(totals)
 
 

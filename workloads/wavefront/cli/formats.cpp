@@ -102,7 +102,7 @@ void check_multiples(const Config& config) {
   check("tlb.entries", config.tlb_entries, tlb_ways);
 }
 
-/// The parser would keep the last of two equal keys, and free a deep tree by recursion.
+/// The parser would keep the last of two equal keys, and copy a deep tree by recursion.
 Json parse_strictly(std::span<const std::byte> bytes) {
   std::array<std::set<std::string>, 3> seen;
   const auto check = [&](int depth, Json::parse_event_t event, Json& parsed) {
@@ -253,7 +253,7 @@ void write_trace(std::ostream& out, const Config& config, const Result& result) 
   });
   const Span* last = nullptr;
   for (const Span& span : spans) {
-    // Perfetto takes process and thread 0 for the system's, and a thread's id for the machine's.
+    // In Perfetto, id 0 is the idle task, and thread ids are unique across processes.
     const u32 process = span.unit + 1;
     const std::string track =
         fmt::format(R"("pid":{},"tid":{})", process, process * 10000 + span.slot);

@@ -105,7 +105,10 @@ void write_results(const Flags& flags, const Job& job, const Result& result,
   }
   for (stretto::OutputFile& file : files) file.commit();
 
-  fmt::print(stderr,
+  const auto is_standard_output = [](const fs::path& path) { return path == "/dev/stdout"; };
+  const bool is_taken = std::ranges::any_of(job.outputs, is_standard_output) ||
+                        is_standard_output(flags.report) || is_standard_output(flags.trace);
+  fmt::print(is_taken ? stderr : stdout,
              "{}: {}{} instructions in {} wavefronts; {:.3f} s, of which {:.3f} s in collectives "
              "({} x {})\n",
              flags.kernel,

@@ -27,7 +27,7 @@ inline constexpr u32 lane_count = 64;
 inline constexpr u64 all_lanes = ~u64{0};
 
 /// One vector register.
-using Lanes = std::array<u32, lane_count>;
+struct alignas(64) Lanes : std::array<u32, lane_count> {};
 
 /// What a kernel did wrong. The compute unit adds the PC and the wavefront.
 class Fault : public std::runtime_error {
@@ -83,6 +83,10 @@ T read_as(const std::byte* from) {
 
 template <class Visit>
 void for_each_lane(u64 mask, const Visit& visit) {
+  if (mask == all_lanes) {
+    for (u32 lane = 0; lane < lane_count; ++lane) visit(lane);
+    return;
+  }
   for (; mask != 0; mask &= mask - 1) visit(static_cast<u32>(std::countr_zero(mask)));
 }
 

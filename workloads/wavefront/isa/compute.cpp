@@ -194,7 +194,7 @@ class VectorExecution {
   const Opcode& row_;
   u64 enabled_;
   LaneInputs inputs_;
-  alignas(64) std::array<Lanes, max_sources> staged_low_;
+  std::array<Lanes, max_sources> staged_low_;
   std::array<Lanes, max_sources> staged_high_;
   LaneResults results_;
 };

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <memory>
 #include <string_view>
+#include <utility>
 
 #include "workloads/wavefront/loader/refuse.hpp"
 
@@ -89,7 +90,7 @@ class ElfFile {
       const View content = part_of(View(bytes_), segment.p_offset, segment.p_filesz,
                                    "a segment (p_offset, p_filesz)");
       object.image.resize(end);
-      std::ranges::copy(content, object.image.data() + begin);
+      std::copy(content.begin(), content.end(), object.image.data() + begin);
       if ((segment.p_flags & PF_W) != 0)
         object.writable_begin = std::min(object.writable_begin, begin);
       if ((segment.p_flags & PF_X) != 0) {

@@ -48,7 +48,7 @@ struct KernelMetadata {
   u32 parameter_bytes;
   u32 max_block_size;
   std::optional<Extent> required_block;
-  
+
   bool has_dynamic_stack;
 };
 

@@ -139,8 +139,7 @@ class Driver {
     auto& arguments = launch_.arguments;
     // HIP's .language says OpenCL too, but it names no types.
     const bool is_hip = visible.empty() || visible[0].type_name.empty();
-    if (is_hip && arguments.size() == visible.size() + 1 &&
-        arguments.back().kind == Kind::local) {
+    if (is_hip && arguments.size() == visible.size() + 1 && arguments.back().kind == Kind::local) {
       dynamic_lds_bytes_ = arguments.back().size;
       add_lds(dynamic_lds_bytes_, 1);
       arguments.pop_back();
@@ -245,7 +244,7 @@ class Driver {
     Memory memory(regions_);
     for (std::size_t i = 0; i < contents_.size(); ++i) {
       const Bytes content = std::move(contents_[i]);
-      std::ranges::copy(content, memory.bytes_of(i).begin());
+      std::copy(content.begin(), content.end(), memory.bytes_of(i).data());
     }
     return memory;
   }

@@ -80,7 +80,7 @@ KernelMetadata read_kernel(const json& entry) {
                            .parameter_bytes = number_member(entry, ".kernarg_segment_size"),
                            .max_block_size = number_member(entry, ".max_flat_workgroup_size"),
                            .required_block = {},
-                           
+
                            .has_dynamic_stack = entry.value(".uses_dynamic_stack", json()) == true};
   if (entry.contains(".args")) {
     for (const json& parameter : member(entry, ".args", json::value_t::array)) {

@@ -210,8 +210,8 @@ std::optional<std::string> ComputeUnit::describe_unfinished() const {
 std::string ComputeUnit::describe(const Wave& wave, u64 pc) const {
   const Extent& id = wave.group->id;
   return fmt::format("PC {:#x}, wavefront {} of work-group ({}, {}, {}) on compute unit {}",
-                     static_cast<i64>(pc - code_address), wave.number,
-                     id[0], id[1], id[2], summary_.unit);
+                     static_cast<i64>(pc - code_address), wave.number, id[0], id[1], id[2],
+                     summary_.unit);
 }
 
 }  // namespace wavefront

@@ -26,6 +26,21 @@ inline void deposit(const Opcode& row, const Lanes* registers, u32 lane, std::by
   for (u32 i = 0; i < row.bytes / 4U; ++i) std::memcpy(to + 4 * i, &registers[i][lane], 4);
 }
 
+/// A load of many lanes, each from `at(lane)`. Most move a dword, and that loop is kept tight.
+template <class Address>
+void deliver_lanes(const Opcode& row, u64 lanes, Lanes* registers, const Address& at) {
+  if (row.bytes != 4)
+    return for_each_lane(lanes, [&](u32 lane) { deliver(row, at(lane), registers, lane); });
+  for_each_lane(lanes, [=](u32 lane) { registers[0][lane] = read_as<u32>(at(lane)); });
+}
+
+template <class Address>
+void deposit_lanes(const Opcode& row, u64 lanes, const Lanes* registers, const Address& at) {
+  if (row.bytes != 4)
+    return for_each_lane(lanes, [&](u32 lane) { deposit(row, registers, lane, at(lane)); });
+  for_each_lane(lanes, [=](u32 lane) { std::memcpy(at(lane), &registers[0][lane], 4); });
+}
+
 using AtomicOperands = std::array<u64, 2>;
 
 inline void update_atomically(const Opcode& row, std::byte* at, const AtomicOperands& operands) {

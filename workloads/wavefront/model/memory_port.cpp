@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 namespace wavefront {
 namespace {
 
@@ -21,7 +23,7 @@ AtomicOperands atomic_operands(Wave& wave, const Instruction& instruction, u32 l
 }
 
 void check_alignment(const Opcode& row, u64 address) {
-  if (address % row.bytes != 0) throw Fault("an atomic's address is misaligned");
+  if ((address & (row.bytes - 1)) != 0) throw Fault("an atomic's address is misaligned");
 }
 
 /// One lane's access to memory that no other work-group sees.
@@ -40,10 +42,9 @@ void access_now(Wave& wave, const Instruction& instruction, u32 lane, std::byte*
                           static_cast<i32>(offset), space, size));
 }
 
-std::byte* in_lds(std::span<std::byte> lds, u32 offset, const Opcode& row) {
-  if (u64{offset} + row.bytes > lds.size()) [[unlikely]]
+std::byte* in_lds(std::span<std::byte> lds, u32 offset, u64 bytes) {
+  if (offset + bytes > lds.size()) [[unlikely]]
     fault_in("the work-group's LDS", offset, lds.size());
-  if (row.action == Action::atomic) check_alignment(row, offset);
   return lds.data() + offset;
 }
 
@@ -58,15 +59,18 @@ void access_lds(Wave& wave, const Instruction& instruction) {
     const u32 offset = row.pair_stride == 0
                            ? instruction.offset
                            : field(instruction.offset, 8 * part, 8) * row.pair_stride;
-    const auto at = [&](u32 lane) { return in_lds(lds, addresses[lane] + offset, row); };
+    const auto at = [&addresses, lds, offset, bytes = row.bytes](u32 lane) {
+      return in_lds(lds, addresses[lane] + offset, bytes);
+    };
     if (row.action == Action::load) {
-      Lanes* const result = vectors_of(wave, instruction.result) + part * row.bytes / 4;
-      for_each_lane(exec, [&](u32 lane) { deliver(row, at(lane), result, lane); });
+      deliver_lanes(row, exec, vectors_of(wave, instruction.result) + part * row.bytes / 4, at);
     } else if (row.action == Action::store) {
-      const Lanes* const data = vectors_of(wave, instruction.sources[1 + part]);
-      for_each_lane(exec, [&](u32 lane) { deposit(row, data, lane, at(lane)); });
+      deposit_lanes(row, exec, vectors_of(wave, instruction.sources[1 + part]), at);
     } else {
-      for_each_lane(exec, [&](u32 lane) { access_now(wave, instruction, lane, at(lane)); });
+      for_each_lane(exec, [&](u32 lane) {
+        check_alignment(row, addresses[lane] + offset);
+        access_now(wave, instruction, lane, at(lane));
+      });
     }
   }
 }
@@ -127,7 +131,8 @@ void MemoryPort::load_scalars(Registers& registers, const Instruction& instructi
       (registers.read(instruction.sources[0]) + registers.read(instruction.sources[1])) & ~u64{3};
   const u64 place = memory_.translate_scalar(address, bytes);
   std::memcpy(&registers.scalars[instruction.result.code], memory_.at(place), bytes);
-  touch(place, bytes);
+  for (u64 line = place / line_bytes; line * line_bytes < place + bytes; ++line)
+    touch_line(line, 1);
 }
 
 void MemoryPort::access_vectors(Wave& wave, const Instruction& instruction, u32 seat,
@@ -145,16 +150,17 @@ void MemoryPort::access_vectors(Wave& wave, const Instruction& instruction, u32 
   u64 global_lanes = 0;
   for_each_lane(lanes, [&](u32 lane) {
     const u64 address = addresses[lane];
+    if (row.action == Action::atomic) check_alignment(row, address);
     if (address >> 32 == private_aperture)
       return access_private(wave, instruction, lane, address, seat);
     if (address >> 32 == lds_aperture) {
       traffic_.uses_lds = true;
-      return access_now(wave, instruction, lane, in_lds(wave.group->lds, address, row));
+      return access_now(wave, instruction, lane, in_lds(wave.group->lds, address, row.bytes));
     }
     global_lanes |= u64{1} << lane;
     addresses[lane] = memory_.translate(address, row.bytes, row.action != Action::load);
-    touch(addresses[lane], row.bytes);
   });
+  touch_lanes(global_lanes, addresses, row.bytes);
   if (global_lanes != 0) access_global(wave, instruction, global_lanes, addresses, window_end);
 }
 
@@ -173,7 +179,7 @@ void MemoryPort::access_private(Wave& wave, const Instruction& instruction, u32 
   const u64 place = memory_.size() + u64{seat} * lane_count * dispatch_.private_bytes + 4 * lane;
   for (u32 i = 0; i < dwords; ++i) {
     wave.scratch[first + i][lane] = gathered[i];
-    touch(place + (first + i) * sizeof(Lanes), 4);
+    touch_line((place + (first + i) * sizeof(Lanes)) / line_bytes, 1);
   }
 }
 
@@ -186,8 +192,9 @@ void MemoryPort::access_global(Wave& wave, const Instruction& instruction, u64 l
     // A load also keeps its turn after the wavefront's logged ones.
     if (wave.owed_until != window_end &&
         std::ranges::none_of(lines, [&](u32 line) { return log_.may_change(line); })) {
-      return for_each_lane(lanes,
-                           [&](u32 lane) { deliver(row, memory_.at(places[lane]), result, lane); });
+      return deliver_lanes(row, lanes, result, [&places, bytes = memory_.at(0)](u32 lane) {
+        return bytes + places[lane];
+      });
     }
     for_each_lane(lanes, [&](u32 lane) { log_.load(row, places[lane], {result, lane}); });
   } else {
@@ -195,7 +202,6 @@ void MemoryPort::access_global(Wave& wave, const Instruction& instruction, u64 l
     if (row.action == Action::store)
       return store_global(row, vectors_of(wave, instruction.sources[1]), lanes, places);
     for_each_lane(lanes, [&](u32 lane) {
-      check_alignment(row, places[lane]);
       log_.atomic(row, places[lane], atomic_operands(wave, instruction, lane), {result, lane});
     });
   }
@@ -211,18 +217,27 @@ void MemoryPort::store_global(const Opcode& row, const Lanes* data, u64 lanes,
     u32 end = first + 1;
     while (end < lane_count && bit(lanes, end) && places[end] == places[end - 1] + row.bytes) ++end;
     std::byte* const to = log_.store(places[first], (end - first) * row.bytes);
-    for (u32 lane = first; lane < end; ++lane)
-      deposit(row, data, lane, to + (lane - first) * row.bytes);
+    deposit_lanes(row, lanes & low_bits(end), data,
+                  [=, bytes = row.bytes](u32 lane) { return to + (lane - first) * bytes; });
     lanes &= ~low_bits(end);
   }
 }
 
-void MemoryPort::touch(u64 place, u32 bytes) {
-  touch_line(place / line_bytes);
-  if (place % line_bytes + bytes > line_bytes) touch_line(place / line_bytes + 1);
+/// Neighbouring lanes mostly share a line, and are counted together.
+void MemoryPort::touch_lanes(u64 lanes, const Addresses& places, u32 bytes) {
+  u64 line = 0;
+  u32 sharing = 0;
+  for_each_lane(lanes, [&](u32 lane) {
+    const u64 place = places[lane];
+    if (place / line_bytes != line && sharing != 0) touch_line(line, std::exchange(sharing, 0));
+    line = place / line_bytes;
+    ++sharing;
+    if (place % line_bytes + bytes > line_bytes) touch_line(line + 1, 1);
+  });
+  if (sharing != 0) touch_line(line, sharing);
 }
 
-void MemoryPort::touch_line(u32 line) {
+void MemoryPort::touch_line(u32 line, u32 lanes) {
   const u32 entry = line % positions_.size();
   u32 position = is_taken_[entry] ? positions_[entry] : traffic_.count;
   if (position != traffic_.count && traffic_.lines[position] != line) {
@@ -235,7 +250,7 @@ void MemoryPort::touch_line(u32 line) {
     positions_[entry] = position;
     is_taken_[entry] = true;
   }
-  ++traffic_.lanes[position];
+  traffic_.lanes[position] += lanes;
 }
 
 }  // namespace wavefront

@@ -8,8 +8,7 @@ namespace wavefront {
 
 /// What a memory instruction asks of the caches.
 struct Traffic {
-  /// A lane's 16 bytes may straddle two lines, and take four in private memory, or five if
-  /// misaligned.
+  /// A lane's 16 misaligned bytes of private memory lie in five lines.
   static constexpr u32 max_lines = 5 * lane_count;
 
   u32 count = 0;
@@ -39,15 +38,14 @@ class MemoryPort {
   void access_global(Wave& wave, const Instruction& instruction, u64 lanes, const Addresses& places,
                      Cycle window_end);
   void store_global(const Opcode& row, const Lanes* data, u64 lanes, const Addresses& places);
-  void touch(u64 place, u32 bytes);
-  void touch_line(u32 line);
+  void touch_lanes(u64 lanes, const Addresses& places, u32 bytes);
+  void touch_line(u32 line, u32 lanes);
 
   const Dispatch& dispatch_;
   const Memory& memory_;
   EffectLog& log_;
   Traffic traffic_;
-  /// A line's position in `traffic_`, by the line's low bits, unless a later line has taken the
-  /// entry.
+  /// A line's position in `traffic_`, by its low bits. Lines that collide here are searched for.
   std::array<u16, 1024> positions_ = {};
   std::bitset<1024> is_taken_;
 };

@@ -2,17 +2,26 @@
 """Times the samples on one rank and on two, in alternating rounds, and prints the medians."""
 
 import argparse
+import dataclasses
 import statistics
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
-from run_samples import PROGRAM, SAMPLES, Prepared
+from run_samples import PROGRAM, SAMPLES, Prepared, histogram
 
 
 def launcher(ranks: int, transport: str) -> list[str]:
-    return ["env", f"STRETTO_TRANSPORT={transport}", "mpirun", "-n", str(ranks), "--bind-to", "core"]
+    return [
+        "env",
+        f"STRETTO_TRANSPORT={transport}",
+        "mpirun",
+        "-n",
+        str(ranks),
+        "--bind-to",
+        "core",
+    ]
 
 
 def measure(sample: Prepared, commands: dict[str, list[str]], rounds: int) -> str:
@@ -30,12 +39,14 @@ def measure(sample: Prepared, commands: dict[str, list[str]], rounds: int) -> st
         return float(statistics.median(host[key] for host in hosts[name]))
 
     cycles, instructions = timings.pop()
-    cells = [sample.name, f"{cycles:,}", f"{instructions:,}"]
+    cells = [f"{cycles:,}", f"{instructions:,}"]
     cells.append(f"{median('one', 'instructions_per_second') / 1e6:.1f}")
     for name in ["shm", "mpi"]:
         cells.append(f"{median('one', 'seconds') / median(name, 'seconds'):.2f}")
-        cells.append(f"{1e3 * median(name, 'collective_seconds'):.1f} of {1e3 * median(name, 'seconds'):.1f}")
-    return f"| {' | '.join(cells)} |"
+        cells.append(
+            f"{1e3 * median(name, 'collective_seconds'):.1f} of {1e3 * median(name, 'seconds'):.1f}"
+        )
+    return " | ".join(cells)
 
 
 def main() -> None:
@@ -45,12 +56,16 @@ def main() -> None:
     flags = parser.parse_args()
     launchers = {"one": launcher(1, "shm"), "shm": launcher(2, "shm"), "mpi": launcher(2, "mpi")}
     commands = {name: [*words, flags.program, "--workers=1"] for name, words in launchers.items()}
-    titles = ["Sample", "Cycles", "Instructions", "One core, millions/s"]
+    titles = ["Sample", "Grid", "Cycles", "Instructions", "One core, millions/s"]
     titles += ["Two ranks, `shm`", "In collectives, ms", "Two ranks, `mpi`", "In collectives, ms"]
     print(f"| {' | '.join(titles)} |\n|{'---|' * len(titles)}")
     with tempfile.TemporaryDirectory() as folder:
-        for make in SAMPLES:
-            print(measure(Prepared(make, Path(folder)), commands, flags.rounds), flush=True)
+        samples = [(make.__name__, make()) for make in SAMPLES]
+        # With four work-groups there is little to do in a window, so latency decides.
+        samples.append(("histogram", dataclasses.replace(histogram(), grid="1024")))
+        for name, sample in samples:
+            row = measure(Prepared(name, sample, Path(folder)), commands, flags.rounds)
+            print(f"| `{name}` | {sample.grid} | {row} |", flush=True)
 
 
 if __name__ == "__main__":

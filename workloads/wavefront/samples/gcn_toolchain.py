@@ -19,7 +19,11 @@ MISSING = "no clang here compiles OpenCL C for gfx803: install hipcc and rocm-de
 @functools.cache
 def opencl_compiler() -> list[str] | None:
     """The start of a command line. Only some releases of clang can read the libraries."""
-    names = [*(f"clang-{release}" for release in range(15, 30)), "/opt/rocm/llvm/bin/clang", "clang"]
+    names = [
+        *(f"clang-{release}" for release in range(15, 30)),
+        "/opt/rocm/llvm/bin/clang",
+        "clang",
+    ]
     names = [os.environ["CLANG"]] if "CLANG" in os.environ else names
     libraries = [path for pattern in LIBRARY_PATTERNS for path in sorted(Path("/").glob(pattern))]
     with tempfile.TemporaryDirectory() as folder:

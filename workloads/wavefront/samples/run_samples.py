@@ -62,7 +62,9 @@ def fir() -> Sample:
     n, taps = 65536, 16
     signal, weights = numbers(n + taps - 1, 1), numbers(taps, 2)
     out = [sum(map(operator.mul, weights[::-1], signal[i : i + taps])) for i in range(n)]
-    return Sample(f"{n}", "256", [In(floats(signal)), In(floats(weights)), Out(floats(out)), f"i32:{taps}"])
+    return Sample(
+        f"{n}", "256", [In(floats(signal)), In(floats(weights)), Out(floats(out)), f"i32:{taps}"]
+    )
 
 
 def matrix_product() -> Sample:
@@ -70,7 +72,9 @@ def matrix_product() -> Sample:
     a, b = numbers(n * n, 1), numbers(n * n, 2)
     rows, columns = [a[i * n : i * n + n] for i in range(n)], [b[i::n] for i in range(n)]
     product = [sum(map(operator.mul, row, column)) for row in rows for column in columns]
-    return Sample(f"{n},{n}", "16,16", [In(floats(a)), In(floats(b)), Out(floats(product)), f"i32:{n}"])
+    return Sample(
+        f"{n},{n}", "16,16", [In(floats(a)), In(floats(b)), Out(floats(product)), f"i32:{n}"]
+    )
 
 
 def stencil() -> Sample:
@@ -80,7 +84,11 @@ def stencil() -> Sample:
     for y, x in itertools.product(range(1, height - 1), range(1, width - 1)):
         i = y * width + x
         out[i] = (cells[i - 1] + cells[i + 1] + cells[i - width] + cells[i + width]) / 4
-    return Sample(f"{width},{height}", "32,8", [In(floats(cells)), Out(floats(out)), f"i32:{width}", f"i32:{height}"])
+    return Sample(
+        f"{width},{height}",
+        "32,8",
+        [In(floats(cells)), Out(floats(out)), f"i32:{width}", f"i32:{height}"],
+    )
 
 
 def reduction() -> Sample:
@@ -102,17 +110,27 @@ def histogram() -> Sample:
     return Sample("65536", "256", [In(data), Out(ints(counts)), f"u32:{len(data)}"])
 
 
-SAMPLES: list[Callable[[], Sample]] = [vector_add, fir, matrix_product, stencil, reduction, scan, histogram]
+SAMPLES: list[Callable[[], Sample]] = [
+    vector_add,
+    fir,
+    matrix_product,
+    stencil,
+    reduction,
+    scan,
+    histogram,
+]
 
 
 class Prepared:
     """A compiled sample, with its files in `folder`."""
 
-    def __init__(self, make: Callable[[], Sample], folder: Path) -> None:
+    def __init__(self, name: str, sample: Sample, folder: Path) -> None:
         compiler = opencl_compiler() or sys.exit(MISSING)
-        self.name = make.__name__
-        sample, stem = make(), folder / self.name
-        subprocess.run([*compiler, "-O2", HERE / f"{self.name}.cl", "-o", f"{stem}.hsaco"], check=True)
+        self.name = name
+        stem = folder / name
+        subprocess.run(
+            [*compiler, "-O2", HERE / f"{self.name}.cl", "-o", f"{stem}.hsaco"], check=True
+        )
         self.report = Path(f"{stem}.json")
         self.outputs: dict[Path, bytes] = {}
         self.words = [f"{stem}.hsaco", "--kernel", self.name, "--json", str(self.report)]
@@ -130,7 +148,9 @@ class Prepared:
 
     def run(self, command: Sequence[str]) -> dict[str, Any]:
         """Returns the report, once the outputs are found right."""
-        finished = subprocess.run([*command, *self.words], capture_output=True, text=True, check=False)
+        finished = subprocess.run(
+            [*command, *self.words], capture_output=True, text=True, check=False
+        )
         if finished.returncode != 0:
             sys.exit(f"{self.name} failed:\n{finished.stderr}")
         for path, expected in self.outputs.items():
@@ -154,7 +174,9 @@ def main() -> None:
     print(f"{'Sample':16}{'Cycles':>10}{'Instructions':>14}{'Millions/s':>12}  Result")
     with tempfile.TemporaryDirectory() as folder:
         for make in SAMPLES:
-            report = Prepared(make, Path(folder)).run(command or [str(PROGRAM), "--threads=1"])
+            report = Prepared(make.__name__, make(), Path(folder)).run(
+                command or [str(PROGRAM), "--threads=1"]
+            )
             rate = report["host"]["instructions_per_second"] / 1e6
             counts = f"{report['cycles']:10,}{report['instructions']:14,}"
             print(f"{make.__name__:16}{counts}{rate:12.1f}  matches the host", flush=True)
