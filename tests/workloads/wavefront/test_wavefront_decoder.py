@@ -127,7 +127,8 @@ def llvm_lines(samples, sizes):
 def register_range(text):
     if match := re.fullmatch(r"(s|v|ttmp)\[?(\d+)(?::(\d+)\])?", text):
         base = 112 if match[1] == "ttmp" else 0
-        return f"{'v' if match[1] == 'v' else 's'}[{base + int(match[2])}:{base + int(match[3] or match[2])}]"
+        low, high = base + int(match[2]), base + int(match[3] or match[2])
+        return f"{'v' if match[1] == 'v' else 's'}[{low}:{high}]"
     if text in NAMED:
         return f"s[{NAMED[text]}:{NAMED[text] + 1}]"
     first = NAMED[text[:-3]] + text.endswith("hi") if text[:-3] in NAMED else SINGLE.get(text)

@@ -95,9 +95,11 @@ def test_lanes_exchange_values_as_the_isa_says(mask):
     for k, text in enumerate(CASES):
         text = f"s_mov_b64 exec, %3; {text}; s_waitcnt 0; s_mov_b64 exec, -1".replace(";", r"\n")
         lines.append(f"""result = {OLD};
-            __asm__ volatile("{text}" : "+&v"(result) : "v"(values[i]), "v"(addresses[i]), "s"(mask) : "vcc", "scc", "s40");
+            __asm__ volatile("{text}" : "+&v"(result)
+              : "v"(values[i]), "v"(addresses[i]), "s"(mask) : "vcc", "scc", "s40");
             out[{64 * k} + i] = result;""")
-    code = opencl(f"""kernel void k(global int* values, global int* addresses, global int* out, ulong mask) {{
+    code = opencl(f"""
+        kernel void k(global int* values, global int* addresses, global int* out, ulong mask) {{
         int i = get_local_id(0), result; {"".join(lines)} }}""")
     inputs = np.array([VALUES, ADDRESSES], np.int32)
     (out,) = outputs_of(code, "k", 64, 64, *inputs, Out(np.int32, (len(CASES), 64)), f"u64:{mask}")

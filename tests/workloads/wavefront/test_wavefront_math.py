@@ -137,7 +137,8 @@ def test_built_in_functions(kind, has_denormals):
         exact = reference(*(values.astype(np.longdouble) for values in inputs))
         wrong = wrong_results(found, exact, ulps, has_denormals)
         failures += [
-            f"{text}, {len(wrong)} times: {[x[i] for x in inputs]} gives {found[i]!r}, not {exact[i]}"
+            f"{text}, {len(wrong)} times: "
+            f"{[x[i] for x in inputs]} gives {found[i]!r}, not {exact[i]}"
             for i in wrong[:2]
         ]
     assert not failures, "\n".join(failures)
@@ -145,7 +146,8 @@ def test_built_in_functions(kind, has_denormals):
 
 @pytest.mark.parametrize("has_denormals", [True, False])
 def test_the_denormal_mode_holds_for_operands_and_results(has_denormals):
-    source = "kernel void scale(global float* x, float by) { x[get_global_id(0) + 2] = x[get_global_id(0)] * by; }"
+    source = """kernel void scale(global float* x, float by) {
+        x[get_global_id(0) + 2] = x[get_global_id(0)] * by; }"""
     code = opencl(source, *(keep_denormals() if has_denormals else ["-cl-denorms-are-zero"]))
     values = np.array([-1e-40, 1e-37, 0, 0], np.float32)
     for factor, flushed in (1024, 0), (1 / 1024, 1):

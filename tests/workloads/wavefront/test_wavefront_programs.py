@@ -11,6 +11,7 @@ from gcn import Out, awkward_integers, clang, keep_denormals, opencl, outputs_of
 
 INTEGERS = ["char", "uchar", "short", "ushort", "int", "uint", "long", "ulong"]
 VECTORS = ["uchar4", "char4", "short2", "ushort4", "int2", "uint2", "char8", "uchar2"]
+REVERSALS = ["bswap16", "bswap32", "bswap64", "bitreverse32", "bitreverse64"]
 INPUTS = 8
 ITEMS = 150
 SEEDS = range(int(os.environ.get("WAVEFRONT_PROGRAMS", 6)))
@@ -71,9 +72,10 @@ class Generator:
                 f"{a} < 0 ? -{a} : {a}",
                 f"__builtin_popcountl({a})",
                 f"__builtin_clz({a} | 1) + __builtin_ctzl({b} | 1L << 62)",
-                f"__builtin_{self.pick(['bswap16', 'bswap32', 'bswap64', 'bitreverse32', 'bitreverse64'])}({a})",
+                f"__builtin_{self.pick(REVERSALS)}({a})",
                 f"__builtin_rotateleft{self.pick([16, 32, 64])}({a}, {b})",
-                f"__builtin_elementwise_{self.pick(['add', 'sub'])}_sat(({kind}2)({a} ^ zero), ({kind}2)({b} ^ zero)).y",
+                f"__builtin_elementwise_{self.pick(['add', 'sub'])}_sat"
+                f"(({kind}2)({a} ^ zero), ({kind}2)({b} ^ zero)).y",
                 f"fold_{vector}(as_{vector}(spread_{vector}({a}) {lanewise} spread_{vector}({b})))",
                 f"spread_{vector}({a})[{b} & 1]",
                 f"table[{a} & 15]",
@@ -108,8 +110,10 @@ class Generator:
         return self.pick(
             [
                 f"if (({value}) & 2) {{ {first} }} else {{ {second} }}",
-                f"for (int i = ({value}) & 7; i > 0; --i) {{ {first} if ({target} % 5 == 0) break; {second} }}",
-                f"switch (({value}) & 7) {{ case 0: {first} case 3: {second} break; case 5: {target}++; }}",
+                f"for (int i = ({value}) & 7; i > 0; --i) "
+                f"{{ {first} if ({target} % 5 == 0) break; {second} }}",
+                f"switch (({value}) & 7) "
+                f"{{ case 0: {first} case 3: {second} break; case 5: {target}++; }}",
             ]
         )
 
@@ -126,7 +130,8 @@ def helpers():
     for kind in INTEGERS:
         for name, operator in ("divide", "/"), ("modulo", "%"):
             lines.append(
-                f"static {kind} {name}_{kind}({kind} a, {kind} b) {{ return b == 0 || b == ({kind})-1 ? a : a {operator} b; }}"
+                f"static {kind} {name}_{kind}({kind} a, {kind} b) "
+                f"{{ return b == 0 || b == ({kind})-1 ? a : a {operator} b; }}"
             )
     for kind in VECTORS:
         cast = f"union {{ ulong bits; {kind} parts; }} u = {{0}};"
@@ -136,7 +141,8 @@ def helpers():
         lines.append(f"static ulong fold_{kind}({kind} a) {{ {cast} u.parts = a; return u.bits; }}")
     for kind, bits in ("float", "uint"), ("double", "ulong"):
         lines.append(
-            f"static {bits} bits_{kind}({kind} a) {{ return a != a ? 0 : __builtin_astype(a, {bits}); }}"
+            f"static {bits} bits_{kind}({kind} a) "
+            f"{{ return a != a ? 0 : __builtin_astype(a, {bits}); }}"
         )
         lines.append(
             f"static long limited_{kind}({kind} a) {{ return a > -1e18f && a < 1e18f ? a : 0; }}"

@@ -27,7 +27,8 @@ def repeating(instruction, repeats):
         void k(global int* cell, local int* unused, int loops) {{
           __asm__ volatile("s_mov_b32 m0, -1 \\n v_mov_b32 v3, 0" ::: "v3");
           _Pragma("nounroll") for (int i = 0; i < loops; ++i) {{
-            __asm__ volatile(".rept {repeats} \\n {instruction} \\n .endr" :: "s"(cell), "v"(cell) : "v2", "v3", "s20", "scc");
+            __asm__ volatile(".rept {repeats} \\n {instruction} \\n .endr"
+                             :: "s"(cell), "v"(cell) : "v2", "v3", "s20", "scc");
           }}
         }}""")
 

@@ -72,7 +72,7 @@ Part selected_part(u32 selector) {
 
 class VectorExecution {
  public:
-  // NOLINTNEXTLINE(*-member-init): filling the staging registers would double an instruction's cost
+  // The staging registers are left unset: filling them would add much to every instruction.
   VectorExecution(Registers& registers, const Instruction& instruction)
       : registers_(registers),
         instruction_(instruction),

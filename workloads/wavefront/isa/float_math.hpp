@@ -84,7 +84,7 @@ int biased_exponent(T value) {
 }
 
 template <class T>
-inline constexpr T division_scale = sizeof(T) == 4 ? 0x1p64 : 0x1p128;
+inline constexpr T division_scale = static_cast<T>(sizeof(T) == 4 ? 0x1p64 : 0x1p128);
 
 /// Division's first step: scales `value`, one of the two operands, so that no later step meets a
 /// denormal. The flag says that only one operand is scaled, and the quotient must be scaled back.
