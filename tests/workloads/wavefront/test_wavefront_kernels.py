@@ -14,7 +14,6 @@ from gcn import (
     awkward_integers,
     clang,
     hip,
-    llvm_tool,
     opencl,
     outputs_of,
     simulate,
@@ -114,7 +113,6 @@ def test_ids_and_sizes_in_partial_work_groups(grid, block, version):
     code = opencl(
         source[source.index("kernel void geometry") : source.index("// A work-group sees")],
         f"-mcode-object-version={version}",
-        f"-B{llvm_tool('ld.lld').parent}",
     )
     whole, part = (np.array([*sizes, 1, 1][:3]) for sizes in (grid, block))
     (out,) = outputs_of(code, "geometry", grid, block, Out(np.uint32, (*whole[::-1], 13)))

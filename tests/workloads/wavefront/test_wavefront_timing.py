@@ -161,7 +161,7 @@ def test_the_shipped_config_is_the_default_however_it_is_saved():
     code, text = opencl("kernel void k() {}"), (SAMPLES.parent / "r9-nano.json").read_text()
     default = simulate(code, "k", 1, 1)
     assert default.report["config"] == json.loads(text)
-    saved = written("\ufeff// A comment\r\n" + text.replace("\n", "\r\n"))
+    saved = written("\ufeff// A comment\r\n" + text.replace("\n", "\r\n").replace("650", "650.0"))
     assert simulate(code, "k", 1, 1, flags=["--config", saved]).simulated() == default.simulated()
 
 

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <ostream>
 #include <set>
@@ -79,10 +80,11 @@ void set_field(const std::vector<Field>& fields, const std::string& section, con
   for (const Field& field : fields) {
     if (field.section != section) continue;
     if (known.emplace_back(field.key) != key) continue;
-    if (!value.is_number_unsigned() || value < field.least || value > field.most) {
+    const double number = value.is_number() ? value.get<double>() : -1;
+    if (number < field.least || number > field.most || number != std::floor(number)) {
       refuse("{}.{} must be a whole number from {} to {}", section, key, field.least, field.most);
     }
-    *field.value = value;
+    *field.value = static_cast<u32>(number);
     return;
   }
   refuse("unknown field {}.{}; that section has: {}", section, key, fmt::join(known, ", "));

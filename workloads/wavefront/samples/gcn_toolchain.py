@@ -31,7 +31,8 @@ def opencl_compiler() -> list[str] | None:
         source.write_text("kernel void trial(global int* out) { *out = get_global_id(0); }")
         for clang in filter(None, map(shutil.which, names)):
             for library in libraries:
-                command = [clang, *TARGET, f"--rocm-device-lib-path={library}"]
+                own_linker = f"-B{Path(clang).resolve().parent}"
+                command = [clang, *TARGET, own_linker, f"--rocm-device-lib-path={library}"]
                 trial = [*command, str(source), "-o", f"{folder}/trial.hsaco"]
                 if subprocess.run(trial, capture_output=True, check=False).returncode == 0:
                     return command
