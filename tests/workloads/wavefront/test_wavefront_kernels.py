@@ -1,6 +1,7 @@
 """Whole kernels against NumPy: the memories, atomics, launch shapes, and HIP."""
 
 import struct
+import subprocess
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from gcn import (
     hip,
     opencl,
     outputs_of,
+    scratch,
     simulate,
     written,
 )
@@ -109,10 +111,13 @@ def test_flat_addresses_reach_lds_and_private_memory(code):
 )
 @pytest.mark.parametrize("version", [3, 4, 5])
 def test_ids_and_sizes_in_partial_work_groups(grid, block, version):
+    flag = f"-mcode-object-version={version}"
+    trial = [*clang(), flag, written("kernel void k() {}", ".cl"), "-o", scratch()]
+    if subprocess.run(trial, capture_output=True, check=False).returncode != 0:
+        pytest.skip(f"this clang and its linker do not make version {version}")
     source = (KERNELS / "memory.cl").read_text()
     code = opencl(
-        source[source.index("kernel void geometry") : source.index("// A work-group sees")],
-        f"-mcode-object-version={version}",
+        source[source.index("kernel void geometry") : source.index("// A work-group sees")], flag
     )
     whole, part = (np.array([*sizes, 1, 1][:3]) for sizes in (grid, block))
     (out,) = outputs_of(code, "geometry", grid, block, Out(np.uint32, (*whole[::-1], 13)))

@@ -14,6 +14,7 @@ VECTORS = ["uchar4", "char4", "short2", "ushort4", "int2", "uint2", "char8", "uc
 REVERSALS = ["bswap16", "bswap32", "bswap64", "bitreverse32", "bitreverse64"]
 INPUTS = 8
 ITEMS = 150
+# LLVM 15 miscompiles about one program in thirty, so read the assembly of a new seed that fails.
 SEEDS = range(int(os.environ.get("WAVEFRONT_PROGRAMS", 6)))
 
 
