@@ -53,8 +53,9 @@ u32 share_of_cores(stretto::Communicator& comm) {
   using Name = std::array<char, 256>;
   std::array<Name, 1> own = {};
   workloads::together(comm, [&] {
-    if (gethostname(own[0].data(), own[0].size()) != 0)
+    if (gethostname(own[0].data(), own[0].size()) != 0) {
       throw std::system_error(errno, std::generic_category(), "gethostname");
+    }
   });
   std::vector<Name> hosts(comm.size());
   comm.all_gather(own, hosts);

@@ -33,8 +33,9 @@ class Windows {
         arena_(static_cast<int>(settings.workers)),
         statuses_(comm.size()),
         counts_(comm.size()) {
-    for (u32 array = comm.rank(); array < machine.config.arrays; array += comm.size())
+    for (u32 array = comm.rank(); array < machine.config.arrays; array += comm.size()) {
       arrays_.emplace_back(machine, array);
+    }
   }
 
   /// Returns the cycle in which the last work-group ended.
@@ -90,8 +91,9 @@ class Windows {
 
   void advance_arrays(Cycle begin, Cycle end) {
     dispatcher_.run(begin, end, [&](u32 unit, u32 group, Cycle cycle) {
-      if (ShaderArray* array = local(unit % machine_.config.arrays))
+      if (ShaderArray* array = local(unit % machine_.config.arrays)) {
         array->place(unit, group, cycle);
+      }
     });
     const auto advance = [&](std::size_t index) {
       if (arrays_[index].next_event() < end) arrays_[index].run(begin, end);
@@ -99,8 +101,7 @@ class Windows {
     const auto is_due = [&](const ShaderArray& array) { return array.next_event() < end; };
     if (settings_.workers > 1 && last_work_ >= parallel_instructions &&
         std::ranges::count_if(arrays_, is_due) > 1) {
-      // The same thread takes the same arrays in every window, so their registers stay in its
-      // cache.
+      // A thread takes the same arrays in every window, so their registers stay in its cache.
       arena_.execute([&] {
         tbb::parallel_for(std::size_t{0}, arrays_.size(), advance, tbb::static_partitioner());
       });
@@ -120,8 +121,9 @@ class Windows {
     }
     last_work_ = status.instructions - statuses_[comm_.rank()].instructions;
     status.words = outgoing_.size();
-    if (status.words <= status.short_packets.size())
+    if (status.words <= status.short_packets.size()) {
       std::ranges::copy(outgoing_, status.short_packets.begin());
+    }
     return status;
   }
 
@@ -154,16 +156,18 @@ class Windows {
     packets_.clear();
     find_packets(std::span(incoming_).first(words));
     for (const Status& status : statuses_) {
-      if (status.words <= status.short_packets.size())
+      if (status.words <= status.short_packets.size()) {
         find_packets(std::span(status.short_packets).first(status.words));
+      }
     }
     std::ranges::sort(packets_, {}, &Packet::array);
     return all.next_event;
   }
 
   void find_packets(std::span<const u64> words) {
-    for (const u64* next = words.data(); next != words.data() + words.size();)
+    for (const u64* next = words.data(); next != words.data() + words.size();) {
       next = packets_.emplace_back(next).end();
+    }
   }
 
   void apply_packets(Cycle begin) {

@@ -9,8 +9,9 @@ int main(int argc, char** argv) {
   using namespace wavefront;
   const std::vector<std::string> words(argv + 1, argv + argc);
   if (words.at(0) == "table") {
-    for (const Opcode& row : opcodes())
+    for (const Opcode& row : opcodes()) {
       fmt::print("{} {} {}\n", static_cast<int>(row.format), row.number, row.name);
+    }
   } else if (words.at(0) == "disassemble") {
     for (u64 bits = 0; std::cin >> std::hex >> bits;) {
       const Instruction instruction = decode(bits);

@@ -40,8 +40,9 @@ T parse_number(std::string_view text) {
     }
   } else {
     result = std::from_chars(begin, end, value);
-    if (result.ec != std::errc() || result.ptr != end)
+    if (result.ec != std::errc() || result.ptr != end) {
       refuse("'{}' is not a number that the type can hold", text);
+    }
   }
   return value;
 }
@@ -49,8 +50,9 @@ T parse_number(std::string_view text) {
 u16 parse_half(std::string_view text) {
   const auto value = parse_number<f64>(text);
   const u16 bits = to_half(value);
-  if (std::isinf(from_half(bits)) && !std::isinf(value))
+  if (std::isinf(from_half(bits)) && !std::isinf(value)) {
     refuse("'{}' is not a number that the type can hold", text);
+  }
   return bits;
 }
 
@@ -61,8 +63,9 @@ template <class T,
 Argument parse_values(std::string_view text) {
   Argument argument = {kind};
   for (const std::string_view part : split_at(',', text)) {
-    for (const std::byte byte : std::bit_cast<std::array<std::byte, sizeof(T)>>(parse(part)))
+    for (const std::byte byte : std::bit_cast<std::array<std::byte, sizeof(T)>>(parse(part))) {
       argument.content.push_back(byte);
+    }
   }
   return argument;
 }
@@ -90,8 +93,9 @@ Bytes read_file(const std::filesystem::path& path, u64 limit) {
     check(bytes.size() + file.gcount());
     bytes.insert(bytes.end(), piece.begin(), piece.begin() + file.gcount());
   }
-  if (!file.eof())
+  if (!file.eof()) {
     throw std::system_error(errno, std::generic_category(), "cannot read " + path.string());
+  }
   return bytes;
 }
 
@@ -121,8 +125,9 @@ ParsedArgument parse_argument(const std::string& text, u64 room) {
     return {{Kind::buffer, {}, parse_number<u64>(parts.back())},
             output_path(rest.substr(0, rest.rfind(':')))};
   }
-  if (kind == "inout" && parts.size() == 3)
+  if (kind == "inout" && parts.size() == 3) {
     return {{Kind::buffer, read_file(parts[1], room)}, output_path(parts[2])};
+  }
   refuse(
       "an argument is in:FILE, out:FILE:BYTES, inout:FILE:OUTFILE (with no colon in the names), "
       "local:BYTES, value:FILE, or TYPE:NUMBER with i8 to i64, u8 to u64, f16, f32 or f64");

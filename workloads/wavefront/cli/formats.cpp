@@ -162,8 +162,9 @@ void add_timing(Json& report, const Result& result) {
     report["caches"][level_names[i]] = {{"hits", counters.hits.counts[i]},
                                         {"misses", counters.misses.counts[i]}};
   }
-  for (const UnitSummary& unit : result.units)
+  for (const UnitSummary& unit : result.units) {
     report["compute_units"][unit.unit]["last_cycle"] = unit.last_cycle;
+  }
 }
 
 std::string span_subject(const Span& span, const Dispatch& dispatch) {
@@ -202,8 +203,9 @@ Config parse_config(std::span<const std::byte> text) {
       for (const auto& item : defaults.items()) known.push_back(item.key());
       refuse("unknown section {}; there are: {}", section, fmt::join(known, ", "));
     }
-    if (!values.is_object())
+    if (!values.is_object()) {
       refuse("{} must be an object, such as {}", section, defaults[section].dump());
+    }
     for (const auto& [key, value] : values.items()) set_field(fields, section, key, value);
   }
   check_multiples(config);
@@ -250,7 +252,7 @@ void write_trace(std::ostream& out, const Config& config, const Result& result) 
   const u32 per_simd = capacity_for(result.dispatch, config).waves_per_simd;
   std::vector<Span> spans = result.timeline;
   // A wavefront must come before what it contains.
-  std::ranges::stable_sort(spans, {}, [](const Span& span) {
+  std::ranges::sort(spans, {}, [](const Span& span) {
     return std::tuple(span.unit, span.slot, span.begin, span.kind);
   });
   const Span* last = nullptr;

@@ -52,8 +52,9 @@ void check_outputs(std::vector<fs::path> paths, const Flags& flags) {
     stretto::OutputFile::check(path);
     const fs::path whole = fs::weakly_canonical(fs::absolute(path));
     if (!seen.insert(whole).second) refuse("{} is named for two outputs", path.string());
-    if (fs::exists(path) && fs::equivalent(path, flags.code_object))
+    if (fs::exists(path) && fs::equivalent(path, flags.code_object)) {
       refuse("{} is the code object, and would be lost", path.string());
+    }
   }
 }
 
@@ -94,11 +95,13 @@ void write_results(const Flags& flags, const Job& job, const Result& result,
         .stream()
         .write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
   }
-  if (!flags.report.empty())
+  if (!flags.report.empty()) {
     write_report(files.emplace_back(flags.report).stream(), flags.kernel, job.settings, result,
                  comm);
-  if (!flags.trace.empty())
+  }
+  if (!flags.trace.empty()) {
     write_trace(files.emplace_back(flags.trace).stream(), job.settings.config, result);
+  }
   // If one could not be written, its commit throws before any other has replaced a file.
   for (stretto::OutputFile& file : files) {
     if (!file.stream().flush()) file.commit();

@@ -56,8 +56,9 @@ void flush_denormals(Type type, const Lanes& top, Lanes& flushed_top, Lanes& bot
   if (type == Type::f64) {
     for (u32 i = 0; i < lane_count; ++i) bottom[i] = (top[i] & exponent) == 0 ? 0 : bottom[i];
   }
-  for (u32 i = 0; i < lane_count; ++i)
+  for (u32 i = 0; i < lane_count; ++i) {
     flushed_top[i] = top[i] & ((top[i] & exponent) == 0 ? sign : ~0U);
+  }
 }
 
 struct Part {
@@ -168,8 +169,9 @@ class VectorExecution {
     for (u32 i = 0; i < lane_count; ++i) {
       u32& low = results_.low[i];
       if (type == Type::f16) low = to_half(finish(from_half(low)));
-      if (type == Type::f32)
+      if (type == Type::f32) {
         low = std::bit_cast<u32>(static_cast<f32>(finish(std::bit_cast<f32>(low))));
+      }
       if (type == Type::f64) {
         const auto bits =
             std::bit_cast<u64>(finish(std::bit_cast<f64>(join(low, results_.high[i]))));

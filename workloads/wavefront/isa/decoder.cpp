@@ -183,8 +183,9 @@ class Decoder {
     if (row().sources[3] == Type::mask) out_.sources[3] = scalars(code::vcc, 2);
     vector_result(at(0, 8));
     const bool has_two_results = row().has(writes_mask) && row().result != Type::none;
-    if (row().has(writes_mask))
+    if (row().has(writes_mask)) {
       out_.mask_result = scalars(has_two_results ? at(8, 7) : at(0, 8), 2);
+    }
     out_.absolute = has_two_results ? 0 : at(8, 3);
     out_.clamp = is_set(15);
     out_.output_scale = at(59, 2);

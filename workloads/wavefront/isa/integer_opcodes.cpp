@@ -181,8 +181,9 @@ void add_packed(const VectorRows& rows) {
   });
   rows.add<Ternary>(493, "perm_b32", [](u32 a, u32 b, u32 c) {
     u32 result = 0;
-    for (u32 low = 0; low < 32; low += 8)
+    for (u32 low = 0; low < 32; low += 8) {
       result |= select_byte(join(b, a), field(c, low, 8)) << low;
+    }
     return result;
   });
   const auto sad = [&](u32 number, const char* name, auto exact) {

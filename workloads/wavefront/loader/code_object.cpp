@@ -36,8 +36,9 @@ std::string_view text_of(View bytes) {
 /// hipcc --genco writes a table of targets, each with its offset, size and name.
 View unbundle(View file) {
   constexpr std::string_view magic = "__CLANG_OFFLOAD_BUNDLE__";
-  if (text_of(file).starts_with("CCOB"))
+  if (text_of(file).starts_with("CCOB")) {
     refuse("the offload bundle is compressed; compile with --no-offload-compress");
+  }
   if (!text_of(file).starts_with(magic)) return file;
   u64 position = magic.size();
   const auto take = [&](u64 size) {
@@ -63,8 +64,9 @@ T* checked(T* result, std::string_view what) {
 class ElfFile {
  public:
   explicit ElfFile(View file) : bytes_(file.begin(), file.end()) {
-    if (!text_of(file).starts_with(ELFMAG))
+    if (!text_of(file).starts_with(ELFMAG)) {
       refuse("the code object is neither an ELF file nor an offload bundle");
+    }
     if (elf_version(EV_CURRENT) == EV_NONE) refuse("libelf is too old");
     elf_.reset(
         checked(elf_memory(reinterpret_cast<char*>(bytes_.data()), bytes_.size()), "its header"));
@@ -91,15 +93,17 @@ class ElfFile {
                                    "a segment (p_offset, p_filesz)");
       object.image.resize(end);
       std::copy(content.begin(), content.end(), object.image.data() + begin);
-      if ((segment.p_flags & PF_W) != 0)
+      if ((segment.p_flags & PF_W) != 0) {
         object.writable_begin = std::min(object.writable_begin, begin);
+      }
       if ((segment.p_flags & PF_X) != 0) {
         if (object.text_end == 0) object.text_begin = begin;
         object.text_end = end;
       }
     }
-    if (object.text_end - object.text_begin > max_text_bytes)
+    if (object.text_end - object.text_begin > max_text_bytes) {
       refuse("the code object has more than 8 MiB of code");
+    }
   }
 
   [[nodiscard]] View metadata() const {
@@ -109,8 +113,9 @@ class ElfFile {
       std::size_t content = 0;
       for (std::size_t next = 0;
            (next = gelf_getnote(section.data, next, &note, &name, &content)) != 0;) {
-        if (note.n_type == metadata_note)
+        if (note.n_type == metadata_note) {
           return {static_cast<const std::byte*>(section.data->d_buf) + content, note.n_descsz};
+        }
       }
     }
     refuse("the code object is damaged: it has no metadata note");
@@ -166,8 +171,9 @@ class ElfFile {
     if (const u32 processor = field(header.e_flags, 0, 8); processor != gfx803) {
       refuse("the code object is for processor {:#x} (e_flags), not for gfx803", processor);
     }
-    if (header.e_type != ET_DYN)
+    if (header.e_type != ET_DYN) {
       refuse("the code object is not linked (e_type {}); compile without -c", header.e_type);
+    }
   }
 
   static Section open_section(Elf_Scn* handle) {

@@ -26,12 +26,14 @@ void check_shape(const Launch& launch, const KernelMetadata& kernel) {
   u64 block_size = 1;
   u64 groups = 1;
   for (std::size_t axis = 0; axis < 3; ++axis) {
-    if (launch.grid[axis] == 0 || launch.block[axis] == 0)
+    if (launch.grid[axis] == 0 || launch.block[axis] == 0) {
       refuse("the grid and the block need sizes of 1 or more");
+    }
     block_size *= launch.block[axis];
     groups *= divide_up(launch.grid[axis], launch.block[axis]);
-    if (block_size > max_block_size)
+    if (block_size > max_block_size) {
       refuse("the block has more than {} work-items", max_block_size);
+    }
     if (groups >= max_groups) refuse("the grid has 2^32 work-groups or more");
   }
   if (block_size > kernel.max_block_size) {
@@ -150,8 +152,9 @@ class Driver {
       refuse("kernel {} takes {} arguments, not {}: {}", launch_.kernel, visible.size(),
              arguments.size(), fmt::join(wanted, ", "));
     }
-    for (std::size_t i = 0; i < visible.size(); ++i)
+    for (std::size_t i = 0; i < visible.size(); ++i) {
       bind(fmt::format("argument {}", i + 1), visible[i], arguments[i]);
+    }
   }
 
   static std::string describe_parameter(const Parameter& parameter) {
@@ -181,8 +184,9 @@ class Driver {
   u64 add_buffer(const std::string& name, Argument& argument) {
     const u32 index = regions_.size();
     const u64 size = std::max<u64>(argument.size, argument.content.size());
-    if (index == max_regions)
+    if (index == max_regions) {
       refuse("the kernel has more than {} buffers", max_regions - first_buffer);
+    }
     if (size > config_.memory_bytes() - buffer_bytes_) {
       refuse("with {}, the buffers exceed the GPU's {} MiB", name, config_.memory_mib);
     }
@@ -201,8 +205,9 @@ class Driver {
                                          {"private_base", private_aperture},
                                          {"shared_base", lds_aperture},
                                          {"queue_ptr", region_address(queue_region)}};
-    for (const char* service : {"printf_buffer", "hostcall_buffer", "heap_v1"})
+    for (const char* service : {"printf_buffer", "hostcall_buffer", "heap_v1"}) {
       values[service] = region_address(service_region);
+    }
     for (std::size_t axis = 0; axis < 3; ++axis) {
       const std::string letter(1, "xyz"[axis]);
       values["block_count_" + letter] = launch_.grid[axis] / launch_.block[axis];

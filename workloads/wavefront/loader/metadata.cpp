@@ -25,8 +25,9 @@ struct DepthLimit : nlohmann::detail::json_sax_acceptor<json> {
 
 const json& member(const json& object, const char* key, json::value_t type) {
   const auto found = object.find(key);
-  if (found == object.end() || found->type() != type)
+  if (found == object.end() || found->type() != type) {
     refuse("the code object's metadata has no valid {}", key);
+  }
   return *found;
 }
 
@@ -35,8 +36,9 @@ std::string text_member(const json& object, const char* key) {
 }
 
 u32 small_number(const json& value, const char* key) {
-  if (!value.is_number_unsigned() || value > 1 << 20)
+  if (!value.is_number_unsigned() || value > 1 << 20) {
     refuse("the code object's metadata has no valid {}", key);
+  }
   return value;
 }
 
@@ -68,8 +70,9 @@ Parameter read_parameter(const json& entry, u32 parameter_bytes) {
   if (parameter.offset + parameter.size > parameter_bytes) {
     refuse("the code object's metadata has an .offset past .kernarg_segment_size");
   }
-  if (parameter.pointee_alignment == 0)
+  if (parameter.pointee_alignment == 0) {
     refuse("the code object's metadata has no valid .pointee_align");
+  }
   return parameter;
 }
 
@@ -114,10 +117,12 @@ KernelMetadata find_kernel(std::span<const std::byte> note, const std::string& n
     overloads.push_back(symbol);
     found = &entry;
   }
-  if (found == nullptr)
+  if (found == nullptr) {
     refuse("the code object has no kernel {}; it has: {}", name, fmt::join(names, ", "));
-  if (overloads.size() > 1)
+  }
+  if (overloads.size() > 1) {
     refuse("kernel {} is overloaded; name one of: {}", name, fmt::join(overloads, ", "));
+  }
   return read_kernel(*found);
 }
 

@@ -87,8 +87,9 @@ void ComputeUnit::run() {
     try {
       machine_.is_timed ? step(wave, event.cycle) : run_untimed(wave, event.cycle);
     } catch (const Fault& fault) {
-      if (wave.state != State::running)
+      if (wave.state != State::running) {
         throw Fault(fmt::format("{}: {}", describe(wave, wave.registers.pc), fault.what()));
+      }
       throw Fault(fmt::format("{}: {}: {}", describe(wave, wave.in_flight_pc),
                               wave.in_flight->opcode->name, fault.what()));
     }
@@ -99,8 +100,9 @@ void ComputeUnit::step(Wave& wave, Cycle now) {
   if (wave.is_waiting) return wait_for_counters(wave, now, now);
   if (wave.state != State::ready) timeline_.enter(wave, State::ready, now);
   const Instruction& instruction = machine_.program.at(wave.registers.pc);
-  if (const Cycle prepared = pipeline_->prepare(wave, instruction, now); prepared != now)
+  if (const Cycle prepared = pipeline_->prepare(wave, instruction, now); prepared != now) {
     return schedule(wave, prepared);
+  }
   const Pipeline::Booking booking = pipeline_->book(wave, *instruction.opcode, now);
   timeline_.enter(wave, State::running, booking.issue);
   const Cycle done = pipeline_->finish(wave, booking, execute(wave, instruction, booking.start));

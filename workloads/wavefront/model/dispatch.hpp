@@ -55,8 +55,9 @@ struct Dispatch {
   /// Smaller than `block` at the grid's edges.
   [[nodiscard]] Extent group_size(const Extent& id) const {
     Extent size;
-    for (std::size_t axis = 0; axis < 3; ++axis)
+    for (std::size_t axis = 0; axis < 3; ++axis) {
       size[axis] = std::min(block[axis], grid[axis] - id[axis] * block[axis]);
+    }
     return size;
   }
 };

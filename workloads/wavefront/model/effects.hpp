@@ -29,15 +29,17 @@ inline void deposit(const Opcode& row, const Lanes* registers, u32 lane, std::by
 /// A load of many lanes, each from `at(lane)`. Most move a dword, and that loop is kept tight.
 template <class Address>
 void deliver_lanes(const Opcode& row, u64 lanes, Lanes* registers, const Address& at) {
-  if (row.bytes != 4)
+  if (row.bytes != 4) {
     return for_each_lane(lanes, [&](u32 lane) { deliver(row, at(lane), registers, lane); });
+  }
   for_each_lane(lanes, [=](u32 lane) { registers[0][lane] = read_as<u32>(at(lane)); });
 }
 
 template <class Address>
 void deposit_lanes(const Opcode& row, u64 lanes, const Lanes* registers, const Address& at) {
-  if (row.bytes != 4)
+  if (row.bytes != 4) {
     return for_each_lane(lanes, [&](u32 lane) { deposit(row, registers, lane, at(lane)); });
+  }
   for_each_lane(lanes, [=](u32 lane) { std::memcpy(at(lane), &registers[0][lane], 4); });
 }
 

@@ -63,8 +63,9 @@ void L2Link::receive(Cycle begin, std::span<const u32> answers) {
     Miss& miss = misses_[sent_[i]];
     const Cycle filled_at = begin + answers[i];
     Cache::Entry* const entry = miss.cache->tags.find(miss.request.line);
-    if (entry != nullptr && entry->filled_at == never && entry->miss == sent_[i])
+    if (entry != nullptr && entry->filled_at == never && entry->miss == sent_[i]) {
       entry->filled_at = filled_at;
+    }
     for (Arrival* const arrival : miss.waiting) {
       --arrival->unanswered;
       arrival->no_sooner_than(filled_at + miss.cache->latency);

@@ -11,8 +11,9 @@ Memory::Memory(std::vector<Region> regions) : regions_(std::move(regions)) {
   }
   // The last line is for widened scalar loads. Pages that no kernel touches cost nothing.
   bytes_.reset(static_cast<std::byte*>(std::calloc(size_ + line_bytes, 1)));
-  if (!bytes_)
+  if (!bytes_) {
     throw std::runtime_error(fmt::format("cannot allocate {} bytes of GPU memory", size_));
+  }
 }
 
 void Memory::fault(u64 address, u32 bytes, bool writes) const {

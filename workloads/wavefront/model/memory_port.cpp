@@ -29,8 +29,9 @@ void check_alignment(const Opcode& row, u64 address) {
 /// One lane's access to memory that no other work-group sees.
 void access_now(Wave& wave, const Instruction& instruction, u32 lane, std::byte* at) {
   const Opcode& row = *instruction.opcode;
-  if (row.action == Action::store)
+  if (row.action == Action::store) {
     return deposit(row, vectors_of(wave, instruction.sources[1]), lane, at);
+  }
   const AtomicOperands operands =
       row.action == Action::atomic ? atomic_operands(wave, instruction, lane) : AtomicOperands();
   if (instruction.result.dwords != 0) deliver(row, at, vectors_of(wave, instruction.result), lane);
@@ -99,8 +100,9 @@ u64 buffer_addresses(Wave& wave, const Instruction& instruction,
                           : base + position;
     if (is_private || position + instruction.opcode->bytes <= range) return;
     lanes &= ~(u64{1} << lane);
-    for (u32 i = 0; i < instruction.result.dwords; ++i)
+    for (u32 i = 0; i < instruction.result.dwords; ++i) {
       vectors_of(wave, instruction.result)[i][lane] = 0;
+    }
   });
   return lanes;
 }
@@ -131,8 +133,9 @@ void MemoryPort::load_scalars(Registers& registers, const Instruction& instructi
       (registers.read(instruction.sources[0]) + registers.read(instruction.sources[1])) & ~u64{3};
   const u64 place = memory_.translate_scalar(address, bytes);
   std::memcpy(&registers.scalars[instruction.result.code], memory_.at(place), bytes);
-  for (u64 line = place / line_bytes; line * line_bytes < place + bytes; ++line)
+  for (u64 line = place / line_bytes; line * line_bytes < place + bytes; ++line) {
     touch_line(line, 1);
+  }
 }
 
 void MemoryPort::access_vectors(Wave& wave, const Instruction& instruction, u32 seat,
@@ -144,15 +147,17 @@ void MemoryPort::access_vectors(Wave& wave, const Instruction& instruction, u32 
     lanes = buffer_addresses(wave, instruction, addresses);
   } else {
     const Lanes* const halves = vectors_of(wave, instruction.sources[0]);
-    for (u32 lane = 0; lane < lane_count; ++lane)
+    for (u32 lane = 0; lane < lane_count; ++lane) {
       addresses[lane] = join(halves[0][lane], halves[1][lane]);
+    }
   }
   u64 global_lanes = 0;
   for_each_lane(lanes, [&](u32 lane) {
     const u64 address = addresses[lane];
     if (row.action == Action::atomic) check_alignment(row, address);
-    if (address >> 32 == private_aperture)
+    if (address >> 32 == private_aperture) {
       return access_private(wave, instruction, lane, address, seat);
+    }
     if (address >> 32 == lds_aperture) {
       traffic_.uses_lds = true;
       return access_now(wave, instruction, lane, in_lds(wave.group->lds, address, row.bytes));
@@ -167,8 +172,9 @@ void MemoryPort::access_vectors(Wave& wave, const Instruction& instruction, u32 
 void MemoryPort::access_private(Wave& wave, const Instruction& instruction, u32 lane, u32 offset,
                                 u32 seat) {
   const u64 end = u64{offset} + instruction.opcode->bytes;
-  if (end > dispatch_.private_bytes)
+  if (end > dispatch_.private_bytes) {
     fault_in("the work-item's private memory", offset, dispatch_.private_bytes);
+  }
   const u32 first = offset / 4;
   const u32 dwords = divide_up(end, 4) - first;
   if (wave.scratch.size() < first + dwords) wave.scratch.resize(first + dwords);
@@ -199,8 +205,9 @@ void MemoryPort::access_global(Wave& wave, const Instruction& instruction, u64 l
     for_each_lane(lanes, [&](u32 lane) { log_.load(row, places[lane], {result, lane}); });
   } else {
     for (const u32 line : lines) log_.will_change(line);
-    if (row.action == Action::store)
+    if (row.action == Action::store) {
       return store_global(row, vectors_of(wave, instruction.sources[1]), lanes, places);
+    }
     for_each_lane(lanes, [&](u32 lane) {
       log_.atomic(row, places[lane], atomic_operands(wave, instruction, lane), {result, lane});
     });

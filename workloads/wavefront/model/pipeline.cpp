@@ -113,8 +113,9 @@ Cycle Pipeline::finish(Wave& wave, Booking booking, const Traffic* traffic) {
     case Unit::scalar:
       if (traffic != nullptr) {
         Arrival& arrival = wave.outstanding.add(false, true);
-        for (u32 i = 0; i < traffic->count; ++i)
+        for (u32 i = 0; i < traffic->count; ++i) {
           array_.link.read(array_.scalar_cache, traffic->lines[i], done, arrival);
+        }
       }
       return done;
     case Unit::vector_memory:
@@ -123,8 +124,9 @@ Cycle Pipeline::finish(Wave& wave, Booking booking, const Traffic* traffic) {
       return done;
     default:
       if (row.action == Action::pause) return done + field(instruction.sources[1].value, 0, 4);
-      if (row.action == Action::sleep)
+      if (row.action == Action::sleep) {
         return done + cycles_per_sleep * field(instruction.sources[1].value, 0, 7);
+      }
       return done;
   }
 }

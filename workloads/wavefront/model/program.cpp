@@ -12,10 +12,11 @@ void start_scalars(Registers& registers, const Dispatch& dispatch, const Extent&
   const KernelDescriptor& descriptor = dispatch.descriptor;
   u32 next = 0;
   const auto give = [&](bool is_enabled, u32 dwords, u64 value) {
-    if (is_enabled)
+    if (is_enabled) {
       registers.write({.code = static_cast<u16>(std::exchange(next, next + dwords)),
                        .dwords = static_cast<u8>(dwords)},
                       value);
+    }
   };
   constexpr u64 is_swizzled = u64{1} << 63;
   // Dwords of 64 lanes are interleaved, and the lane's number is the index.
@@ -29,8 +30,9 @@ void start_scalars(Registers& registers, const Dispatch& dispatch, const Extent&
   give(bit(descriptor.properties, 5), 2, join(0, dispatch.private_bytes));
   give(bit(descriptor.properties, 6), 1, dispatch.private_bytes);
   next = field(descriptor.resources_2, 1, 5);
-  for (u32 axis = 0; axis < 3; ++axis)
+  for (u32 axis = 0; axis < 3; ++axis) {
     give(bit(descriptor.resources_2, 7 + axis), 1, group_id[axis]);
+  }
   give(bit(descriptor.resources_2, 10), 1, group_info);
   // The scratch offset, which would follow, is 0: each wavefront has its private memory to itself.
 }

@@ -53,8 +53,9 @@ class alignas(128) ShaderArray {
   ShaderArray(const Machine& machine, u32 number)
       : number_(number), arrays_(machine.config.arrays), context_(machine) {
     // Consecutive compute units lie in different arrays, so a small grid spreads over them.
-    for (u32 unit = number; unit < machine.config.compute_units(); unit += arrays_)
+    for (u32 unit = number; unit < machine.config.compute_units(); unit += arrays_) {
       units_.emplace_back(machine, context_, unit);
+    }
   }
 
   /// Takes effect in the next `run`, so that its thread sets the registers up.
@@ -67,8 +68,9 @@ class alignas(128) ShaderArray {
     context_.link.receive(answered_from_, answers_);
     context_.window_end = end;
     try {
-      for (const Placement& placement : placements_)
+      for (const Placement& placement : placements_) {
         units_[placement.index].place(placement.group, placement.cycle);
+      }
       for (ComputeUnit& unit : units_) unit.run();
     } catch (const std::exception& error) {
       fault_ = error.what();
@@ -115,8 +117,9 @@ class alignas(128) ShaderArray {
     std::memcpy(packet_.data(), &header, sizeof header);
     packet_.insert(packet_.end(), effects.begin(), effects.end());
     for (const Completion& completion : context_.completions) {
-      for (const u64 word : std::bit_cast<std::array<u64, Packet::completion_words>>(completion))
+      for (const u64 word : std::bit_cast<std::array<u64, Packet::completion_words>>(completion)) {
         packet_.push_back(word);
+      }
     }
     context_.completions.clear();
     if (packet_.size() == Packet::header_words) packet_.clear();

@@ -29,8 +29,9 @@ class Timeline {
 
   void stall(const Wave& wave, Stall reason, Cycle begin, Cycle end) {
     counters_.stalls[reason] += end - begin;
-    if (is_on_ && reason >= Stall::fetch)
+    if (is_on_ && reason >= Stall::fetch) {
       record(wave, Span::Kind::stall, static_cast<u8>(reason), begin, end);
+    }
   }
 
   /// The wavefront gives up its slot.
