@@ -163,7 +163,7 @@ foreach run : runs
     args: arguments + ['--gtest_filter=' + run[4]],
     # Meson's own value would fill gigabyte buffers twice.
     env: loopback + {'STRETTO_TRANSPORT': run[3], 'MALLOC_PERTURB_': '0'}
-    + {'STRETTO_ORDER': run.get(5, 'fixed'), 'STRETTO_CCLO_DEVICE': 'model'}
+    + {'STRETTO_ORDER': run.get(5, 'fixed')}
     + (run[3] == 'hip' ? {'STRETTO_GPU': fake_gpu.full_path()} : {}),
     depends: [modules, fake_gpu],
     suite: run[1],

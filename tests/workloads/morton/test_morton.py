@@ -10,7 +10,7 @@ import pytest
 from conftest import BUILD, mpirun, run
 
 MORTON = BUILD / "workloads/morton/stretto-morton"
-TRANSPORTS = ["shm", "ucx", "mpi"]
+TRANSPORTS = ["shm", "ucx", "mpi", "cclo"]
 
 
 def morton(*flags, ranks=1, **options):

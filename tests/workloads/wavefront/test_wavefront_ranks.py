@@ -7,7 +7,7 @@ import pytest
 from conftest import BUILD, run
 from gcn import ALONE, KERNELS, PROGRAM, InOut, Out, opencl, scratch, simulate
 
-TRANSPORTS = ["shm", "ucx", "mpi"]
+TRANSPORTS = ["shm", "ucx", "mpi", "cclo"]
 MODES = {"timing": [], "functional": ["--functional"]}
 
 
