@@ -58,6 +58,7 @@ runtime_sources = files(
   'runtime/names.cpp',
   'runtime/process.cpp',
   'runtime/progress_thread.cpp',
+  'runtime/quick.cpp',
   'runtime/router.cpp',
   'runtime/settings.cpp',
   'runtime/shrink.cpp',

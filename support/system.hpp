@@ -64,15 +64,4 @@ inline std::uint64_t process_id() {
   return image + static_cast<std::uint64_t>(getpid());
 }
 
-/// Outputs this long would only evict what is still needed, so they bypass the cache.
-inline std::size_t streaming_bytes() {
-  static const std::size_t bytes = [] {
-    const long cache = sysconf(_SC_LEVEL3_CACHE_SIZE);
-    // Some systems report a socket's total, of which one core reaches a part.
-    constexpr long largest_cache = 32L << 20;
-    return static_cast<std::size_t>(cache > 0 && cache < largest_cache ? cache : largest_cache) / 2;
-  }();
-  return bytes;
-}
-
 }  // namespace stretto::detail

@@ -99,7 +99,7 @@ stretto_request* make_request(const stretto_comm& handle, const Call& call) {
   } else if (is_collective(call)) {
     Access::group(comm)->run_collective(call);
   } else {
-    store(Access::group(comm)->run(call), status);
+    store(Access::group(comm)->run_message(call), status);
   }
 }
 

@@ -21,12 +21,12 @@ void Communicator::run(const detail::Call& call) {
   if (detail::is_collective(call)) {
     group_of(group_).run_collective(call);
   } else {
-    group_of(group_).run(call);
+    group_of(group_).run_message(call);
   }
 }
 
 Status Communicator::run_with_status(const detail::Call& call) {
-  return group_of(group_).run(call);
+  return group_of(group_).run_message(call);
 }
 
 std::optional<Status> Communicator::find_message(int peer, int tag, std::size_t element_bytes,

@@ -83,6 +83,12 @@ void Fabric::leave_at_exit() {
   leave();
 }
 
+void Fabric::close_timelines() {
+  if (const Lock held = try_lock()) {
+    for (const auto& [id, group] : groups_) group->close_timeline();
+  }
+}
+
 std::uint32_t Fabric::attach(Group& group) {
   while (!groups_.emplace(++last_group_id_, &group).second) {
   }
@@ -104,11 +110,29 @@ void Fabric::operation_started() {
     progress_thread_->wake();
 }
 
-void Fabric::send(int peer, Envelope envelope, Transfer& transfer) {
+bool Fabric::charge(int peer, std::size_t bytes) {
   std::size_t& charged = peers_[peer].charged;
-  const bool eager = transfer.bytes <= link_to(peer).table().eager_bytes &&
-                     charged + charge_for(transfer.bytes) <= window_bytes_;
-  if (eager) charged += charge_for(transfer.bytes);
+  const bool eager =
+      bytes <= link_to(peer).table().eager_bytes && charged + charge_for(bytes) <= window_bytes_;
+  if (eager) charged += charge_for(bytes);
+  return eager;
+}
+
+// The built-in transports send nothing of an eager message that has to wait, so it can be
+// cancelled.
+bool Fabric::send_at_once(int peer, Envelope envelope, const void* data, std::size_t bytes) {
+  if (!is_local(peer) || !charge(peer, bytes)) return false;
+  envelope.is_charged = 1;
+  Transfer transfer{.is_pending = true, .data = const_cast<void*>(data), .bytes = bytes};
+  start_send(peer, envelope, transfer, true);
+  if (!transfer.is_pending) return true;
+  cancel(transfer);
+  peers_[peer].charged -= charge_for(bytes);
+  return false;
+}
+
+void Fabric::send(int peer, Envelope envelope, Transfer& transfer) {
+  const bool eager = charge(peer, transfer.bytes);
   envelope.is_charged = static_cast<std::uint8_t>(eager);
   start_send(peer, envelope, transfer, eager);
 }

@@ -81,6 +81,8 @@ class Fabric : public std::enable_shared_from_this<Fabric> {
   void activate(Group& group);
 
   void send(int peer, Envelope envelope, Transfer& transfer);
+  /// To a peer on this host, if that needs no waiting. Otherwise it does nothing.
+  bool send_at_once(int peer, Envelope envelope, const void* data, std::size_t bytes);
   /// Best effort, and never waited for.
   void notify(int peer, const Envelope& envelope, std::span<const std::byte> payload = {});
   /// Copies a message that nothing has matched yet.
@@ -94,6 +96,9 @@ class Fabric : public std::enable_shared_from_this<Fabric> {
   bool progress();
   /// Lets the remote link move what it holds. What that provokes waits for the next `progress`.
   bool poll_network() { return !has_left_ && poll(*remote_); }
+  bool poll_host() { return poll(*local_); }
+  /// Whether nothing is running, or has gone wrong.
+  [[nodiscard]] bool is_quiet() const { return running_ == 0 && !has_losses_ && !has_left_; }
   /// Does what was queued, without looking for new messages.
   bool settle();
   /// Looks for dead peers, at most every few milliseconds.
@@ -115,8 +120,10 @@ class Fabric : public std::enable_shared_from_this<Fabric> {
   /// Runs them with the lock released.
   bool run_continuations(Lock& lock);
 
-  /// Takes the lock itself.
+  // These take the lock themselves.
   void leave_at_exit();
+  /// At a failing exit, which must not wait for it.
+  void close_timelines();
 
   // From the links.
   void arrived(const Arrival& arrival) noexcept;
@@ -140,6 +147,8 @@ class Fabric : public std::enable_shared_from_this<Fabric> {
     std::vector<std::byte> payload;
   };
 
+  /// Whether a message may be eager. If so, it is charged.
+  bool charge(int peer, std::size_t bytes);
   void start_send(int peer, const Envelope& envelope, Transfer& transfer, bool eager);
   void conclude(stretto_result result, Link& link, Transfer& transfer);
   bool poll(Link& link);

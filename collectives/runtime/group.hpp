@@ -1,6 +1,7 @@
 // The state behind a communicator. Its methods are defined by topic:
 //   group.cpp      membership, and the life of an operation
 //   messages.cpp   point-to-point calls and matching
+//   quick.cpp      short blocking messages on one host, with no operation
 //   chunks.cpp     messages that go a chunk at a time
 //   local.cpp      copy and combine
 //   failure.cpp    failing, and the notices that ranks exchange about it
@@ -69,6 +70,7 @@ class Group : public std::enable_shared_from_this<Group> {
 
   void run_collective(const Call& call);
   Status run(const Call& call);
+  Status run_message(const Call& call);
   std::optional<Status> probe(const Call& call, bool wait);
   /// Checks a call and keeps all that it needs from the caller.
   Operation* create(const Call& call, bool start_now);
@@ -86,6 +88,7 @@ class Group : public std::enable_shared_from_this<Group> {
   /// Only records the failure. `advance` ends what is running.
   void fail(ErrorCode code, std::string message, Tell tell = Tell::everyone);
   void close_at_exit();
+  void close_timeline() { collectives_.close_timeline(); }
   void fail_if_member_died(Clock::time_point before);
   /// The team has been revoked, and the notice that says why is on its way.
   void await_reason();
@@ -130,6 +133,12 @@ class Group : public std::enable_shared_from_this<Group> {
     Clock::time_point when;
   };
 
+  /// A receive that is polling with the lock held.
+  struct QuickReceive {
+    const Call* call = nullptr;  // null once a message has matched
+    std::optional<Status> status;
+  };
+
   class Pin;
 
   void choose_preferences();
@@ -149,6 +158,11 @@ class Group : public std::enable_shared_from_this<Group> {
   void await(Operation& operation, Lock& lock);
   Status conclude(Operation& operation);
   void release(Operation& operation);
+
+  bool send_quickly(const Call& call);
+  std::optional<Status> receive_quickly(const Call& call);
+  /// Whether it took the message.
+  bool offer_to_quick_receive(const Arrival& arrival);
 
   void start_messages(Operation& operation);
   [[nodiscard]] bool is_from_stranger(const Arrival& arrival) const;
@@ -205,6 +219,7 @@ class Group : public std::enable_shared_from_this<Group> {
 
   Pool<Operation> operations_;
   std::array<Mailbox, 3> mailboxes_;  // by channel
+  QuickReceive quick_receive_;
   Queue<Operation> stepped_;
   int last_chunk_tag_ = 0;
   Streams streams_{*this};

@@ -13,11 +13,13 @@ class Mailbox {
  public:
   void post(Transfer& receive) { posted_.push(&receive); }
 
+  static bool matches(const Transfer& receive, const Envelope& envelope) {
+    return (receive.peer == envelope.source || receive.peer == any_source) &&
+           (receive.tag == envelope.tag || receive.tag == any_tag);
+  }
+
   Transfer* take_receive(const Envelope& envelope) {
-    return posted_.take([&](const Transfer& receive) {
-      return (receive.peer == envelope.source || receive.peer == any_source) &&
-             (receive.tag == envelope.tag || receive.tag == any_tag);
-    });
+    return posted_.take([&](const Transfer& receive) { return matches(receive, envelope); });
   }
 
   void keep(Arrival* arrival) {

@@ -96,6 +96,8 @@ void Group::arrived(const Arrival& arrival) {
     read_notice(arrival);
   } else if (envelope.channel == Channel::stream) {
     streams_.arrived(arrival);
+  } else if (quick_receive_.call != nullptr && offer_to_quick_receive(arrival)) {
+    return;
   } else if (Transfer* receive = mailbox(envelope.channel).take_receive(envelope)) {
     accept(arrival, *receive);
   } else {

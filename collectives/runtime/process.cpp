@@ -26,6 +26,9 @@ bool ask_mpi(const char* question) {
 }
 
 void leave_at_exit(int status, void* /*argument*/) {
+  for (const auto& fabric : listed_fabrics()) {
+    if (status != 0) fabric->close_timelines();
+  }
   // A program that has yet to finalize its own MPI will do so in a later exit handler or static
   // destructor, and may communicate there first.
   if (status != 0 || (is_mpi_running() && !has_started_mpi)) return;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 
 #include "collectives/schedules/selection.hpp"
 #include "support/raise.hpp"
@@ -14,6 +15,11 @@ std::string checked_algorithm(const Options& options) {
   const std::vector<std::string_view> names = algorithm_settings();
   if (options.algorithm) return one_of("Options::algorithm", *options.algorithm, names);
   return one_of("STRETTO_ALGORITHM", variable("STRETTO_ALGORITHM", "auto"), names);
+}
+
+/// The program may change its directory later.
+std::string made_absolute(const std::string& path) {
+  return path.empty() ? path : std::filesystem::absolute(path).string();
 }
 
 template <class T, class Parse>
@@ -80,7 +86,7 @@ Settings::Settings(const Options& options)
       tuning(options.tuning.value_or(variable("STRETTO_TUNING"))),
       tuning_rules(std::make_shared<std::vector<TuningRule>>(
           tuning.empty() ? std::vector<TuningRule>() : read_tuning(tuning))),
-      trace(options.trace.value_or(variable("STRETTO_TRACE"))),
+      trace(made_absolute(options.trace.value_or(variable("STRETTO_TRACE")))),
       wants_summary(one_of("STRETTO_LOG", variable("STRETTO_LOG", "off"), {"off", "summary"}) ==
                     "summary"),
       while_waiting(options.while_waiting) {}

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <memory>
 #include <mutex>
 #include <set>
 
@@ -45,6 +46,9 @@ void append_events(const std::string& path, std::string events) {
   const FileDescriptor file(
       checked(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666), "open"));
   checked(flock(file.get(), LOCK_EX), "flock");
+  // Closing would not unlock it if another thread had forked meanwhile.
+  const auto unlock = [](const FileDescriptor* locked) { flock(locked->get(), LOCK_UN); };
+  const std::unique_ptr<const FileDescriptor, decltype(unlock)> lock(&file, unlock);
   const off_t length = checked(lseek(file.get(), 0, SEEK_END), "lseek");
   // It is new on a host that does not share rank 0's file system.
   const bool is_new = length < std::ssize(trace_head);

@@ -140,7 +140,8 @@ TEST(Collectives, AroundEachSharedMemoryThreshold) {
           around({Rounds::payload_bytes / (size - 1), Rounds::payload_bytes,
                   sizes.exchange / (size - 1), sizes.exchange, cell});
       if (size < 9)
-        counts.merge(around({2 * cell, cell * size, direct_piece_bytes, sizes.arena / (size - 1)}));
+        counts.merge(
+            around({2 * cell, cell * size, direct_piece_bytes, sizes.short_call / (size - 1)}));
       for (const std::size_t count : counts) {
         ++seed;
         EXPECT_TRUE(passes(comm, {.kind = kind,

@@ -85,6 +85,20 @@ TEST_P(Mismatch, OfOperationAfterAnExtraCall) {
                 });
 }
 
+TEST(Failures, AMismatchThatNobodyHasSeenYetGivesNoWrongBytes) {
+  on_ranks(3, [](Communicator& comm) {
+    const int rank = comm.rank();
+    std::vector<int> values(1024, rank);
+    EXPECT_TRUE(fails_with(ErrorCode::mismatch, {"call 1"}, [&] {
+      if (rank == 0) std::this_thread::sleep_for(20ms);
+      comm.gather(std::vector<int>(rank == 1 ? 2048 : 1024, 9), std::vector<int>(3072), 0);
+      comm.bcast(values, 1);
+      EXPECT_EQ(values, std::vector<int>(1024, 1));
+      comm.barrier();
+    }));
+  });
+}
+
 TEST_P(Mismatch, AnywhereInALargeTeam) {
   for (const int odd : {0, 1, 19}) {
     expect_on_all(20, {"call 1", "bcast on rank " + std::to_string(odd)},

@@ -13,7 +13,7 @@
 namespace stretto::detail {
 
 inline constexpr std::size_t inbox_cells = 64;
-inline constexpr std::size_t inbox_payload_bytes = 8 * kib;
+inline constexpr std::size_t inbox_payload_bytes = 16 * kib;
 
 /// A message of up to 8 bytes shares one cache line with its header.
 struct alignas(cache_line) Cell {

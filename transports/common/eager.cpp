@@ -4,17 +4,20 @@ namespace stretto::detail {
 
 // Pieces are about equal, so that the last is no sliver, and start on cache lines if they can.
 void EagerEngine::shorten_piece(const Pattern& pattern) {
-  const std::size_t most = room(pattern) / pattern.bytes(shares(pattern));
+  const std::size_t most = room(pattern) / pattern.bytes(shares_given(pattern));
   const std::size_t even = divide_up(pattern.count(), divide_up(pattern.count(), most));
   piece_.count = std::min(round_up(even, pattern.grain()), most);
 }
 
 inline std::byte* EagerEngine::locate(const Pattern& pattern, int giver, int taker) const {
-  const auto place = [](int member, int absent) { return member > absent ? member - 1 : member; };
-  const std::size_t offset = pattern.is_personal() ? stride_ * place(taker, giver) : 0;
+  const std::size_t offset =
+      pattern.is_personal() ? stride_ * (taker > giver ? taker - 1 : taker) : 0;
   if (path_ == Path::slots) return rounds_.payload(giver, round_) + offset;
   if (path_ == Path::arena) {
-    return claimed_ + (pattern.only_root_takes() ? stride_ * place(giver, taker) : offset);
+    // The giver says where, since after a mismatch that nobody has seen yet the accounts differ.
+    const std::size_t start =
+        std::min(word_at(rounds_.payload(giver, round_), 0), sizes_.arena - offset - stride_);
+    return arenas_ + giver * sizes_.arena + start + offset;
   }
   // Two members trade buffers. Each then writes to lines that it has just read, and still holds.
   const std::size_t turn = exchanges_ % 2;
@@ -24,8 +27,11 @@ inline std::byte* EagerEngine::locate(const Pattern& pattern, int giver, int tak
 
 // What a round left in the arena has been read once everyone has posted the next.
 stretto_result EagerEngine::claim_arena(std::size_t bytes, stretto_report& report) {
+  // Short pieces do better in a part of it, which stays in the cache and the TLB.
+  const std::size_t lap =
+      bytes <= sizes_.common_cell / 8 ? std::min(sizes_.short_call, sizes_.arena) : sizes_.arena;
   std::uint64_t start = arena_end_;
-  if ((start & (sizes_.arena - 1)) + bytes > sizes_.arena) start = round_up(start, sizes_.arena);
+  if ((start & (sizes_.arena - 1)) + bytes > lap) start = round_up(start, sizes_.arena);
   std::uint64_t needed = 0;
   for (const Use& use : uses_) {
     if (use.round != 0 && use.start + sizes_.arena < start + bytes)
@@ -35,19 +41,20 @@ stretto_result EagerEngine::claim_arena(std::size_t bytes, stretto_report& repor
   if (room != STRETTO_DONE) return room;
   uses_[use_count_++ % uses_.size()] = {rounds_.next_round(), start};
   arena_end_ = start + bytes;
-  claimed_ = arena_ + (start & (sizes_.arena - 1));
+  start &= sizes_.arena - 1;
+  std::memcpy(rounds_.next_payload(), &start, sizeof start);
   return STRETTO_DONE;
 }
 
 inline stretto_result EagerEngine::post(const Pattern& pattern, stretto_report& report) {
   const int rank = pattern.rank();
   const std::size_t bytes = pattern.bytes(piece_.count);
-  const bool is_in_slots =
-      bytes * (pattern.is_personal() ? pattern.size() - 1 : 1) <= Rounds::payload_bytes;
+  const bool is_in_slots = bytes * shares_given(pattern) <= Rounds::payload_bytes;
   path_ = is_in_slots ? Path::slots : pattern.has_root() ? Path::arena : Path::buffers;
   stride_ = path_ == Path::arena ? round_up(bytes, cache_line) : bytes;
-  const stretto_result room = path_ == Path::arena ? claim_arena(stride_ * shares(pattern), report)
-                                                   : rounds_.make_room(report);
+  const stretto_result room = path_ == Path::arena
+                                  ? claim_arena(stride_ * shares_given(pattern), report)
+                                  : rounds_.make_room(report);
   if (room != STRETTO_DONE) return room;
   round_ = rounds_.next_round();
   if (path_ == Path::buffers) ++exchanges_;
@@ -65,6 +72,9 @@ inline stretto_result EagerEngine::post(const Pattern& pattern, stretto_report& 
     give(pattern.root());
   }
   rounds_.post(pattern.signature(), !pattern.has_root());
+  if (pattern.has_root())
+    rounds_.prepare_later_slot(is_in_slots && pattern.gives(rank) ? bytes * shares_given(pattern)
+                                                                  : 0);
   has_posted_ = true;
   return STRETTO_DONE;
 }
@@ -84,7 +94,8 @@ stretto_result EagerEngine::advance(const Pattern& pattern, stretto_report& repo
   }
   const int rank = pattern.rank();
   if (pattern.takes(rank)) {
-    if (path_ == Path::slots && pattern.size() == 2) rounds_.prefetch_payload(1 - rank, stride_);
+    if (path_ == Path::slots && pattern.size() == 2 && !pattern.has_root())
+      rounds_.prefetch_payload(1 - rank, stride_);
     const stretto_result ready = pattern.only_root_gives()
                                      ? rounds_.await_one(pattern.root(), report)
                                  : pattern.only_root_takes() ? rounds_.await_each(report)

@@ -1,7 +1,7 @@
 // Moves a collective through the team's own block, a piece a round, with no round before or after.
 //
 // A few bytes ride in the slots. In an exchange, more go through a buffer for each member. With a
-// root they go through the arena, a ring in which the givers may be several pieces ahead.
+// root they go through the giver's arena, a ring in which it may be several pieces ahead.
 #pragma once
 
 #include <array>
@@ -17,13 +17,13 @@ namespace stretto::detail {
 class EagerEngine {
  public:
   static std::size_t block_bytes(const TeamSizes& sizes, std::size_t members) {
-    return sizes.arena + sizes.exchange * (members == 2 ? 2 : 2 * members);
+    return members * sizes.arena + sizes.exchange * (members == 2 ? 2 : 2 * members);
   }
 
   EagerEngine(Rounds& rounds, std::byte* block, const TeamSizes& sizes)
       : rounds_(rounds),
-        arena_(block),
-        buffers_(block + sizes.arena),
+        arenas_(block),
+        buffers_(block + rounds.size() * sizes.arena),
         sizes_(sizes),
         sources_(rounds.size()) {}
 
@@ -31,8 +31,10 @@ class EagerEngine {
   [[nodiscard]] bool suits(const Pattern& pattern) const {
     const std::size_t bytes = pattern.bytes(pattern.count()) * shares(pattern);
     if (bytes <= Rounds::payload_bytes) return true;
-    const std::size_t longest = pattern.has_root()    ? sizes_.arena
-                                : pattern.size() == 2 ? sizes_.common_cell
+    // An eager all-reduce has every member do all of the arithmetic.
+    const std::size_t pair_limit = pattern.is_sliced() ? sizes_.common_cell : sizes_.short_call;
+    const std::size_t longest = pattern.has_root()    ? sizes_.short_call
+                                : pattern.size() == 2 ? pair_limit
                                                       : sizes_.exchange;
     return bytes <= longest && fits(pattern);
   }
@@ -44,12 +46,12 @@ class EagerEngine {
   [[nodiscard]] bool fits(const Pattern& pattern) const {
     const std::size_t share =
         pattern.has_root() ? round_up(pattern.bytes(1), cache_line) : pattern.bytes(1);
-    return share * shares(pattern) <= room(pattern);
+    return share * shares_given(pattern) <= room(pattern);
   }
 
   void begin(const Pattern& pattern) {
     piece_ = {0, pattern.count()};
-    if (pattern.bytes(piece_.count) * shares(pattern) > room(pattern)) shorten_piece(pattern);
+    if (pattern.bytes(piece_.count) * shares_given(pattern) > room(pattern)) shorten_piece(pattern);
   }
 
   /// One round, or a part of one. STRETTO_DONE after the last.
@@ -58,18 +60,22 @@ class EagerEngine {
  private:
   enum class Path : std::uint8_t { slots, buffers, arena };
 
-  /// A round's place in the arena, in bytes since the team was opened.
+  /// A round's place in an arena, in bytes since the team was opened. All members keep this
+  /// account, so that a tree has them wait alike.
   struct Use {
     std::uint64_t round = 0;
     std::uint64_t start = 0;
   };
 
+  static std::size_t shares_given(const Pattern& pattern) {
+    return pattern.is_personal() ? pattern.size() - 1 : 1;
+  }
   /// The blocks that one member gives, or that the root takes.
   static std::size_t shares(const Pattern& pattern) {
-    return pattern.is_personal() || pattern.only_root_takes() ? pattern.size() - 1 : 1;
+    return pattern.only_root_takes() ? pattern.size() - 1 : shares_given(pattern);
   }
   [[nodiscard]] std::size_t room(const Pattern& pattern) const {
-    return pattern.has_root() ? sizes_.arena / 8 : sizes_.exchange;
+    return pattern.has_root() ? std::min(sizes_.common_cell, sizes_.arena / 4) : sizes_.exchange;
   }
 
   void shorten_piece(const Pattern& pattern);
@@ -79,7 +85,7 @@ class EagerEngine {
   [[nodiscard]] std::byte* locate(const Pattern& pattern, int giver, int taker) const;
 
   Rounds& rounds_;
-  std::byte* arena_;
+  std::byte* arenas_;
   std::byte* buffers_;
   TeamSizes sizes_;
   std::vector<const void*> sources_;
@@ -90,7 +96,6 @@ class EagerEngine {
   Path path_ = Path::slots;
   std::uint64_t round_ = 0;
   std::size_t stride_ = 0;  // from one share to the next
-  std::byte* claimed_ = nullptr;
 
   std::size_t exchanges_ = 0;
   std::uint64_t arena_end_ = 0;

@@ -18,15 +18,18 @@ class Handoff {
  public:
   void write(void* to, const void* from, std::size_t bytes) {
     if (bytes < long_copy_bytes) return copy_bytes(to, from, bytes);
-    Habit& habit = habits_[bytes < 4 * long_copy_bytes ? 0 : 1];
+    const bool is_short = bytes < 4 * long_copy_bytes;
+    Habit& habit = habits_[is_short ? 0 : 1];
     const unsigned turn = habit.writes++ % writes_between_trials;
     if (turn > 1) return copy_long(to, from, bytes, habit.lead > 0);
     const double cost = time_write(to, from, bytes, turn == 1);
     if (turn == 0) {
       habit.ordinary_cost = cost;
     } else {
-      // The reader then has to fetch from memory, so streaming must win clearly.
-      habit.lead = std::clamp(habit.lead + (2 * cost < habit.ordinary_cost ? 1 : -1), -1, 2);
+      // The reader then has to fetch from memory, so streaming must win clearly. A short write's
+      // fence is handicap enough.
+      habit.lead = std::clamp(
+          habit.lead + ((is_short ? 1 : 1.5) * cost < habit.ordinary_cost ? 1 : -1), -1, 2);
     }
   }
 

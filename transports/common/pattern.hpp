@@ -5,6 +5,7 @@
 #include <span>
 
 #include "stretto/transport.h"
+#include "support/caches.hpp"
 #include "support/copy.hpp"
 #include "support/raise.hpp"
 #include "support/system.hpp"

@@ -1,6 +1,7 @@
 #include "transports/common/rendezvous.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <thread>
 
 #include "support/raise.hpp"
@@ -22,8 +23,44 @@ Offer Rendezvous::offer(int peer, const void* data, std::size_t bytes, void* tra
   const Offer offer{outgoing->offer.answer, ++serial_, bytes, memory_.locate(data, bytes)};
   *outgoing = {nullptr, outgoing->answer, offer, peer, data, transfer};
   outgoing->answer->state.store(stamp(offer, open), std::memory_order_relaxed);
-  offered_.push(outgoing);
-  return offer;
+  if (abandoned_pipe_ != nullptr && abandoned_pipe_->drained.load() == Pipe::abandoned)
+    abandoned_pipe_ = nullptr;
+  if (offer.data == 0 && bytes != 0 && is_own_pipe_free_ && abandoned_pipe_ == nullptr)
+    use_own_pipe(*outgoing);
+  (outgoing->pipe != nullptr ? filling_ : offered_).push(outgoing);
+  return outgoing->offer;
+}
+
+void Rendezvous::use_own_pipe(Outgoing& outgoing) {
+  if (own_pipe_ == 0) own_pipe_ = memory_.allocate(sizeof(Pipe) + own_ring_bytes_);
+  is_own_pipe_free_ = false;
+  Offer& offer = outgoing.offer;
+  offer.pipe = own_pipe_;
+  offer.ring_bytes = own_ring_bytes_;
+  offer.ring_start = own_ring_start_;
+  own_ring_start_ = (own_ring_start_ + round_up(offer.bytes, pipe_piece_bytes)) % own_ring_bytes_;
+  outgoing.pipe = &map_pipe(own_pipe_, offer);
+  outgoing.pipe->filled.store(0, std::memory_order_relaxed);
+  outgoing.pipe->drained.store(0, std::memory_order_relaxed);
+}
+
+void Rendezvous::release(Outgoing* outgoing) {
+  if (outgoing->offer.pipe != 0) is_own_pipe_free_ = true;
+  outgoing_.release(outgoing);
+}
+
+Rendezvous::Pipe& Rendezvous::map_pipe(Address address, const Offer& offer) {
+  if (address % alignof(Pipe) != 0 || !std::has_single_bit(offer.ring_bytes) ||
+      offer.ring_bytes < pipe_piece_bytes || offer.ring_start % pipe_piece_bytes != 0) {
+    raise(ErrorCode::system, "a peer sent a damaged offer");
+  }
+  return *reinterpret_cast<Pipe*>(memory_.map(address, sizeof(Pipe) + offer.ring_bytes));
+}
+
+std::size_t Rendezvous::piece_at(const Offer& offer, std::size_t moved) {
+  const std::size_t piece =
+      offer.bytes < 4 * pipe_piece_bytes ? pipe_piece_bytes / 2 : pipe_piece_bytes;
+  return piece - (moved & (piece - 1));
 }
 
 void* Rendezvous::hold(int peer, const Offer& offer) {
@@ -66,9 +103,18 @@ stretto_result Rendezvous::accept(void* handle, void* data, void* transfer) {
     received = answer(*incoming, open, taken);
     if (received) copy_data(data, source, offer.bytes, offer.bytes >= streaming_bytes());
     received = received && answer(*incoming, taken, finished);
+  } else if (offer.pipe != 0) {
+    map_pipe(offer.pipe, offer);
+    received = false;
+    if (answer(*incoming, open, taken)) {
+      *incoming = {nullptr, offer, incoming->peer, data, transfer, offer.pipe};
+      draining_.push(incoming);
+      return STRETTO_ADVANCED;
+    }
   } else {
     incoming->data = data;
     incoming->transfer = transfer;
+    incoming->offer.ring_bytes = pipe_bytes;
     awaiting_pipe_[incoming->peer].push(incoming);
     if (!is_served_[incoming->peer]) serve_next(incoming->peer);
     lend_pipes();
@@ -88,11 +134,11 @@ bool Rendezvous::lend_pipes() {
   bool advanced = false;
   while (!next_in_line_.empty() && pipes_lent_ < most_pipes) {
     Incoming* incoming = next_in_line_.pop();
-    if (spare_pipes_.empty()) spare_pipes_.push_back(memory_.allocate(sizeof(Pipe)));
+    if (spare_pipes_.empty()) spare_pipes_.push_back(memory_.allocate(sizeof(Pipe) + pipe_bytes));
     incoming->pipe = spare_pipes_.back();
     spare_pipes_.pop_back();
     ++pipes_lent_;
-    auto& pipe = *reinterpret_cast<Pipe*>(memory_.map(incoming->pipe, sizeof(Pipe)));
+    auto& pipe = map_pipe(incoming->pipe, incoming->offer);
     pipe.filled.store(0, std::memory_order_relaxed);
     pipe.drained.store(0, std::memory_order_relaxed);
     const bool is_ours = answer(*incoming, open, taken);
@@ -108,6 +154,12 @@ bool Rendezvous::lend_pipes() {
 }
 
 void Rendezvous::retire(Incoming* incoming) {
+  if (incoming->offer.pipe != 0) {
+    // A sender that has withdrawn keeps its pipe aside until it sees this.
+    if (!answer(*incoming, taken, finished))
+      map_pipe(incoming->pipe, incoming->offer).drained.store(Pipe::abandoned);
+    return incoming_.release(incoming);
+  }
   if (incoming->pipe != 0) {
     spare_pipes_.push_back(incoming->pipe);
     --pipes_lent_;
@@ -130,11 +182,11 @@ bool Rendezvous::read_answers() {
     ++answers_read_;
     advanced = true;
     if (state == piped) {
-      outgoing->pipe = reinterpret_cast<Pipe*>(memory_.map(outgoing->answer->pipe, sizeof(Pipe)));
+      outgoing->pipe = &map_pipe(outgoing->answer->pipe, outgoing->offer);
       filling_.push(outgoing);
     } else {
       host_.completed(host_.context, outgoing->transfer);
-      outgoing_.release(outgoing);
+      release(outgoing);
     }
   }
   return advanced;
@@ -144,11 +196,12 @@ bool Rendezvous::fill(Outgoing& outgoing) {
   Pipe& pipe = *outgoing.pipe;
   const std::size_t before = outgoing.moved;
   const std::size_t room = before == 0 ? 0 : pipe.drained.load(std::memory_order_acquire);
-  const std::size_t end = std::min<std::size_t>(outgoing.offer.bytes, room + pipe_bytes);
+  const std::size_t end =
+      std::min<std::size_t>(outgoing.offer.bytes, room + outgoing.offer.ring_bytes);
   while (outgoing.moved < end) {
     const std::size_t bytes =
-        std::min(pipe_piece_bytes - outgoing.moved % pipe_piece_bytes, end - outgoing.moved);
-    handoff_.write(&pipe.ring[outgoing.moved % pipe_bytes],
+        std::min(piece_at(outgoing.offer, outgoing.moved), end - outgoing.moved);
+    handoff_.write(pipe.place(outgoing.offer, outgoing.moved),
                    offset_by(outgoing.data, outgoing.moved), bytes);
     outgoing.moved += bytes;
     pipe.filled.store(outgoing.moved, std::memory_order_release);
@@ -158,7 +211,7 @@ bool Rendezvous::fill(Outgoing& outgoing) {
 }
 
 bool Rendezvous::drain(Incoming& incoming) {
-  auto& pipe = *reinterpret_cast<Pipe*>(memory_.map(incoming.pipe, sizeof(Pipe)));
+  Pipe& pipe = map_pipe(incoming.pipe, incoming.offer);
   const std::uint64_t filled = pipe.filled.load(std::memory_order_acquire);
   if (filled == Pipe::abandoned) {
     incoming.transfer = nullptr;
@@ -169,12 +222,14 @@ bool Rendezvous::drain(Incoming& incoming) {
   const std::size_t end = std::min(filled, incoming.offer.bytes);
   while (incoming.moved < end) {
     const std::size_t bytes =
-        std::min(pipe_piece_bytes - incoming.moved % pipe_piece_bytes, end - incoming.moved);
+        std::min(piece_at(incoming.offer, incoming.moved), end - incoming.moved);
     if (incoming.data != nullptr) {
-      copy_data(offset_by(incoming.data, incoming.moved), &pipe.ring[incoming.moved % pipe_bytes],
-                bytes, incoming.offer.bytes >= streaming_bytes());
+      copy_data(offset_by(incoming.data, incoming.moved),
+                pipe.place(incoming.offer, incoming.moved), bytes,
+                incoming.offer.bytes >= streaming_bytes());
     }
     incoming.moved += bytes;
+    if (incoming.offer.bytes <= incoming.offer.ring_bytes) continue;  // the sender needs no room
     pipe.drained.store(incoming.moved, std::memory_order_release);
     control_.ring(incoming.peer);
   }
@@ -187,8 +242,12 @@ bool Rendezvous::progress() {
   draining_.for_each([&](Incoming& incoming) { advanced |= drain(incoming); });
   const auto is_whole = [](const auto& item) { return item.moved == item.offer.bytes; };
   while (Outgoing* outgoing = filling_.take(is_whole)) {
-    host_.completed(host_.context, outgoing->transfer);
-    outgoing_.release(outgoing);
+    if (outgoing->offer.pipe != 0) {
+      offered_.push(outgoing);  // until the receiver has given the pipe back
+    } else {
+      host_.completed(host_.context, outgoing->transfer);
+      release(outgoing);
+    }
   }
   while (Incoming* incoming = draining_.take(is_whole)) {
     if (incoming->transfer != nullptr) host_.completed(host_.context, incoming->transfer);
@@ -208,12 +267,17 @@ void Rendezvous::withdraw(Outgoing* outgoing) {
     seen = state.load();
   }
   if (seen % states == piped || seen % states == finished) ++answers_read_;
-  if (seen % states == piped) {
-    reinterpret_cast<Pipe*>(memory_.map(outgoing->answer->pipe, sizeof(Pipe)))
-        ->filled.store(Pipe::abandoned);
+  if (seen % states == piped)
+    map_pipe(outgoing->answer->pipe, outgoing->offer).filled.store(Pipe::abandoned);
+  if (seen % states == taken) {
+    // The receiver may yet write to these.
+    outgoing->answer = nullptr;
+    if (outgoing->offer.pipe != 0) {
+      outgoing->pipe->filled.store(Pipe::abandoned);
+      abandoned_pipe_ = outgoing->pipe;
+    }
   }
-  if (seen % states == taken) outgoing->answer = nullptr;  // the receiver may yet write to it
-  outgoing_.release(outgoing);
+  release(outgoing);
 }
 
 void Rendezvous::cancel(const void* transfer) {
@@ -221,8 +285,9 @@ void Rendezvous::cancel(const void* transfer) {
   if (Outgoing* offered = offered_.take(matches)) {
     withdraw(offered);
   } else if (Outgoing* filling = filling_.take(matches)) {
+    if (filling->offer.pipe != 0) return withdraw(filling);
     filling->pipe->filled.store(Pipe::abandoned);
-    outgoing_.release(filling);
+    release(filling);
   } else if (Incoming* waiting = next_in_line_.take(matches)) {
     retire(waiting);
   } else if (Incoming* draining = draining_.find(matches)) {
@@ -237,7 +302,7 @@ void Rendezvous::cancel(const void* transfer) {
 void Rendezvous::forget_peer(int peer) {
   const auto matches = [peer](const Incoming& item) { return item.peer == peer; };
   while (Incoming* incoming = awaiting_pipe_[peer].pop()) incoming_.release(incoming);
-  if (Incoming* incoming = draining_.take(matches)) retire(incoming);
+  while (Incoming* incoming = draining_.take(matches)) retire(incoming);
   if (Incoming* incoming = next_in_line_.take(matches)) retire(incoming);
 }
 

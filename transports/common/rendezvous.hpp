@@ -1,5 +1,8 @@
 // Messages that do not fit a cell. The sender offers one; once its receive is posted, the receiver
-// copies it directly if it can reach the buffer, or else lends a pipe for the sender to fill.
+// copies it directly if it can reach the buffer, or else drains a pipe that the sender fills.
+//
+// A sender has one pipe, which it starts to fill at once. While that is taken, receivers lend
+// theirs.
 #pragma once
 
 #include <atomic>
@@ -7,6 +10,7 @@
 #include <vector>
 
 #include "stretto/transport.h"
+#include "support/caches.hpp"
 #include "support/intrusive.hpp"
 #include "transports/common/control.hpp"
 #include "transports/common/handoff.hpp"
@@ -15,7 +19,7 @@
 namespace stretto::detail {
 
 inline constexpr std::size_t pipe_bytes = 128 * kib;
-inline constexpr std::size_t pipe_piece_bytes = 16 * kib;
+inline constexpr std::size_t pipe_piece_bytes = 32 * kib;
 inline constexpr std::size_t most_pipes = 4;
 
 /// What travels through the inbox.
@@ -23,7 +27,10 @@ struct Offer {
   Address answer;
   std::uint64_t serial;
   std::uint64_t bytes;
-  Address data;  // 0 if the receiver cannot reach it
+  Address data;      // 0 if the receiver cannot reach it
+  Address pipe = 0;  // the sender's own
+  std::uint32_t ring_bytes = pipe_bytes;
+  std::uint32_t ring_start = 0;
 };
 
 class Rendezvous {
@@ -61,7 +68,11 @@ class Rendezvous {
     static constexpr std::uint64_t abandoned = UINT64_MAX;
     alignas(cache_line) std::atomic<std::uint64_t> filled;
     alignas(cache_line) std::atomic<std::uint64_t> drained;
-    alignas(cache_line) std::array<std::byte, pipe_bytes> ring;
+
+    /// Of the ring that follows, for a byte of the message.
+    [[nodiscard]] std::byte* place(const Offer& offer, std::size_t byte) {
+      return offset_by(this + 1, (offer.ring_start + byte) & (offer.ring_bytes - 1));
+    }
   };
 
   struct Outgoing {
@@ -88,6 +99,12 @@ class Rendezvous {
   static std::uint64_t stamp(const Offer& offer, State state) {
     return offer.serial * states + state;
   }
+  /// The length of the piece that starts at `moved`. Short messages have shorter ones, so that the
+  /// two copies overlap.
+  static std::size_t piece_at(const Offer& offer, std::size_t moved);
+  Pipe& map_pipe(Address address, const Offer& offer);
+  void use_own_pipe(Outgoing& outgoing);
+  void release(Outgoing* outgoing);
   Answer& answer_of(const Incoming& incoming);
   bool answer(const Incoming& incoming, State from, State to);
 
@@ -108,6 +125,11 @@ class Rendezvous {
   Pool<Outgoing> outgoing_;
   Queue<Outgoing> offered_;
   Queue<Outgoing> filling_;
+  Address own_pipe_ = 0;
+  bool is_own_pipe_free_ = true;
+  Pipe* abandoned_pipe_ = nullptr;  // this rank's own, while a receiver may still be in it
+  std::uint32_t own_ring_bytes_ = handoff_ring_bytes();
+  std::uint32_t own_ring_start_ = 0;
   std::uint64_t serial_ = 0;
   std::uint64_t answers_read_ = 0;
   Address spare_answers_ = 0;

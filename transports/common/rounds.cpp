@@ -13,7 +13,7 @@ stretto_result Rounds::await_each(stretto_report& report) {
     return check_everyone(posted_, report);
   }
   const stretto_result result = check_through(posted_, report);
-  if (result == STRETTO_DONE && size_ == 2) prefetch_slot(1 - rank_, posted_ + 2);
+  if (result == STRETTO_DONE && size_ == 2) look_ahead(1 - rank_);
   return result;
 }
 
@@ -27,7 +27,9 @@ stretto_result Rounds::catch_up(std::uint64_t round, stretto_report& report) {
 
 stretto_result Rounds::check_by_tree(stretto_report& report) {
   const stretto_result result = serve_tree(report);
-  if (result == STRETTO_DONE) checked_ = posted_;
+  if (result != STRETTO_DONE) return result;
+  checked_ = posted_;
+  awaited_ = {};
   return result;
 }
 
@@ -61,8 +63,10 @@ stretto_result Rounds::serve_tree(stretto_report& report) {
 
 // When all wait for all, only the last to post wakes the sleepers, or the tree does.
 void Rounds::wake(bool all_wait) const {
-  if (all_wait && has_tree()) return control_.ring(indices_[parent()]);
-  if (all_wait) {
+  if (all_wait && has_tree()) {
+    // Those with a card wait for any post without one.
+    if (seats_[parent()].card.round.load() != posted_) return control_.ring(indices_[parent()]);
+  } else if (all_wait) {
     // A full barrier, so that of two who post last together at least one sees the other.
     slot(rank_, posted_).round.fetch_add(0);
     for (int member = 0; member < size_; ++member) {

@@ -17,6 +17,7 @@
 
 #include "stretto/transport.h"
 #include "support/signature.hpp"
+#include "support/system.hpp"
 #include "transports/common/control.hpp"
 #include "transports/common/team_memory.hpp"
 
@@ -73,6 +74,13 @@ class Rounds {
     }
   }
 
+  /// Stores leave a core in order, so one that runs ahead would wait for each line in turn.
+  void prepare_later_slot(std::size_t bytes) const {
+    const Slot& later = slot(rank_, posted_ + 2);
+    for (std::size_t line = 0; line < header_bytes + bytes; line += cache_line)
+      prefetch_to_write(offset_by(&later, line));
+  }
+
   /// `all_wait` says that nobody can go on before everybody has posted.
   void post(const stretto_signature& signature, bool all_wait) {
     Slot& mine = slot(rank_, ++posted_);
@@ -80,6 +88,7 @@ class Rounds {
     store(words, mine.signature);
     mine.round.store(posted_, std::memory_order_release);
     store(words, signatures_[posted_ % ring]);
+    awaited_ = {};
     if (control_.has_sleepers()) wake(all_wait);
   }
 
@@ -93,9 +102,9 @@ class Rounds {
   stretto_result await_each(stretto_report& report);
   stretto_result await_one(int member, stretto_report& report) {
     if (member == rank_) return STRETTO_DONE;
-    awaited_ = {posted_, false, member};
     const stretto_result result = check(member, posted_, report);
-    if (result == STRETTO_DONE) prefetch_slot(member, posted_ + 2);
+    if (result == STRETTO_DONE) look_ahead(member);
+    awaited_ = {posted_, false, result == STRETTO_DONE ? -1 : member};
     return result;
   }
 
@@ -180,9 +189,13 @@ class Rounds {
     return seats_[place].slots[round % ring];
   }
 
-  void prefetch_slot(int member, std::uint64_t round) const {
-    __builtin_prefetch(&slot(member, round));
-    __builtin_prefetch(offset_by(&slot(member, round), cache_line));
+  /// For a giver that has just been found posted. If that took no waiting, it is probably ahead.
+  void look_ahead(int member) const {
+    if (awaited_.round == posted_) return;
+    for (const std::uint64_t round : {posted_ + 1, posted_ + 2}) {
+      __builtin_prefetch(&slot(member, round));
+      __builtin_prefetch(offset_by(&slot(member, round), cache_line));
+    }
   }
 
   [[nodiscard]] bool has_posted(int member, std::uint64_t round) const {
