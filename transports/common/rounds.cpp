@@ -17,12 +17,22 @@ stretto_result Rounds::await_each(stretto_report& report) {
   return result;
 }
 
-// A tree needs every member's help, so it is used rarely, and for all that has been posted.
-stretto_result Rounds::catch_up(std::uint64_t round, stretto_report& report) {
+// Polling a slot slows the member that is about to write it. So one that is out of room waits for
+// half of it, and then reads those slots together. A tree needs every member's help, and clears
+// all.
+stretto_result Rounds::catch_up(std::uint64_t needed, stretto_report& report) {
   if (has_tree()) return check_by_tree(report);
-  const stretto_result result = check_through(round, report);
-  if (result == STRETTO_DONE && size_ == 2) __builtin_prefetch(&slot(1 - rank_, round + 2));
-  return result;
+  const std::uint64_t round =
+      checked_ + lag > posted_ ? needed : std::max(needed, posted_ - lag / 2);
+  for (int member = 0; member < size_; ++member) {
+    if (has_posted(member, round)) continue;
+    awaited_ = {round, true};
+    return stall();
+  }
+  for (std::uint64_t earlier = checked_ + 1; size_ == 2 && earlier < round; ++earlier) {
+    __builtin_prefetch(&slot(1 - rank_, earlier));
+  }
+  return check_through(round, report);
 }
 
 stretto_result Rounds::check_by_tree(stretto_report& report) {

@@ -25,7 +25,7 @@ namespace stretto::detail {
 
 class Rounds {
  public:
-  static constexpr std::uint64_t lag = 8;
+  static constexpr std::uint64_t lag = 16;
   static constexpr std::uint64_t ring = 2 * lag;
   static constexpr std::size_t header_bytes = sizeof(std::uint64_t) + sizeof(stretto_signature);
   static constexpr std::size_t payload_bytes = 5 * cache_line - header_bytes;
@@ -58,7 +58,7 @@ class Rounds {
   /// which is the same for all.
   stretto_result make_room(stretto_report& report, std::uint64_t needed = 0) {
     if (checked_ + lag > posted_ && checked_ >= needed) return STRETTO_DONE;
-    return catch_up(std::max(needed + lag, posted_ + 1) - lag, report);
+    return catch_up(needed, report);
   }
 
   [[nodiscard]] std::byte* payload(int member, std::uint64_t round) const {
@@ -167,7 +167,7 @@ class Rounds {
     std::array<std::byte, STRETTO_CARD_BYTES> bytes;
   };
 
-  /// What one member writes. It is about a page, which the kernel can keep near that member.
+  /// What one member writes. It is a few pages, which the kernel can keep near that member.
   struct Seat {
     alignas(cache_line) std::atomic<std::uint32_t> accessing;
     alignas(cache_line) std::atomic<std::uint64_t> gathered;  // posted by its whole subtree
@@ -237,7 +237,7 @@ class Rounds {
     return STRETTO_DONE;
   }
 
-  stretto_result catch_up(std::uint64_t round, stretto_report& report);
+  stretto_result catch_up(std::uint64_t needed, stretto_report& report);
 
   [[nodiscard]] bool has_tree() const { return size_ > largest_flat_team; }
   [[nodiscard]] int parent() const { return (rank_ - 1) / children_each; }
