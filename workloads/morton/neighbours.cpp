@@ -2,6 +2,7 @@
 // each branch that its sphere cuts. They count their own points, and send the counts back.
 #include <oneapi/tbb/parallel_for.h>
 
+#include <map>
 #include <numeric>
 
 #include "workloads/morton/phases.hpp"
@@ -12,6 +13,9 @@ namespace {
 /// Queries that a rank has under way at once, which bounds the memory.
 constexpr std::size_t batch_size = std::size_t{1} << 15;
 
+/// A leaf with this many points on a rank is searched for equal ones.
+constexpr std::size_t crowd_size = 64;
+
 enum class Overlap { nothing, part, all };
 
 /// Rounding is monotonic, so what holds for a box's corners holds for the points within.
@@ -19,9 +23,9 @@ struct Sphere {
   double centre[3];
   double radius_squared;
 
-  [[nodiscard]] bool holds(const Point& point) const {
+  [[nodiscard]] bool holds(std::span<const double, 3> position) const {
     double sum = 0;
-    for (int axis = 0; axis < 3; ++axis) sum += square(point.position[axis] - centre[axis]);
+    for (int axis = 0; axis < 3; ++axis) sum += square(position[axis] - centre[axis]);
     return sum <= radius_squared;
   }
 
@@ -63,6 +67,9 @@ void walk(std::span<const Node> nodes, Index first_node, Subtree top, const Ente
   }
 }
 
+/// The number of points at each position.
+using Tally = std::map<std::array<double, 3>, Index>;
+
 struct Question {
   double centre[3];
   std::uint32_t branch;
@@ -83,6 +90,10 @@ class Searcher {
       shares_.push_back(share_start(tree.positions.total, rank, context.size()));
     }
     for (const Point& point : points_.first(start_of(0))) head_.add(point);
+    tally_crowd(0, start_of(0));
+    for (std::size_t leaf = 0; leaf < starts_.size(); ++leaf) {
+      tally_crowd(start_of(leaf), start_of(leaf + 1));
+    }
   }
 
   /// Counts the points of the top tree's nodes that lie within the sphere, and asks about the rest.
@@ -136,11 +147,28 @@ class Searcher {
     return leaf < starts_.size() ? starts_[leaf] - tree_.positions.first : points_.size();
   }
 
+  /// Gives up on points that are mostly distinct, for which a tally would only take memory.
+  void tally_crowd(std::size_t begin, std::size_t end) {
+    if (end - begin < crowd_size) return;
+    Tally tally;
+    for (std::size_t i = begin; i < end; ++i) {
+      ++tally[std::to_array(points_[i].position)];
+      if (tally.size() > (end - begin) / 8) return;
+    }
+    crowds_[begin] = std::move(tally);
+  }
+
+  /// Within one leaf, unless the overlap is whole.
   [[nodiscard]] Index count_among(const Sphere& sphere, Overlap overlap, std::size_t begin,
                                   std::size_t end) const {
     if (overlap != Overlap::part) return overlap == Overlap::all ? end - begin : 0;
     Index count = 0;
-    for (std::size_t i = begin; i < end; ++i) count += sphere.holds(points_[i]) ? 1 : 0;
+    const auto crowd = end - begin < crowd_size ? crowds_.end() : crowds_.find(begin);
+    if (crowd == crowds_.end()) {
+      for (std::size_t i = begin; i < end; ++i) count += sphere.holds(points_[i].position) ? 1 : 0;
+    } else {
+      for (const auto& [position, many] : crowd->second) count += sphere.holds(position) ? many : 0;
+    }
     return count;
   }
 
@@ -154,6 +182,8 @@ class Searcher {
   std::vector<Index> shares_;
   /// Round the points here that end a lower rank's leaf.
   Box head_;
+  /// Of leaves with many equal points, by their first point here.
+  std::map<std::size_t, Tally> crowds_;
 };
 
 void count_batch(Context& context, const Searcher& searcher, std::span<const Point> queries,

@@ -276,6 +276,25 @@ TEST_P(Morton, TakesAMillionEqualPoints) {
   });
 }
 
+// The outlier shares their leaf, which the spheres then only cut.
+TEST_P(Morton, TakesAMillionEqualPointsAndAnOutlier) {
+  on_ranks(3, [](Context& context) {
+    std::vector<Point> points(context.rank() == 1 ? 1'000'000 : 0, Point{{1, 2, 3}});
+    // Half lie elsewhere in the same cell, so that equal points are not neighbours in the order.
+    for (std::size_t i = 0; i < points.size(); i += 2) points[i].position[0] += 0x1p-30;
+    if (context.rank() == 2) points.push_back({{9, 9, 9}});
+    Tree tree = build(context, context.copy(points));
+    download(context, tree);
+    EXPECT_EQ(tree.leaves.total, 1U);
+    const int outliers = context.rank() == 2 ? 1 : 0;
+    for (const auto& [radius, count] : {std::pair{0.0, 500'000U}, {1.0, 1'000'000U}}) {
+      const auto counts = count_neighbours(context, tree, tree.points.host(), radius);
+      EXPECT_EQ(std::ranges::count(counts.host(), count), std::ssize(tree.points) - outliers);
+      EXPECT_EQ(std::ranges::count(counts.host(), 1U), outliers);
+    }
+  });
+}
+
 TEST_P(Morton, RefusesBadInputOnAllRanksAndCarriesOn) {
   on_ranks(3, [](Context& context) {
     const std::vector<Point> good(2, Point{{1, 2, 3}});
