@@ -270,3 +270,10 @@ def test_the_installed_program_needs_no_gpu_library(prefix, libdir):
     program = prefix / "bin/stretto-morton"
     assert not {"libcuda", "libamdhip64"} & set(run("ldd", program).replace(".", " ").split())
     assert "leaves" in run(program, "--generate", "uniform", "--count", 9, LD_LIBRARY_PATH=libdir)
+
+
+def test_the_summary_keeps_out_of_a_result_on_standard_output():
+    command = [MORTON, "--threads=2", "--generate=uniform", "--count=9", "--json=/dev/stdout"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True)
+    assert json.loads(result.stdout)["point_count"] == 9
+    assert "mean seconds on 2 ranks" in result.stderr

@@ -49,6 +49,15 @@ def npy(array, **options):
         "3\n1.0 2.0 3.0\nO 1.5 -2 3\nH 4 0.25 -6\nH 7 8 900\n",
         "3\n\nO 1.5 -2 3\nH 4 0.25 -6\nH 7 8 900\n",
         "3\n1.5 -2 3\n4 0.25 -6\n7 8 900\n",
+        "id\tname\tx\ty\tz\n1\t\t1.5\t-2\t3\n2\tb\t4\t0.25\t-6\n3\t\t7\t8\t900\n",
+        "\tname\tx\ty\tz\n0\t\t1.5\t-2\t3\n1\tb\t4\t0.25\t-6\n2\t\t7\t8\t900\n",
+        "HD 123\t1.5\t-2\t3\nHD 4\t4\t0.25\t-6\nHD 5\t7\t8\t900\n",
+        "name\tx\ty\tz\nHD 123\t1.5\t-2\t3\nb\t\t4\t0.25\t-6\n\t7\t8\t900\n",
+        "1.5\t\t-2\t\t3\n4\t0.25\t\t-6\n7\t8\t900\n",
+        "x\t\ty\t\tz\n1.5\t\t-2\t\t3\n4\t0.25\t\t-6\n7\t8\t900\n",
+        "1.5\t-2\t3\n4\t\t0.25\t-6\n7 8\t900\n",
+        "# The x, y and z of 3 stars\n2024-01-05\n25.12.2024\n---\n1.5 -2 3\n4 .25 -6\n7 8 900\n",
+        "#0,1,2\n1.5,-2,3\n4,0.25,-6\n7,8,900\n",
     ],
 )
 def test_text_as_it_really_comes(tmp_path, text):
@@ -66,8 +75,17 @@ def test_text_as_it_really_comes(tmp_path, text):
         (npy(np.float32(WEIGHTED), version=(2, 0)), []),
         (npy(np.asfortranarray(WEIGHTED, dtype=">f8"), version=(3, 0)), []),
         (npy(np.c_[[0, 1, 2], np.fliplr(WEIGHTED)]), ["--columns", "id,m,z,y,x"]),
+        ("# mass x y z\n0.5,1.5,-2,3\n2,4,0.25,-6\n3,7,8,900\n", []),
+        ("# mass,x,y,z\n0.5 1.5 -2 3\n2 4 0.25 -6\n3 7 8 900\n", []),
+        ("# Columns: mass x y z\n0.5 1.5 -2 3\n2 4 0.25 -6\n3 7 8 900\n", []),
+        ("# We list x, y, z and mass\n1.5 -2 3 0.5\n4 0.25 -6 2\n7 8 900 3\n", []),
+        ("1.5\t\t-2\t3\t0.5\n4\t0.25\t-6\t2\n7\t8\t900\t3\n", ["--columns", "x,y,z,m"]),
+        *(
+            (f"x,y,z,{name},mass_error\n1.5,-2,3,0.5,9\n4,0.25,-6,2,9\n7,8,900,3,9\n", [])
+            for name in ["mass_kg", "Mass_Msun", "particle_mass"]
+        ),
     ],
-    ids=range(8),
+    ids=range(16),
 )
 def test_masses(tmp_path, content, flags):
     assert read(tmp_path, content, *flags) == WEIGHTED
@@ -76,6 +94,11 @@ def test_masses(tmp_path, content, flags):
 def test_it_says_how_it_read_a_text(tmp_path):
     (tmp_path / "in").write_text("A title\nz,y,x,charge\n1,2,3,4\n")
     assert "from line 3, with x, y, z in columns 3, 2, 1\n" in morton(tmp_path / "in")
+
+
+def test_a_first_point_may_look_like_numbered_columns(tmp_path):
+    assert read(tmp_path, "0,1,2\n3,4,5\n") == [[0, 1, 2, 1], [3, 4, 5, 1]]
+    assert read(tmp_path, "x,y,z\n0,1,2\n3.5,4,5\n") == [[0, 1, 2, 1], [3.5, 4, 5, 1]]
 
 
 def test_whole_numbers_in_npy(tmp_path):
@@ -134,6 +157,19 @@ def test_files_of_many_pieces(tmp_path):
         ("id,a,b,c\n1,2,3,4\n", "in:1: the header does not name x, y and z"),
         ("id,x,y\n1,2,3\n", "in:1: the header does not name x, y and z"),
         ("x,y,z,x\n1,2,3,4\n", "two columns are named as x"),
+        ("1\t\t1.5\t2\t3\n", "in:1: there are 5 columns: name each"),
+        ("a\t1\t2\t3\nHD 123\t1\t2\n", "in:2: expected 4 fields"),
+        ("name\tx\ty\tz\nHD 123\t1\t2\n", "in:2: expected 4 fields"),
+        ("# we list mass x y z\n1 2 3 4\n", "in:1: this names x, y and z, but does not fit"),
+        ("# stored as (z, y, x)\n1 2 3\n", "in:1: this names x, y and z, but does not fit"),
+        ("x y z\n1.5 -- --\n4 5 6\n", "in:2: y is '--'"),
+        ("x y z\n1.5 n.a. n.a.\n4 5 6\n", "in:2: y is 'n.a.'"),
+        ("1.5 -100.25-200.75\n4 5 6\n", "in:1: the row has 2 of the 3 values"),
+        ("1.5-100.25-200.75\n4 5 6\n", "in:1: the row has 1 of the 3 values"),
+        ("0,1,2\n1.5,2.0,3.0\n", "in:1: this may be a point, or a header that numbers"),
+        ("0;1;2;3\n1,5;2,0;3,0;1,0\n", "in:1: this may be a point, or a header"),
+        (",0,1,2\n0,1.5,2.0,3.0\n", "in:1: this may be a point, or a header"),
+        ("x,y,z,log_mass\n1,2,3,4\n", "the column 'log_mass' may be the mass"),
         ("1,234;5;6\n", "in:1: a comma here may mark decimals or thousands"),
         ("1.5;2;3\n1,5;2;3\n", "in:2: x is '1,5', not a number from -1e100 to 1e100 with the dec"),
         ("1 2 3\n".encode("utf-16"), "in: the text is UTF-16"),

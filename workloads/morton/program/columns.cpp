@@ -17,8 +17,16 @@ std::string bare_name(std::string_view name) {
   return bare;
 }
 
+bool is_name_of_mass(std::string_view name) {
+  if (name.starts_with("particle")) name.remove_prefix(std::string_view("particle").size());
+  for (const char* unit : {"", "kg", "g", "msun", "msol", "solar", "amu"}) {
+    if (name == std::string("mass") + unit) return true;
+  }
+  return name == "masses" || name == "m" || name == "weight";
+}
+
 bool is_name_of(std::size_t value, const std::string& name) {
-  if (value == 3) return name == "mass" || name == "masses" || name == "m" || name == "weight";
+  if (value == 3) return is_name_of_mass(name);
   const std::string axis = value_names[value];
   for (const char* word : {"", "pos", "position", "coord", "coordinate"}) {
     if (name == axis + word || name == word + axis) return true;
@@ -44,6 +52,15 @@ Columns named_columns(const Fields& names) {
         fmt::format("two columns are named as {}: choose one with --columns", repeated));
   }
   return columns;
+}
+
+void refuse_doubtful_mass(const Fields& names) {
+  for (const std::string_view name : names) {
+    if (bare_name(name).find("mass") == std::string::npos) continue;
+    throw std::invalid_argument(fmt::format(
+        "the column {} may be the mass: name each, as in --columns x,y,z,mass or x,y,z,_",
+        excerpt(name)));
+  }
 }
 
 Columns given_columns(const std::string& list) {

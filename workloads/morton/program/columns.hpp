@@ -29,6 +29,9 @@ struct Columns {
 /// From a header. Names that it does not know are left out.
 Columns named_columns(const Fields& names);
 
+/// For a header that names no mass, but may have a column such as `halo_mass` or `log_mass`.
+void refuse_doubtful_mass(const Fields& names);
+
 /// From --columns.
 Columns given_columns(const std::string& list);
 

@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "workloads/morton/program/guess.hpp"
 #include "workloads/morton/program/layout.hpp"
 #include "workloads/morton/program/npy.hpp"
 
@@ -19,7 +20,12 @@ Point parse_point(std::string_view row, const Layout& layout, Fields& fields) {
   const auto fits = [&] {
     return fields.size() >= columns.width && filled_width(fields) <= columns.width;
   };
-  if (!fits() && layout.separator == '\t') split_fields(row, ' ', fields);
+  if (!fits() && layout.separator == '\t') {
+    // Tabs and blanks may align the columns, but a blank may also be part of a name.
+    split_fields(row, ' ', fields);
+    const bool may_have_name = row.find(' ') != row.npos && !std::ranges::all_of(fields, is_number);
+    if (may_have_name) split_fields(row, '\t', fields);
+  }
   if (!fits()) {
     refuse_row("expected {} fields, but {} has {}", columns.width, excerpt(trimmed(row)),
                filled_width(fields));

@@ -115,7 +115,8 @@ void run(stretto::Communicator& comm, const Job& job) {
   }
   if (has_outputs) write_outputs(context, job.outputs, job.file, tree, neighbours);
   summary += describe_times(comm, context);
-  if (comm.rank() == 0) fmt::print("{}", summary);
+  const bool is_taken = json == "/dev/stdout" || vtk == "/dev/stdout";
+  if (comm.rank() == 0) fmt::print(is_taken ? stderr : stdout, "{}", summary);
 }
 
 }  // namespace morton
