@@ -138,6 +138,36 @@ def test_bad_configs(code, config, message):
     )
 
 
+@pytest.mark.parametrize("output", ["--json={}", "--trace={}", "--arg=out:{}:4"])
+def test_no_output_replaces_an_input(code, output):
+    path, link = written("{}"), scratch()
+    link.symlink_to(path)
+    for source in "--config={}", "--arg=in:{}", "--arg=value:{}", "--arg=inout:{}:/dev/null":
+        text = refusal(code, source.format(path), output.format(link))
+        assert f"{link} is also an input, and would be lost" in text
+    copy = written(code.read_bytes())
+    assert "is also an input" in refusal(copy, output.format(copy))
+    assert (path.read_text(), copy.read_bytes()) == ("{}", code.read_bytes())
+
+
+def test_a_buffer_may_be_saved_in_its_own_file(code):
+    path = written(bytes(4))
+    launch = "--kernel=write_global", "--grid=2048", "--block=128"
+    run(*ALONE, code, *launch, f"--arg=inout:{path}:{path}", "--arg=i32:0")
+    assert path.read_bytes() == struct.pack("<i", 1)
+
+
+@pytest.mark.parametrize(("dwords", "least"), [(2, 5), (4, 12), (8, 29), (16, 61)])
+def test_a_scalar_load_overruns_only_as_compilers_widen_it(dwords, least):
+    wide = opencl(f"""kernel void k(global int* cells) {{
+      int{dwords} got;
+      __asm__ volatile("s_load_dwordx{dwords} %0, %1, 0" : "=s"(got) : "s"(cells));
+    }}""")
+    launch = *ALONE, wide, "--kernel=k", "--grid=1", "--block=1"
+    run(*launch, f"--arg=out:/dev/null:{least}")
+    assert "read out of bounds" in run(*launch, f"--arg=out:/dev/null:{least - 1}", status=None)
+
+
 def test_files_of_the_wrong_kind(code):
     sound, source = code.read_bytes(), KERNELS / "faults.cl"
     bundle = b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<4Q", 1, 0, 0, 6)

@@ -118,15 +118,16 @@ ParsedArgument parse_argument(const std::string& text, u64 room) {
   const std::string_view rest =
       std::string_view(text).substr(std::min(kind.size() + 1, text.size()));
   if (scalars.contains(kind)) return {scalars.at(kind)(rest)};
-  if (kind == "value") return {{Kind::bytes, read_file(rest, max_value_bytes)}};
+  if (kind == "value") return {{Kind::bytes, read_file(rest, max_value_bytes)}, rest};
   if (kind == "local") return {{Kind::local, {}, parse_number<u32>(rest)}};
-  if (kind == "in") return {{Kind::buffer, read_file(rest, room)}};
+  if (kind == "in") return {{Kind::buffer, read_file(rest, room)}, rest};
   if (kind == "out" && parts.size() >= 3) {
     return {{Kind::buffer, {}, parse_number<u64>(parts.back())},
+            {},
             output_path(rest.substr(0, rest.rfind(':')))};
   }
   if (kind == "inout" && parts.size() == 3) {
-    return {{Kind::buffer, read_file(parts[1], room)}, output_path(parts[2])};
+    return {{Kind::buffer, read_file(parts[1], room)}, parts[1], output_path(parts[2])};
   }
   refuse(
       "an argument is in:FILE, out:FILE:BYTES, inout:FILE:OUTFILE (with no colon in the names), "

@@ -12,6 +12,8 @@ Bytes read_file(const std::filesystem::path& path, u64 limit);
 
 struct ParsedArgument {
   Argument argument;
+  /// The file that it was read from, if any.
+  std::filesystem::path input = {};
   /// Where a buffer goes after the run, if anywhere.
   std::filesystem::path output = {};
 };

@@ -44,16 +44,25 @@ auto for_flag(const char* flag, const std::string& value, const Work& work) try 
   refuse("{} {}: {}", flag, value, error.what());
 }
 
-void check_outputs(std::vector<fs::path> paths, const Flags& flags) {
-  paths.insert(paths.end(), {flags.report, flags.trace});
+/// What one flag reads and writes. Either may be empty.
+struct FileUse {
+  fs::path input;
+  fs::path output;
+};
+
+void check_outputs(const std::vector<FileUse>& uses) {
   std::set<fs::path> seen;
-  for (const fs::path& path : paths) {
+  for (const FileUse& use : uses) {
+    const fs::path& path = use.output;
     if (path.empty() || fs::is_other(path)) continue;
     stretto::OutputFile::check(path);
     const fs::path whole = fs::weakly_canonical(fs::absolute(path));
     if (!seen.insert(whole).second) refuse("{} is named for two outputs", path.string());
-    if (fs::exists(path) && fs::equivalent(path, flags.code_object)) {
-      refuse("{} is the code object, and would be lost", path.string());
+    const auto reads_it = [&](const FileUse& other) {
+      return fs::is_regular_file(other.input) && fs::equivalent(path, other.input);
+    };
+    if (fs::exists(path) && !reads_it(use) && std::ranges::any_of(uses, reads_it)) {
+      refuse("{} is also an input, and would be lost", path.string());
     }
   }
 }
@@ -72,16 +81,19 @@ Job read_job(const Flags& flags) {
       for_flag("--block", flags.block, [&] { return parse_extent(flags.block); });
   job.launch = {read_file(flags.code_object, max_code_object_bytes), flags.kernel, grid.sizes,
                 block.sizes, std::max(grid.dimensions, block.dimensions)};
+  std::vector<FileUse> uses = {
+      {flags.code_object, {}}, {flags.config, {}}, {{}, flags.report}, {{}, flags.trace}};
   u64 room = job.settings.config.memory_bytes();
   for (const std::string& text : flags.arguments) {
     ParsedArgument parsed = for_flag("--arg", text, [&] { return parse_argument(text, room); });
+    uses.push_back({parsed.input, parsed.output});
     if (parsed.argument.kind == Argument::Kind::buffer) {
       room -= parsed.argument.content.size();
       job.outputs.push_back(parsed.output);
     }
     job.launch.arguments.push_back(std::move(parsed.argument));
   }
-  check_outputs(job.outputs, flags);
+  check_outputs(uses);
   return job;
 }
 

@@ -62,7 +62,7 @@ class Memory {
 
   /// The compiler widens scalar loads, to a whole dword and from three dwords to four.
   [[nodiscard]] u64 translate_scalar(u64 address, u32 bytes) const {
-    return translate(address, bytes >= 16 ? bytes - 7 : bytes - 3, false);
+    return translate(address, bytes == 16 ? 12 : bytes - 3, false);
   }
 
  private:
