@@ -80,6 +80,7 @@ faults_test = executable(
     'transports/gpu_test.cpp',
     'transports/start_up_test.cpp',
   ),
+  link_with: arithmetic,
   dependencies: support_dep,
   override_options: unoptimised,
 )

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cmath>
 
-#include "support/system.hpp"
+#include "support/caches.hpp"
 #include "tests/support/trial.hpp"
 
 namespace test {
