@@ -4,11 +4,20 @@
 
 #include "tests/support/trial.hpp"
 #include "tests/support/types.hpp"
+#include "transports/common/rounds.hpp"
 
 namespace test {
 namespace {
 
 using stretto::run_threads;
+
+TEST(Threads, RandomCallsInATreeOfThreeLevels) {
+  using stretto::detail::Rounds;
+  on_ranks(2 + Rounds::children_each * (Rounds::children_each + 1), [](Communicator& comm) {
+    for (std::uint64_t seed = 0; seed < 30; ++seed)
+      ASSERT_TRUE(passes(comm, random_trial(seed, comm.size(), 40)));
+  });
+}
 
 TEST(Threads, AnExceptionReleasesTheOthersAndReachesTheCaller) {
   std::atomic<int> released = 0;

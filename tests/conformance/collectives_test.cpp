@@ -182,13 +182,6 @@ TEST(Collectives, RootedCallsBackToBackInSmallTeamsAndThoseWithATree) {
   });
 }
 
-TEST(Collectives, RandomCallsInATreeOfThreeLevels) {
-  on_ranks(2 + Rounds::children_each * (Rounds::children_each + 1), [](Communicator& comm) {
-    for (std::uint64_t seed = 0; seed < 30; ++seed)
-      ASSERT_TRUE(passes(comm, random_trial(seed, comm.size(), 40)));
-  });
-}
-
 TEST(Collectives, EveryKindOfMemoryAndPlacing) {
   on_sizes({2, 4}, [](Communicator& comm) {
     for (const stretto_kind kind : data_kinds()) {
