@@ -16,6 +16,10 @@ add_project_arguments(
   '-DSTRETTO_VERSION="@0@"'.format(meson.project_version()),
   language: 'cpp',
 )
+if get_option('unity') == 'on'
+  # GCC takes a source that is included for a header.
+  add_project_arguments(cpp.get_supported_arguments('-Wno-subobject-linkage'), language: 'cpp')
+endif
 # A parent project's standard and build type override ours, and its default is unoptimised.
 standard = ['cpp_std=c++20']
 library_options = standard + (meson.is_subproject() ? ['optimization=3'] : [])

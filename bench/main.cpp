@@ -72,9 +72,13 @@ void add_options(CLI::App& app, Config& config) {
       ->check(CLI::Range(0.0, 1e4));
   app.add_option("--json", config.json, "Also write the results to this file");
   add_model_options(app, config);
-  app.add_option("--tune", config.tune,
-                 "Find the best algorithms, of every operation unless --op names one, and add them "
-                 "to this tuning file")
+  app.add_option(
+         "--tune", config.tune,
+         "Find the best algorithms, of every operation unless --op names one, and add them "
+         "to this tuning file. Write --tune=FILE, since Open MPI's mpirun reads a word after "
+         "--tune as a file of its own")
+      ->expected(0, 1)
+      ->default_str("stretto.tuning")
       ->excludes("--against", "--algorithm", "--any-order", "--dtype", "--json", "--memory",
                  "--simulate");
 }

@@ -4,7 +4,8 @@ arithmetic = static_library(
   include_directories: all_headers,
   dependencies: highway,
   gnu_symbol_visibility: 'inlineshidden',
-  override_options: library_options,
+  # Highway includes a source once for each instruction set.
+  override_options: library_options + ['unity=off'],
 )
 
 schedules = static_library(

@@ -13,6 +13,7 @@ INFO = BUILD / "bench/stretto-info"
 EXAMPLES = BUILD / "docs/examples"
 FAKE_GPU = BUILD / "tests/libfake-gpu.so"
 BRIEF = ["--rounds", "1", "--batch-ms", "0"]
+QUICK_BUILD = ["-Dunity=on", "-Dunity_size=16", "-Dcpp_args=-O0"]
 LOOPBACK = dict(line.split("=") for line in (ROOT / "tests/loopback.env").read_text().split())
 
 
@@ -87,7 +88,7 @@ def mpich_build(tmp_path_factory):
         executable('program', source, dependencies: dependency('stretto'))
     """)
     options = [f"-Dstretto:{name}=disabled" for name in ["ucx", "tbb", "nvidia", "amd", "cclo"]]
-    options += ["-Dstretto:mpi_pkg=mpich"]
+    options += ["-Dstretto:mpi_pkg=mpich", *QUICK_BUILD]
     run(
         "meson",
         "setup",

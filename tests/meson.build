@@ -102,7 +102,8 @@ faults = 'Death.*:Leaving.*:Recovery.*:Fork.*:Load.*:Chaos.*'
 # Name, suites, command, transport, GoogleTest filter, and perhaps the order.
 # Sanitized builds run the suites named for them.
 runs = [
-  ['collectives', ['quick', 'address'], [collectives_test], 'auto', quick],
+  ['collectives', ['quick'], [collectives_test], 'auto', quick],
+  ['collectives on few ranks', ['address'], [collectives_test], 'auto', quick + ':*UpTo130Ranks'],
   ['threads', ['thread'], [collectives_test], 'auto', 'Threads.*'],
   ['conformance on threads', ['quick', 'address', 'thread'], [conformance], 'threads', quick],
   ['conformance on shm', ['quick', 'address'], [conformance], 'shm', quick],

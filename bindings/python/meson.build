@@ -17,7 +17,8 @@ python.extension_module(
   files('native/communicator.cpp', 'native/module.cpp', 'native/operations.cpp'),
   link_with: nanobind_library,
   dependencies: [stretto_dep, nanobind_headers, fmt],
-  override_options: ['optimization=2'],
+  # clang-tidy needs a command for each source.
+  override_options: ['optimization=2', 'unity=off'],
   install: true,
   install_rpath: '$ORIGIN',
   subdir: 'stretto',

@@ -28,7 +28,7 @@ namespace {
 using Lease = Window::Lease;
 
 /// Pinning takes milliseconds and unpinning stalls the device, so nothing in the pool is released.
-class Pool {
+class WindowPool {
  public:
   /// The smallest that is large enough.
   Lease* borrow(int device, std::size_t bytes) {
@@ -73,8 +73,8 @@ class Pool {
   std::size_t pinned_bytes_ = 0;
 };
 
-Pool& pool() {
-  static auto* only = new Pool;
+WindowPool& pool() {
+  static auto* only = new WindowPool;
   return *only;
 }
 

@@ -101,7 +101,7 @@ struct Access;
 
 /// A group of ranks. One thread at a time starts its collectives; its messages and waits, and other
 /// communicators, may be used at once. Creating one is collective, and destroying it is local.
-class STRETTO_EXPORT Communicator : public Operations<Communicator> {
+class STRETTO_EXPORT Communicator : public detail::Operations<Communicator> {
  public:
   /// A new communicator of all the ranks that mpirun started, or of one rank without a launcher.
   static Communicator world(const Options& options = {});
@@ -175,7 +175,7 @@ class STRETTO_EXPORT Communicator : public Operations<Communicator> {
   [[nodiscard]] std::string_view last_algorithm() const;
 
  private:
-  friend class Operations<Communicator>;
+  friend class detail::Operations<Communicator>;
   friend struct detail::Access;
 
   explicit Communicator(std::shared_ptr<detail::Group> group);

@@ -63,6 +63,7 @@ typedef struct stretto_options {
   /* May be null. A positive result keeps the thread from sleeping, and a negative one aborts. */
   int (*while_waiting)(void* context);
   void* context;
+  void* reserved[7]; /* Null. Later options go here, so programs need not be compiled again. */
 } stretto_options;
 
 /* The message of this thread's last failure. */

@@ -27,6 +27,10 @@ def test_random_calls_agree_with_the_host_mpi(ranks, transport):
     assert output.count("served 703 calls") == output.count("passed on 0 calls") == ranks
 
 
+def test_random_calls_on_the_fast_path_which_a_summary_leaves():
+    assert "passed random" in preloaded(2, PROGRAM, "random", STRETTO_LOG="off")
+
+
 @pytest.mark.parametrize(
     "situation", ["threads", "addresses", "communicators", "callbacks", "handlers"]
 )

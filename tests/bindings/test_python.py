@@ -11,7 +11,7 @@ import time
 import numpy as np
 import pytest
 import stretto
-from conftest import ROOT, mpirun, run
+from conftest import QUICK_BUILD, ROOT, mpirun, run
 
 INTEGERS = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"]
 ARITHMETIC = {
@@ -288,8 +288,10 @@ def test_the_types_check_a_users_program(tmp_path):
 def test_pip_installs_from_git_without_mpi(tmp_path):
     if not (ROOT / ".git").exists():
         pytest.skip("the source is not a git checkout")
-    settings = [f"-Csetup-args=-D{name}=disabled" for name in ["mpi", "ucx", "nvidia", "amd", "cclo"]]
-    settings += ["-Csetup-args=-Doptimization=0"]
+    settings = [
+        f"-Csetup-args=-D{name}=disabled" for name in ["mpi", "ucx", "nvidia", "amd", "cclo"]
+    ]
+    settings += [f"-Csetup-args={option}" for option in QUICK_BUILD]
     run(
         sys.executable,
         "-m",

@@ -70,6 +70,7 @@ int main(int /*argc*/, char** argv) {
     print_sum(copy);
     std::exit(0);
   } else if (way == "signals") {
+    std::signal(SIGHUP, SIG_DFL);  // it is ignored under nohup
     auto world = Communicator::world();
     print_sum(world);
     return std::signal(SIGHUP, SIG_DFL) == SIG_DFL && std::signal(SIGSEGV, SIG_DFL) == SIG_DFL ? 0

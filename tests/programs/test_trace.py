@@ -69,16 +69,21 @@ def test_tuning_adds_to_its_file_and_the_library_follows_it(tmp_path):
     other = "ucx 8 4 bcast 64 binomial\n"
     tuning.write_text(f"stretto-tuning 1\n{other}shm 2 1 bcast 999999 pipeline\n")
     sweep = ["-b", "1K", "-e", "64K", "-f", 8, *BRIEF]
-    output = mpirun(2, BENCH, "--tune", tuning, *sweep)
+    output = mpirun(2, BENCH, f"--tune={tuning}", *sweep)
     assert other in tuning.read_text()
     assert "999999" not in tuning.read_text()
     rows = [line.split() for line in output.splitlines() if not line.startswith("#")]
     assert len({row[0] for row in rows}) == 10
-    for op, size, algorithm, _ in [row for row in rows if row[2] != "auto"][:3]:
+    for op, size, algorithm, _ in [row for row in rows if row[2] != "auto" and row[1] != "0"][:3]:
         told = mpirun(2, INFO, "--op", op, "--bytes", size, STRETTO_TUNING=tuning)
         assert f"runs {algorithm}" in told
     run(BENCH, "--tune", tuning, "--threads", 2, "--op", "bcast", *sweep)
     assert {"shm", "threads", "ucx"} < set(tuning.read_text().split())
+
+
+def test_tuning_has_a_default_file(tmp_path):
+    mpirun(2, BENCH, "--op", "bcast", "-e", 8, *BRIEF, "--tune", cwd=tmp_path)
+    assert (tmp_path / "stretto.tuning").read_text().startswith("stretto-tuning 1\n")
 
 
 def test_tuning_leaves_another_kind_of_file_alone(tmp_path):

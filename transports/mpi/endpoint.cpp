@@ -4,7 +4,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "stretto/mpi.hpp"
+#include "stretto/detail/mpi_bootstrap.hpp"
 #include "support/raise.hpp"
 #include "support/transport_table.hpp"
 #include "transports/wire/endpoint.hpp"

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <mutex>
 
-#include "stretto/mpi.hpp"
+#include "stretto/detail/mpi_bootstrap.hpp"
 #include "support/raise.hpp"
 
 namespace stretto::detail {

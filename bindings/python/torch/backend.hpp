@@ -144,12 +144,7 @@ class Backend : public c10d::Backend {
   Handle gather(Lists& outputs, Tensors& inputs, const c10d::GatherOptions& options) override {
     const int root = root_of(options);
     const Tensors list = rank_ == root ? per_rank(outputs, only(inputs)) : Tensors();
-    return submit(
-        Op::GATHER, options, list,
-        [list, input = only(inputs), root](stretto_comm* comm) {
-          collectives::gather(comm, list, input, root);
-        },
-        inputs[0]);
+    return submit_gather(list, only(inputs), root, options);
   }
 
   // Newer releases call this, and older ones do not declare it.
@@ -159,10 +154,7 @@ class Backend : public c10d::Backend {
     const int root = root_of(options);
     const Tensors list = rank_ == root ? Tensors{output} : Tensors();
     check_alike(list, input);
-    return submit(
-        Op::GATHER, options, list,
-        [list, input, root](stretto_comm* comm) { collectives::gather(comm, list, input, root); },
-        input);
+    return submit_gather(list, input, root, options);
   }
 
   Handle scatter(Tensors& outputs, Lists& inputs, const c10d::ScatterOptions& options) override {
@@ -260,6 +252,14 @@ class Backend : public c10d::Backend {
                     for (const at::Tensor& tensor : tensors)
                       collectives::all_reduce(comm, tensor, op);
                   });
+  }
+
+  Handle submit_gather(const Tensors& list, const at::Tensor& input, int root,
+                       const c10d::GatherOptions& options) {
+    return submit(
+        Op::GATHER, options, list,
+        [list, input, root](stretto_comm* comm) { collectives::gather(comm, list, input, root); },
+        input);
   }
 
   static void check_alike(at::TensorList tensors, const at::Tensor& model) {
