@@ -152,21 +152,29 @@ TEST(CardBuffers, GiveWhatHostBuffersDoInEveryKindOfCall) {
     };
     for (const std::size_t length : {0, 5, 20000, 800000}) {
       const auto check = [&](auto call) { compare(length, length == 5 || comm.rank() != 1, call); };
-      check([&](auto in, auto out, auto) { comm.all_reduce(in, out, stretto::sum); });
-      check(
-          [&](auto in, auto out, auto) { comm.async().all_reduce(in, out, stretto::min).wait(); });
-      check([&](auto in, auto out, auto) { comm.exclusive_scan(in, out, stretto::sum); });
-      check([&](auto in, auto out, auto) { comm.all_to_all(in, out); });
-      check([&](auto in, auto out, auto n) { comm.gather(in.subspan(1 % (n + 1), n), out, 2); });
-      check([&](auto in, auto out, auto n) {
+      check([&](const auto& in, const auto& out, auto) { comm.all_reduce(in, out, stretto::sum); });
+      check([&](const auto& in, const auto& out, auto) {
+        comm.async().all_reduce(in, out, stretto::min).wait();
+      });
+      check([&](const auto& in, const auto& out, auto) {
+        comm.exclusive_scan(in, out, stretto::sum);
+      });
+      check([&](const auto& in, const auto& out, auto) { comm.all_to_all(in, out); });
+      check([&](const auto& in, const auto& out, auto n) {
+        comm.gather(in.subspan(1 % (n + 1), n), out, 2);
+      });
+      check([&](const auto& in, const auto& out, auto n) {
         comm.reduce_scatter(in, out.subspan(n, n), stretto::max);
       });
-      check([&](auto in, auto out, auto n) {
+      check([&](const auto& in, const auto& out, auto n) {
         comm.send_recv(in.subspan(0, n), next, out, (next + 1) % 3);
       });
-      check([&](auto in, auto out, auto) { comm.combine(in, out, out, stretto::product); });
-      check([&](auto in, auto out, auto) { alone.all_reduce(in, out, stretto::sum); });
-      check([&](auto in, auto out, auto) {
+      check([&](const auto& in, const auto& out, auto) {
+        comm.combine(in, out, out, stretto::product);
+      });
+      check(
+          [&](const auto& in, const auto& out, auto) { alone.all_reduce(in, out, stretto::sum); });
+      check([&](const auto& in, const auto& out, auto) {
         comm.copy(in, out);
         stretto::PersistentRequest doubling = comm.persistent().all_reduce(out, stretto::bit_xor);
         doubling.start().wait();

@@ -42,6 +42,7 @@ class Emulator final : public FlatDevice, private KernelPort {
 
   std::vector<Connection> connect(const stretto_roster& /*roster*/) override {
     std::vector<Connection> connections;
+    connections.reserve(ranks_);
     for (unsigned rank = 0; rank < ranks_; ++rank) {
       connections.push_back({0x7F000001, base_port_ + rank, rank});
     }
