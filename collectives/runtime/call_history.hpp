@@ -48,7 +48,8 @@ class CallHistory {
   }
 
  private:
-  static constexpr std::uint32_t length = 32;
+  /// More than a member of a team can be ahead.
+  static constexpr std::uint32_t length = 128;
   using Entry = std::array<std::atomic<std::uint64_t>, 3>;
 
   std::atomic<std::uint32_t> last_ = 0;

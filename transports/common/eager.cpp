@@ -1,6 +1,16 @@
 #include "transports/common/eager.hpp"
 
+#include <utility>
 namespace stretto::detail {
+namespace {
+
+// A taker that has caught up takes each line from its giver just before that writes it, and both
+// then pay a miss for every call. After a pause it finds several calls ready.
+void let_giver_get_ahead() {
+  for (int pauses = 0; pauses < 24; ++pauses) cpu_relax();
+}
+
+}  // namespace
 
 // Pieces are about equal, so that the last is no sliver, and start on cache lines if they can.
 void EagerEngine::shorten_piece(const Pattern& pattern) {
@@ -32,18 +42,31 @@ stretto_result EagerEngine::claim_arena(std::size_t bytes, stretto_report& repor
       bytes <= sizes_.common_cell / 8 ? std::min(sizes_.short_call, sizes_.arena) : sizes_.arena;
   std::uint64_t start = arena_end_;
   if ((start & (sizes_.arena - 1)) + bytes > lap) start = round_up(start, sizes_.arena);
+  // Uses that the account has forgotten are further back than any member can lag.
+  std::size_t oldest = std::max(oldest_use_, use_count_ - std::min(use_count_, uses_.size()));
   std::uint64_t needed = 0;
-  for (const Use& use : uses_) {
-    if (use.round != 0 && use.start + sizes_.arena < start + bytes)
-      needed = std::max(needed, use.round + 1);
+  for (; oldest < use_count_; ++oldest) {
+    const Use& use = uses_[oldest % uses_.size()];
+    if (use.start + sizes_.arena >= start + bytes) break;
+    needed = use.round + 1;
   }
   const stretto_result room = rounds_.make_room(report, needed);
   if (room != STRETTO_DONE) return room;
+  oldest_use_ = oldest;
   uses_[use_count_++ % uses_.size()] = {rounds_.next_round(), start};
   arena_end_ = start + bytes;
   start &= sizes_.arena - 1;
   std::memcpy(rounds_.next_payload(), &start, sizeof start);
   return STRETTO_DONE;
+}
+
+// For a next call like this one. A longer write may stream past the cache.
+inline void EagerEngine::prepare_next(std::size_t given_bytes) const {
+  rounds_.prepare_later_slot(path_ == Path::slots ? given_bytes : 0);
+  if (path_ != Path::arena || given_bytes >= long_copy_bytes) return;
+  const std::byte* arena = arenas_ + rounds_.rank() * sizes_.arena;
+  for (std::size_t line = 0; line < given_bytes; line += cache_line)
+    prefetch_to_write(arena + ((arena_end_ + line) & (sizes_.arena - 1)));
 }
 
 inline stretto_result EagerEngine::post(const Pattern& pattern, stretto_report& report) {
@@ -65,16 +88,17 @@ inline stretto_result EagerEngine::post(const Pattern& pattern, stretto_report& 
     std::byte* to = locate(pattern, rank, taker);
     path_ == Path::arena ? handoff_.write(to, from, bytes) : copy_data(to, from, bytes);
   };
-  if (bytes == 0 || !pattern.gives(rank)) {
-  } else if (pattern.is_personal()) {
+  const bool gives =
+      bytes != 0 && pattern.gives(rank) && (!pattern.only_root_takes() || rank != pattern.root());
+  if (gives && pattern.is_personal()) {
     for (int taker = pattern.next(rank); taker != rank; taker = pattern.next(taker)) give(taker);
-  } else if (!pattern.only_root_takes() || rank != pattern.root()) {
+  } else if (gives) {
     give(pattern.root());
   }
   rounds_.post(pattern.signature(), !pattern.has_root());
-  if (pattern.has_root())
-    rounds_.prepare_later_slot(is_in_slots && pattern.gives(rank) ? bytes * shares_given(pattern)
-                                                                  : 0);
+  if (pattern.has_root()) prepare_next(gives ? stride_ * shares_given(pattern) : 0);
+  const int flow = pattern.has_root() ? 2 * pattern.root() + int{pattern.only_root_gives()} : -1;
+  continues_run_ = std::exchange(flow_, flow) == flow && flow >= 0;
   has_posted_ = true;
   return STRETTO_DONE;
 }
@@ -100,7 +124,10 @@ stretto_result EagerEngine::advance(const Pattern& pattern, stretto_report& repo
                                      ? rounds_.await_one(pattern.root(), report)
                                  : pattern.only_root_takes() ? rounds_.await_each(report)
                                                              : rounds_.await_all(report);
-    if (ready != STRETTO_DONE) return ready;
+    if (ready != STRETTO_DONE) {
+      if (std::exchange(continues_run_, false)) let_giver_get_ahead();
+      return ready;
+    }
     if (piece_.count != 0) take(pattern);
   }
   has_posted_ = false;

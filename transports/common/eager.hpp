@@ -81,6 +81,7 @@ class EagerEngine {
   void shorten_piece(const Pattern& pattern);
   stretto_result post(const Pattern& pattern, stretto_report& report);
   stretto_result claim_arena(std::size_t bytes, stretto_report& report);
+  void prepare_next(std::size_t given_bytes) const;
   void take(const Pattern& pattern);
   [[nodiscard]] std::byte* locate(const Pattern& pattern, int giver, int taker) const;
 
@@ -93,6 +94,8 @@ class EagerEngine {
 
   Slice piece_{};
   bool has_posted_ = false;
+  int flow_ = -1;  // the last round's root and direction, if it had a root
+  bool continues_run_ = false;
   Path path_ = Path::slots;
   std::uint64_t round_ = 0;
   std::size_t stride_ = 0;  // from one share to the next
@@ -101,6 +104,7 @@ class EagerEngine {
   std::uint64_t arena_end_ = 0;
   std::array<Use, Rounds::ring> uses_{};
   std::size_t use_count_ = 0;
+  std::size_t oldest_use_ = 0;  // that has not been written over
 };
 
 }  // namespace stretto::detail

@@ -25,7 +25,8 @@ namespace stretto::detail {
 
 class Rounds {
  public:
-  static constexpr std::uint64_t lag = 16;
+  /// Half of it must outlast the few misses in which a distant member hears that there is room.
+  static constexpr std::uint64_t lag = 64;
   static constexpr std::uint64_t ring = 2 * lag;
   static constexpr std::size_t header_bytes = sizeof(std::uint64_t) + sizeof(stretto_signature);
   static constexpr std::size_t payload_bytes = 5 * cache_line - header_bytes;
