@@ -31,6 +31,9 @@ class EagerEngine {
   [[nodiscard]] bool suits(const Pattern& pattern) const {
     const std::size_t bytes = pattern.bytes(pattern.count()) * shares(pattern);
     if (bytes <= Rounds::payload_bytes) return true;
+    // Here the two copies overlap. One direct copy is at most a tenth faster, and between distant
+    // cores half as fast, since the giver must take its buffer back line by line.
+    if (pattern.size() == 2 && pattern.has_root() && !pattern.reduces()) return fits(pattern);
     // An eager all-reduce has every member do all of the arithmetic.
     const std::size_t pair_limit = pattern.is_sliced() ? sizes_.common_cell : sizes_.short_call;
     const std::size_t longest = pattern.has_root()    ? sizes_.short_call
