@@ -40,7 +40,9 @@ class Inbox {
     cell.stamp.store(ticket + 1, std::memory_order_release);
     claim.store(0, std::memory_order_release);
     control_.ring(peer);
-    // The next message is likely as long. Its first line stays with the reader, who polls it.
+    // The next message is likely as long. Its first line stays with the reader, who polls it, and
+    // lines that it will stream past the cache must not be in it.
+    if (bytes >= 2 * long_copy_bytes) return true;
     const std::byte* next = control_.cell(peer, ticket + 1).payload.data();
     for (std::size_t offset = payload_in_first_line; offset < std::min(bytes, long_copy_bytes);
          offset += cache_line) {
