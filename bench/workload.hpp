@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -120,7 +121,10 @@ class Workload {
 
   /// An input that stayed the same would stay in the peer's cache, and flatter shared memory.
   void rewrite(std::size_t call) {
-    if (gives()) std::fill(in.begin(), in.end(), inputs_[call % period]);
+    // Compilers fill an array of 16-bit structs one element at a time.
+    using Plain = std::conditional_t<sizeof(T) == 2, std::uint16_t, T>;
+    const auto value = std::bit_cast<Plain>(inputs_[call % period]);
+    if (gives()) std::fill_n(reinterpret_cast<Plain*>(in.data()), in.size(), value);
   }
   /// Looks at one element, which is all that fits between timed calls.
   void spot_check(std::size_t call) const {

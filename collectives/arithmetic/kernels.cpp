@@ -41,6 +41,9 @@ class Loop {
       for (; i < count && !is_aligned(loop.first_ + i); ++i) loop.step(Single(), i);
       i = loop.stream(i, count, targets.streaming > 1);
     }
+    if constexpr (std::is_same_v<In, Brain> && std::is_same_v<Out, Brain>) {
+      i = loop.interleaved(i, count);
+    }
     for (; i + 2 * lanes <= count; i += 2 * lanes) {
       const auto low = loop.result(Full(), i);
       const auto high = loop.result(Full(), i + lanes);
@@ -85,6 +88,39 @@ class Loop {
   template <class D>
   HWY_INLINE void step(D d, std::size_t i) const {
     store(hn::Rebind<Target, D>(), result(d, i), i);
+  }
+
+  HWY_INLINE void fetch(std::size_t i) const {
+    hwy::Prefetch(left_ + i);
+    hwy::Prefetch(right_ + i);
+  }
+
+  // A bf16 is half of its float, so the even and the odd ones part and join with no shuffle.
+  [[nodiscard]] HWY_INLINE std::size_t interleaved(std::size_t i,
+                                                   [[maybe_unused]] std::size_t count) const {
+#if HWY_TARGET != HWY_SCALAR
+    const Full d;
+    const hn::RebindToUnsigned<Full> words;
+    const hn::Repartition<Target, Full> halves;
+    const auto upper = hn::Set(words, 0xffff0000);
+    const auto combine = [&](auto left, auto right) HWY_ATTR {
+      return Brain::round(d, compute<Which>(d, hn::BitCast(d, left), hn::BitCast(d, right),
+                                            hn::Set(d, parameter_)));
+    };
+    // With this much arithmetic between loads, the core would have few misses in flight.
+    constexpr std::size_t line = 64 / sizeof(Source);
+    constexpr std::size_t ahead = 16 * line;
+    for (std::size_t next = i + line; next < std::min(i + ahead, count); next += line) fetch(next);
+    for (; i + hn::Lanes(halves) <= count; i += hn::Lanes(halves)) {
+      if (i + ahead < count) fetch(i + ahead);
+      const auto left = hn::BitCast(words, hn::LoadU(halves, left_ + i));
+      const auto right = hn::BitCast(words, hn::LoadU(halves, right_ + i));
+      const auto even = combine(hn::ShiftLeft<16>(left), hn::ShiftLeft<16>(right));
+      const auto odd = combine(hn::And(left, upper), hn::And(right, upper));
+      store(halves, hn::BitCast(halves, hn::Or(hn::ShiftRight<16>(even), hn::And(odd, upper))), i);
+    }
+#endif
+    return i;
   }
 
   [[nodiscard]] HWY_INLINE std::size_t stream(std::size_t i, std::size_t count, bool both) const {

@@ -54,13 +54,17 @@ struct Brain {
   static HWY_INLINE auto decode(D d, V stored) {
     return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), stored)));
   }
-  // The only NaN that gets here is the quiet one, which this rounding leaves alone.
+  // Into each lane's upper half. The only NaN that gets here is the quiet one, which stays.
   template <class D>
-  static HWY_INLINE auto encode(D /*lanes*/, hn::Vec<D> value) {
+  static HWY_INLINE auto round(D /*lanes*/, hn::Vec<D> value) {
     const hn::RebindToUnsigned<D> du;
     const auto bits = hn::BitCast(du, value);
     const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1));
-    const auto rounded = hn::ShiftRight<16>(hn::Add(hn::Add(bits, hn::Set(du, 0x7fff)), odd));
+    return hn::Add(hn::Add(bits, hn::Set(du, 0x7fff)), odd);
+  }
+  template <class D>
+  static HWY_INLINE auto encode(D d, hn::Vec<D> value) {
+    const auto rounded = hn::ShiftRight<16>(round(d, value));
     return hn::DemoteTo(hn::Rebind<Stored, D>(), hn::BitCast(hn::RebindToSigned<D>(), rounded));
   }
 };
