@@ -104,6 +104,7 @@ def compile_worker(target: Path, compiler: str, *flags: str) -> Path:
     newest = max(source.stat().st_mtime for source in ROOT.glob("bench/*.[ch]pp"))
     if not target.exists() or target.stat().st_mtime < newest:
         common = ["-std=c++20", "-O3", f"-I{ROOT}", "-DWORKER_USES_MPI"]
+        common += ["-falign-loops=64"]  # as in meson.build
         common += ["-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX"]
         command = [compiler, *common, str(ROOT / "bench/worker.cpp"), "-o", str(target), *flags]
         subprocess.run(command, check=True)

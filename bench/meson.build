@@ -1,8 +1,11 @@
+# A loop that straddles two lines runs at half speed, so contenders would pay differently to rewrite.
+aligned_loops = ['-falign-loops=64']
+
 stretto_bench = executable(
   'stretto-bench',
   files('main.cpp', 'report.cpp', 'simulator.cpp', 'sweep.cpp', 'tune.cpp'),
   include_directories: all_headers,
-  cpp_args: mpi.found() ? ['-DSTRETTO_HAS_MPI'] : [],
+  cpp_args: aligned_loops + (mpi.found() ? ['-DSTRETTO_HAS_MPI'] : []),
   link_with: schedules,
   dependencies: [stretto_dep, cli11, json, fmt, mpi],
   override_options: standard,
@@ -24,6 +27,7 @@ stretto_info = executable(
 executable(
   'worker',
   'worker.cpp',
+  cpp_args: aligned_loops,
   include_directories: all_headers,
   dependencies: stretto_dep,
   override_options: standard,

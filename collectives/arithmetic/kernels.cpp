@@ -31,6 +31,11 @@ class Loop {
   // A streaming store writes 16 bytes or more.
   static constexpr bool can_stream = hn::MaxLanes(FullTarget()) * sizeof(Target) >= 16;
 
+  // Operands come from other cores, and conversions between the loads leave few misses in flight.
+  static constexpr bool fetches_ahead = sizeof(Source) < sizeof(Lane);
+  static constexpr std::size_t line = 64 / sizeof(Source);
+  static constexpr std::size_t ahead = 16 * line;
+
  public:
   static void run(const void* left, const void* right, const KernelTargets& targets,
                   std::size_t count, double parameter) {
@@ -41,10 +46,13 @@ class Loop {
       for (; i < count && !is_aligned(loop.first_ + i); ++i) loop.step(Single(), i);
       i = loop.stream(i, count, targets.streaming > 1);
     }
+    for (std::size_t next = i + line; next < std::min(i + ahead, count); next += line)
+      loop.fetch(next);
     if constexpr (std::is_same_v<In, Brain> && std::is_same_v<Out, Brain>) {
       i = loop.interleaved(i, count);
     }
     for (; i + 2 * lanes <= count; i += 2 * lanes) {
+      if (i + ahead < count) loop.fetch(i + ahead);
       const auto low = loop.result(Full(), i);
       const auto high = loop.result(Full(), i + lanes);
       loop.store(FullTarget(), low, i);
@@ -90,9 +98,11 @@ class Loop {
     store(hn::Rebind<Target, D>(), result(d, i), i);
   }
 
-  HWY_INLINE void fetch(std::size_t i) const {
-    hwy::Prefetch(left_ + i);
-    hwy::Prefetch(right_ + i);
+  HWY_INLINE void fetch([[maybe_unused]] std::size_t i) const {
+    if constexpr (fetches_ahead) {
+      hwy::Prefetch(left_ + i);
+      hwy::Prefetch(right_ + i);
+    }
   }
 
   // A bf16 is half of its float, so the even and the odd ones part and join with no shuffle.
@@ -107,10 +117,6 @@ class Loop {
       return Brain::round(d, compute<Which>(d, hn::BitCast(d, left), hn::BitCast(d, right),
                                             hn::Set(d, parameter_)));
     };
-    // With this much arithmetic between loads, the core would have few misses in flight.
-    constexpr std::size_t line = 64 / sizeof(Source);
-    constexpr std::size_t ahead = 16 * line;
-    for (std::size_t next = i + line; next < std::min(i + ahead, count); next += line) fetch(next);
     for (; i + hn::Lanes(halves) <= count; i += hn::Lanes(halves)) {
       if (i + ahead < count) fetch(i + ahead);
       const auto left = hn::BitCast(words, hn::LoadU(halves, left_ + i));
