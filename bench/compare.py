@@ -187,16 +187,18 @@ def parse_options() -> argparse.Namespace:
 
 def compare(jobs: list[Job], options: argparse.Namespace, op: str) -> None:
     rows = []
-    ratios: dict[str, list[float]] = {name: [] for name in OURS}
+    # The preloaded library leaves messages to the host MPI.
+    jobs = [job for job in jobs if (op, job.name) != ("ping_pong", "preload")]
+    ratios: dict[str, list[float]] = {job.name: [] for job in jobs if job.name in OURS}
     print(f"# {op} of f32, {options.ranks} ranks; microseconds, rewriting included")
     print(f"{'bytes':>9}", *(f"{job.name:>9}" for job in jobs), "  fastest peer over each of ours")
     for size in options.sizes:
         medians = measure(jobs, options, op, size)
         fastest = min(medians[name] for name in options.against)
-        for name in OURS:
-            ratios[name].append(fastest / medians[name])
+        for name, values in ratios.items():
+            values.append(fastest / medians[name])
         cells = (f"{time:9.{3 if time < 100 else 0}f}" for time in medians.values())
-        print(f"{size:9}", *cells, *(f"{ratios[name][-1]:6.2f}x" for name in OURS), flush=True)
+        print(f"{size:9}", *cells, *(f"{row[-1]:6.2f}x" for row in ratios.values()), flush=True)
         rows.append({"bytes": size, "median_us": medians})
     for name, values in ratios.items():
         mean = statistics.geometric_mean(values)

@@ -159,8 +159,6 @@ def compare_contenders(document: Fields) -> list[Contender]:
             raise row.refuse("median_us", "the time of at least one contender")
         for key in medians.values:
             curves.setdefault(key, {})[size] = medians.time(key)
-    if document.get("allocated", bool) and "stretto" in curves and "allocated" not in curves:
-        curves["allocated"] = curves.pop("stretto")
     roles = dict.fromkeys(OURS, Role.OURS)
     roles |= {key: Role.PEER for key in curves if key not in (*OURS, "floor")}
     roles["floor"] = Role.FLOOR

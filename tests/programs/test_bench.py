@@ -94,9 +94,14 @@ def test_the_simulator_matches_the_textbook_formulas(tmp_path):
     assert halving["median_us"] == pytest.approx(24 * 3 + 2 * 2**20 / 1e3 * 4095 / 4096, rel=1e-3)
 
 
-def test_compare_runs_against_the_host_mpi():
+def test_compare_runs_against_the_host_mpi_and_the_report_reads_it(tmp_path):
     options = ["--against", "openmpi", "--sizes", 64, 65536, "--rounds", 1, "--build", BUILD]
-    assert "geometric mean" in run(ROOT / "bench/compare.py", *options)
+    options += ["--op", "bcast", "ping_pong", "--json", tmp_path]
+    output = run(ROOT / "bench/compare.py", *options)
+    assert "bcast, preload: geometric mean" in output
+    assert "ping_pong, preload" not in output
+    run(BUILD / "bench/stretto-report", *tmp_path.glob("*.json"), "-o", tmp_path / "report.html")
+    assert "Stretto preloaded" in (tmp_path / "report.html").read_text()
 
 
 def test_creation_costs_are_measured():

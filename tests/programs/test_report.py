@@ -16,12 +16,18 @@ TIMES = "\N{MULTIPLICATION SIGN}"
 def comparison(times, **fields):
     results = [{"bytes": size, "median_us": medians} for size, medians in times.items()]
     head = {"format": "stretto-compare", "version": 1, "op": "all_reduce", "ranks": 2}
-    return head | {"allocated": False, "results": results} | fields
+    return head | {"results": results} | fields
 
 
 def sweep(times, transport, **fields):
     results = [{"bytes": size, "algorithm": "ring"} | row for size, row in times.items()]
-    head = {"format": "stretto-bench", "dtype": "f32", "transport": transport, "in_place": False}
+    head = {
+        "format": "stretto-bench",
+        "dtype": "f32",
+        "transport": transport,
+        "in_place": False,
+        "allocated": False,
+    }
     return comparison({}, results=results, **head) | fields
 
 
@@ -136,7 +142,7 @@ def test_transports_share_a_plot_and_are_rated_by_their_own_peers(report):
 
 
 def test_two_runs_of_one_contender_are_told_apart(report):
-    page = report(SIMPLE, SIMPLE, SIMPLE | {"allocated": True})
+    page = report(SIMPLE, SIMPLE, comparison({64: {"allocated": 1, "mpich": 2}}))
     plot = figures(page)["Speed over the fastest peer"]
     assert cells(page, "Speed over the fastest peer")[0][1:] == [
         "Stretto (0.json)",
