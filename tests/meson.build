@@ -4,7 +4,6 @@ unoptimised = standard + ['optimization=0']
 support = static_library(
   'support',
   files(
-    'collectives/verifier.cpp',
     'support/main.cpp',
     'support/processes.cpp',
     'support/ranks.cpp',
@@ -53,6 +52,12 @@ conformance = executable(
   install_rpath: program_rpath,
 )
 
+verifier = static_library(
+  'verifier',
+  'collectives/verifier.cpp',
+  dependencies: support_dep,
+  override_options: standard + ['optimization=1'],
+)
 collectives_test = executable(
   'collectives-test',
   files(
@@ -62,7 +67,7 @@ collectives_test = executable(
     'collectives/threads_test.cpp',
     'collectives/tuning_test.cpp',
   ),
-  link_with: schedules,
+  link_with: [verifier, schedules],
   dependencies: [support_dep, highway],
   override_options: unoptimised,
 )
