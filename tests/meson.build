@@ -197,7 +197,7 @@ if mpi.found()
     override_options: unoptimised,
   )
 endif
-executable('launch', 'programs/launch.cpp', dependencies: stretto_dep, override_options: unoptimised)
+executable('launch', 'programs/launch.cpp', dependencies: [stretto_dep, dl], override_options: unoptimised)
 
 if has_workloads
   subdir('workloads')

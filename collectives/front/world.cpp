@@ -42,8 +42,8 @@ Communicator Communicator::world(const Options& options) {
   // A lone rank has no use for MPI, whose start-up is slow.
   if (launch.variable != nullptr || was_running || detail::Settings(options).transport == "mpi") {
     if (!was_running) detail::has_started_mpi = true;
-    reinterpret_cast<decltype(&stretto_mpi_world)>(
-        detail::module_symbol("mpi", "stretto_mpi_world"))(options, bootstrap);
+    reinterpret_cast<decltype(&stretto_mpi_world)>(detail::module_symbol(
+        "mpi", "stretto_mpi_world"))(options, detail::is_a_rank_missing, bootstrap);
   }
   if (launch.ranks > 1 && bootstrap.size == 1) {
     detail::raise(ErrorCode::unavailable,

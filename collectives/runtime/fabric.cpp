@@ -250,6 +250,7 @@ void Fabric::lost(int peer, bool has_died, const char* cause) noexcept {
   if (peer < 0 || peer >= size() || peers_[peer].loss) return;
   peers_[peer].loss = {Clock::now(), has_died, cause != nullptr ? cause : ""};
   has_losses_ = true;
+  if (has_died) is_a_rank_missing = true;
 }
 
 void Fabric::break_down(std::string cause) {

@@ -13,6 +13,8 @@ class Fabric;
 bool is_mpi_running();
 /// Set if it was world() that started it.
 inline std::atomic<bool> has_started_mpi = false;
+/// Set once a rank has died or been given up on. MPI_Finalize would wait for it.
+inline std::atomic<bool> is_a_rank_missing = false;
 
 /// Grows by one in every forked child.
 inline std::atomic<unsigned> fork_depth = 0;

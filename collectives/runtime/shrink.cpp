@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "collectives/runtime/group.hpp"
+#include "collectives/runtime/process.hpp"
 #include "collectives/runtime/waiting.hpp"
 
 namespace stretto::detail {
@@ -88,8 +89,11 @@ std::shared_ptr<Group> Group::shrink() {
   int new_rank = 0;
   for (int rank = 0; rank < size(); ++rank) {
     if (rank == rank_) new_rank = static_cast<int>(members.size());
-    if (holds(view, rank))
+    if (holds(view, rank)) {
       members.push_back({members_[rank].peer, news_[rank].joined_as.value_or(0)});
+    } else if (!news_[rank].departed && !fabric_->loss_of(members_[rank].peer)) {
+      is_a_rank_missing = true;
+    }
   }
   lock.unlock();
   try {

@@ -1,4 +1,6 @@
 // Ways in which a program under mpirun may end. The argument names one.
+#include <dlfcn.h>
+
 #include <array>
 #include <csignal>
 #include <cstdlib>
@@ -54,6 +56,20 @@ void straggle(Communicator world) {
   world.gather_v(std::vector<float>(world.rank()), values, {std::vector<std::size_t>{0, 1, 2}}, 0);
 }
 
+/// Open MPI waits for a dead rank only now and then, so this tells whether it was given the chance.
+void report_finalize() {
+  const auto ask = reinterpret_cast<int (*)(int*)>(dlsym(RTLD_DEFAULT, "MPI_Finalized"));
+  int is_finalized = 0;
+  if (ask(&is_finalized) == 0) std::cout << (is_finalized != 0 ? "finalized\n" : "skipped\n");
+}
+
+void shrink(bool rank_1_dies) {
+  if (std::atexit(report_finalize) != 0) std::abort();
+  auto world = Communicator::world();
+  if (rank_1_dies && world.rank() == 1) std::raise(SIGKILL);
+  if (world.rank() != 1) world = world.shrink();
+}
+
 }  // namespace
 
 int main(int /*argc*/, char** argv) {
@@ -77,6 +93,8 @@ int main(int /*argc*/, char** argv) {
                                                                                                : 1;
   } else if (way == "straggle") {
     straggle(Communicator::world());
+  } else if (way == "death" || way == "departure") {
+    shrink(way == "death");
   } else if (way == "late") {
     if (std::getenv("OMPI_COMM_WORLD_RANK") == std::string("1")) {
       auto first = Communicator::world();

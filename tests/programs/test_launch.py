@@ -62,6 +62,13 @@ def test_the_recovery_example_finishes_without_a_rank(transport):
     assert f"3 ranks finished: {sum(n * n for n in range(10**6))}" in output
 
 
+@pytest.mark.parametrize("transport", ["shm", "ucx"])
+def test_mpi_is_finalized_unless_a_rank_has_died(transport):
+    options = {"STRETTO_TRANSPORT": transport, "timeout": 60}
+    assert mpirun(3, LAUNCH, "departure", **options) == "finalized\n" * 3
+    assert mpirun(3, "--enable-recovery", LAUNCH, "death", **options).count("skipped\n") == 2
+
+
 def test_training_gives_the_same_weights_on_threads_and_processes():
     dataset = Path("/usr/share/datasets/fashion-mnist")
     if not dataset.exists():

@@ -12,15 +12,17 @@ namespace stretto::detail {
 namespace {
 
 pid_t starter = 0;
+const std::atomic<bool>* would_wait_for_ever = nullptr;
 
 // MPI_Finalize waits for all ranks. After a failure it is skipped, so that mpirun ends the job.
 void finalize(int status, void* /*argument*/) {
   int finished = 0;
-  if (status != 0 || getpid() != starter || PMPI_Finalized(&finished) != MPI_SUCCESS) return;
+  if (status != 0 || *would_wait_for_ever || getpid() != starter) return;
+  if (PMPI_Finalized(&finished) != MPI_SUCCESS) return;
   if (finished == 0 && PMPI_Finalize() != MPI_SUCCESS) std::fputs("MPI_Finalize failed\n", stderr);
 }
 
-void start_mpi() {
+void start_mpi(const std::atomic<bool>& is_a_rank_missing) {
   const std::scoped_lock lock(mpi_mutex());
   check_mpi_family();
   int started = 0;
@@ -30,14 +32,16 @@ void start_mpi() {
   check_mpi(PMPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided),
             "MPI_Init_thread");
   starter = getpid();
+  would_wait_for_ever = &is_a_rank_missing;
   if (on_exit(finalize, nullptr) != 0) raise(ErrorCode::system, "on_exit failed");
 }
 
 }  // namespace
 }  // namespace stretto::detail
 
-void stretto_mpi_world(const stretto::Options& options, stretto::Bootstrap& bootstrap) {
-  stretto::detail::start_mpi();
+void stretto_mpi_world(const stretto::Options& options, const std::atomic<bool>& is_a_rank_missing,
+                       stretto::Bootstrap& bootstrap) {
+  stretto::detail::start_mpi(is_a_rank_missing);
   bootstrap = stretto::detail::mpi_bootstrap(MPI_COMM_WORLD, options);
 }
 
