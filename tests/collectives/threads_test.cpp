@@ -1,7 +1,9 @@
 #include <array>
 #include <atomic>
+#include <latch>
 #include <thread>
 
+#include "support/caches.hpp"
 #include "tests/support/trial.hpp"
 #include "tests/support/types.hpp"
 #include "transports/common/rounds.hpp"
@@ -16,6 +18,30 @@ TEST(Threads, RandomCallsInATreeOfThreeLevels) {
   on_ranks(2 + Rounds::children_each * (Rounds::children_each + 1), [](Communicator& comm) {
     for (std::uint64_t seed = 0; seed < 30; ++seed)
       ASSERT_TRUE(passes(comm, random_trial(seed, comm.size(), 40)));
+  });
+}
+
+// Shares just over whole cache lines take the most room: here over a third of the root's arena,
+// which follows from the cache. The root runs ahead of a reader that has arrived but not yet read.
+TEST(Threads, AScatterToManyRanksSparesTheOneBefore) {
+  const std::size_t l2 = stretto::detail::l2_bytes();
+  std::latch has_arrived(1);
+  constexpr std::size_t share = 129;
+  on_ranks(static_cast<int>(l2 / 16 / share) + 1, [&](Communicator& comm) {
+    std::vector<char> earlier(l2 / 13);
+    comm.bcast(earlier, 0);
+    if (comm.rank() == 0) has_arrived.wait();
+    std::vector<char> mine(share);
+    for (char call = 1; call <= 2; ++call) {
+      const std::vector<char> all(share * comm.size(), call);
+      stretto::Request scatter = comm.async().scatter(all, mine, 0);
+      if (comm.rank() == comm.size() / 7 && call == 1) {  // a leaf of the tree
+        has_arrived.count_down();
+        std::this_thread::sleep_for(std::chrono::milliseconds(500));
+      }
+      scatter.wait();
+      EXPECT_EQ(mine, std::vector<char>(share, call));
+    }
   });
 }
 

@@ -1,6 +1,7 @@
 #include "transports/common/eager.hpp"
 
 #include <utility>
+
 namespace stretto::detail {
 namespace {
 
@@ -14,7 +15,10 @@ void let_giver_get_ahead() {
 
 // Pieces are about equal, so that the last is no sliver, and start on cache lines if they can.
 void EagerEngine::shorten_piece(const Pattern& pattern) {
-  const std::size_t most = room(pattern) / pattern.bytes(shares_given(pattern));
+  const std::size_t share = room(pattern) / shares_given(pattern);
+  const std::size_t most =
+      (pattern.has_root() ? share - share % cache_line : share) / pattern.bytes(1);
+  if (most == 0) return;  // it rides in the slots
   const std::size_t even = divide_up(pattern.count(), divide_up(pattern.count(), most));
   piece_.count = std::min(round_up(even, pattern.grain()), most);
 }

@@ -1,4 +1,4 @@
-// Moves a collective through the team's own block, a piece a round, with no round before or after.
+// Moves a collective through the team's own block, a piece a round. It needs no other rounds.
 //
 // A few bytes ride in the slots. In an exchange, more go through a buffer for each member. With a
 // root they go through the giver's arena, a ring in which it may be several pieces ahead.
@@ -46,15 +46,11 @@ class EagerEngine {
     return pattern.has_root() && shares(pattern) == 1 && fits(pattern);
   }
   /// Whether a piece can hold an element.
-  [[nodiscard]] bool fits(const Pattern& pattern) const {
-    const std::size_t share =
-        pattern.has_root() ? round_up(pattern.bytes(1), cache_line) : pattern.bytes(1);
-    return share * shares_given(pattern) <= room(pattern);
-  }
+  [[nodiscard]] bool fits(const Pattern& pattern) const { return piece_fits(pattern, 1); }
 
   void begin(const Pattern& pattern) {
     piece_ = {0, pattern.count()};
-    if (pattern.bytes(piece_.count) * shares_given(pattern) > room(pattern)) shorten_piece(pattern);
+    if (!piece_fits(pattern, piece_.count)) shorten_piece(pattern);
   }
 
   /// One round, or a part of one. STRETTO_DONE after the last.
@@ -77,8 +73,16 @@ class EagerEngine {
   static std::size_t shares(const Pattern& pattern) {
     return pattern.only_root_takes() ? pattern.size() - 1 : shares_given(pattern);
   }
+  /// A quarter of an arena at most, so that a piece never lands on the one before.
   [[nodiscard]] std::size_t room(const Pattern& pattern) const {
     return pattern.has_root() ? std::min(sizes_.common_cell, sizes_.arena / 4) : sizes_.exchange;
+  }
+
+  /// In an arena, each share starts a cache line.
+  [[nodiscard]] bool piece_fits(const Pattern& pattern, std::size_t count) const {
+    const std::size_t bytes = pattern.bytes(count);
+    return (pattern.has_root() ? round_up(bytes, cache_line) : bytes) * shares_given(pattern) <=
+           room(pattern);
   }
 
   void shorten_piece(const Pattern& pattern);
