@@ -4,6 +4,7 @@
 #include <exception>
 #include <functional>
 #include <iostream>
+#include <stdexcept>
 #include <string>
 
 #include "stretto/stretto.hpp"
@@ -19,6 +20,8 @@ inline int run_program(CLI::App& app, int argc, char** argv,
       ->check(CLI::Range(1, 4096));
   CLI11_PARSE(app, argc, argv);
   if (threads != 0) {
+    if (stretto::Communicator::world({.transport = "auto", .trace = ""}).size() > 1)
+      throw std::invalid_argument("--threads makes the ranks, so it is not for use under mpirun");
     stretto::run_threads(threads, rank);
   } else {
     auto world = stretto::Communicator::world();

@@ -102,7 +102,8 @@ def test_json_has_the_tree_of_the_codes(tmp_path, bits, level, size):
     (tmp_path / "codes").write_text("".join(f"{code:x}\n" for code in codes))
     flags = ["--codes", tmp_path / "codes", "--bits", bits, "--level", level]
     morton(*flags, "--json", tmp_path / "t.json", "--npy", tmp_path, ranks=5)
-    opening = {"version": 1, "bits": bits, "level": level, "point_count": size}
+    opening = {"format": "stretto-morton", "version": 1}
+    opening |= {"bits": bits, "level": level, "point_count": size}
     assert json.loads((tmp_path / "t.json").read_text()) == opening | plain_tree(codes, level)
     assert np.load(tmp_path / "codes.npy").dtype == f"uint{bits}"
     assert np.load(tmp_path / "codes.npy").tolist() == sorted(codes)
@@ -255,6 +256,25 @@ def test_the_input_is_never_replaced(tmp_path):
         printed = morton("points.npy", *flags, ranks=2, status=1, cwd=tmp_path)
         assert "it is the input, or another output" in printed
         assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("output", ["/dev/stdout >>log", "/dev/fd/3 3>>log"])
+def test_a_redirected_descriptor_keeps_what_its_file_held(tmp_path, output):
+    (tmp_path / "log").write_text("earlier\n")
+    run("sh", "-c", f"{MORTON} --generate uniform --count 9 --json {output}", cwd=tmp_path)
+    earlier, rest = (tmp_path / "log").read_text().split("\n", 1)
+    assert (earlier, json.loads(rest)["point_count"]) == ("earlier", 9)
+
+
+def test_a_replaced_file_keeps_its_permissions(tmp_path):
+    (tmp_path / "t.json").touch(0o600)
+    morton("--generate", "uniform", "--count", 9, "--json", tmp_path / "t.json")
+    assert (tmp_path / "t.json").stat().st_mode & 0o777 == 0o600
+
+
+def test_threads_under_mpirun_are_refused():
+    printed = mpirun(2, MORTON, "--threads", 2, "--generate", "uniform", status=None)
+    assert "not for use under mpirun" in printed
 
 
 def test_a_point_takes_under_120_bytes():

@@ -49,6 +49,7 @@ def npy(array, **options):
         "3\n1.0 2.0 3.0\nO 1.5 -2 3\nH 4 0.25 -6\nH 7 8 900\n",
         "3\n\nO 1.5 -2 3\nH 4 0.25 -6\nH 7 8 900\n",
         "3\n1.5 -2 3\n4 0.25 -6\n7 8 900\n",
+        "3\nProperties=species:S:1:pos:R:3:charge:R:1\nO 1.5 -2 3 -2\nH 4 .25 -6 1\nH 7 8 900 1\n",
         "id\tname\tx\ty\tz\n1\t\t1.5\t-2\t3\n2\tb\t4\t0.25\t-6\n3\t\t7\t8\t900\n",
         "\tname\tx\ty\tz\n0\t\t1.5\t-2\t3\n1\tb\t4\t0.25\t-6\n2\t\t7\t8\t900\n",
         "HD 123\t1.5\t-2\t3\nHD 4\t4\t0.25\t-6\nHD 5\t7\t8\t900\n",
@@ -71,6 +72,11 @@ def test_text_as_it_really_comes(tmp_path, text):
         ("# Mass [kg] x y z\n0.5 1.5 -2 3\n2 4 0.25 -6\n3 7 8 900\n", []),
         ("a,b,c,m\n1.5,-2,3,0.5\n4,0.25,-6,2\n7,8,900,3\n", []),
         ("0 1.5 -2 3 0.5\n1 4 0.25 -6 2\n2 7 8 900 3\n", ["--columns", "_,x,y,z,mass"]),
+        (
+            '3\npbc="T T T" Properties=Z:I:1:masses:R:1:forces:R:2:pos:R:3 energy=1\r\n'
+            "8 0.5 0 0 1.5 -2 3\n1 2 0 0 4 0.25 -6\n1 3 0 0 7 8 900\n",
+            [],
+        ),
         (npy(WEIGHTED), []),
         (npy(np.float32(WEIGHTED), version=(2, 0)), []),
         (npy(np.asfortranarray(WEIGHTED, dtype=">f8"), version=(3, 0)), []),
@@ -85,7 +91,7 @@ def test_text_as_it_really_comes(tmp_path, text):
             for name in ["mass_kg", "Mass_Msun", "particle_mass"]
         ),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_masses(tmp_path, content, flags):
     assert read(tmp_path, content, *flags) == WEIGHTED

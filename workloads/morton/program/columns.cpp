@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <cctype>
+#include <charconv>
+#include <cstdint>
 #include <stdexcept>
 
 namespace morton {
@@ -72,14 +74,48 @@ Columns given_columns(const std::string& list) {
   return columns;
 }
 
+std::optional<Columns> property_columns(std::string_view comment) {
+  constexpr std::string_view key = "Properties=";
+  const std::size_t start = comment.find(key);
+  if (start == comment.npos) return {};
+  std::string_view list = comment.substr(start + key.size());
+  if (list.starts_with('"')) list.remove_prefix(1);
+  Fields parts;
+  split_fields(list.substr(0, list.find_first_of("\" \t\r")), ':', parts);
+  Fields names;
+  for (std::size_t i = 0; i + 2 < parts.size(); i += 3) {
+    const std::string_view count = parts[i + 2];
+    std::uint8_t width = 0;
+    if (std::from_chars(count.begin(), count.end(), width).ptr != count.end() || width == 0) {
+      throw std::invalid_argument(
+          "Properties= is not a list of name:type:count, with counts from 1 to 255");
+    }
+    if (parts[i] == "pos" && width == 3) {
+      names.insert(names.end(), {"x", "y", "z"});
+    } else {
+      // No other name is an axis: Z is the atomic number.
+      const bool is_mass = width == 1 && is_name_of_mass(bare_name(parts[i]));
+      names.insert(names.end(), width, is_mass ? parts[i] : "_");
+    }
+  }
+  const Columns columns = named_columns(names);
+  if (columns.axes() != 3)
+    throw std::invalid_argument(
+        "Properties= has no pos:R:3: name each column, as in --columns _,x,y,z");
+  return columns;
+}
+
 Columns plain_columns(std::size_t first, std::size_t width) {
   if (width < first + 3) {
     throw std::invalid_argument(
         fmt::format("the row has {} of the 3 values x, y and z", width - first));
   }
   if (width > first + 4) {
+    std::string example = first == 0 ? "x,y,z" : "_,x,y,z";
+    for (std::size_t column = first + 4; column < std::min<std::size_t>(width, 20); ++column)
+      example += ",_";
     throw std::invalid_argument(
-        fmt::format("there are {} columns: name each, as in --columns x,y,z,_,_,mass", width));
+        fmt::format("there are {} columns: name each, as in --columns {},mass", width, example));
   }
   Columns columns{width};
   for (std::size_t column = first; column < width; ++column)

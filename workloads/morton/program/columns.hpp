@@ -35,6 +35,9 @@ void refuse_doubtful_mass(const Fields& names);
 /// From --columns.
 Columns given_columns(const std::string& list);
 
+/// From the comment line of an extended XYZ file, if it lists them.
+std::optional<Columns> property_columns(std::string_view comment);
+
 /// x, y, z and perhaps a mass, from column `first` to the last.
 Columns plain_columns(std::size_t first, std::size_t width);
 

@@ -1,4 +1,5 @@
 #include "workloads/morton/program/job.hpp"
+#include "support/output_file.hpp"
 
 #include <fmt/format.h>
 
@@ -115,7 +116,8 @@ void run(stretto::Communicator& comm, const Job& job) {
   }
   if (has_outputs) write_outputs(context, job.outputs, job.file, tree, neighbours);
   summary += describe_times(comm, context);
-  const bool is_taken = json == "/dev/stdout" || vtk == "/dev/stdout";
+  const bool is_taken =
+      stretto::OutputFile::is_standard_output(json) || stretto::OutputFile::is_standard_output(vtk);
   if (comm.rank() == 0) fmt::print(is_taken ? stderr : stdout, "{}", summary);
 }
 

@@ -241,7 +241,8 @@ Layout find_layout(const InputFile& file, const std::optional<Columns>& given) {
   }
   Layout layout{.start = first->place, .separator = row.separator, .announced = announced};
   try {
-    const auto named = given ? given : header_columns(file, above, free_text, row);
+    auto named = given || free_text != 2 ? given : property_columns(head[1].text);
+    if (!named) named = header_columns(file, above, free_text, row);
     layout.columns = named ? *named : unnamed_columns(rows, row, free_text == 2);
   } catch (const std::invalid_argument& problem) {
     file.fail_at(first->place.line, problem.what());

@@ -80,8 +80,9 @@ Table read_table(const InputFile& file) {
     return name.size() > 4 && name.substr(2, 2) == known.name && name[4] == name[0];
   });
   if (type == number_types.end()) {
-    file.fail(fmt::format("its type is {}, but must be float64, float32, int64 or int32",
-                          excerpt(name.substr(0, name.find(',')))));
+    file.fail(
+        fmt::format("its type is {}, but must be float64, float32, int64 or int32",
+                    name.starts_with('[') ? "a record" : excerpt(name.substr(0, name.find(',')))));
   }
   const auto [rows, width] = parse_shape(file, value_of(file, header, "shape"));
   const Table table{.offset = 8 + length_bytes + length,

@@ -29,8 +29,9 @@ void append_big_endian(std::string& bytes, T value) {
 
 /// The fields that both JSON files start with.
 std::string json_opening(const Tree& tree) {
-  std::string text = fmt::format("{{\n\"version\": {},\n\"bits\": {},\n\"level\": {},\n",
-                                 format_version, tree.settings.bits, tree.settings.level);
+  std::string text = fmt::format(
+      "{{\n\"format\": \"stretto-morton\",\n\"version\": {},\n\"bits\": {},\n\"level\": {},\n",
+      format_version, tree.settings.bits, tree.settings.level);
   if (const auto& box = tree.settings.box) {
     text += fmt::format("\"box\": [[{}], [{}]],\n", fmt::join(box->low, ", "),
                         fmt::join(box->high, ", "));

@@ -90,7 +90,10 @@ class SharedFiles {
 
   void make_folder(const std::filesystem::path& path) {
     context_.together([&] {
-      if (context_.rank() == 0 && std::filesystem::create_directory(path)) new_folder_ = path;
+      std::error_code error;
+      if (context_.rank() == 0 && std::filesystem::create_directory(path, error))
+        new_folder_ = path;
+      if (error) throw std::system_error(error, "cannot make the folder " + path.string());
     });
   }
 
@@ -120,7 +123,7 @@ class SharedFiles {
  private:
   void claim(const std::filesystem::path& path) {
     namespace fs = std::filesystem;
-    if (context_.rank() != 0 || fs::is_other(path)) return;
+    if (context_.rank() != 0 || stretto::OutputFile::is_stream(path)) return;
     if (taken_.insert(fs::weakly_canonical(fs::absolute(path))).second) return;
     throw std::runtime_error("cannot write " + path.string() +
                              ": it is the input, or another output");

@@ -215,7 +215,8 @@ Config parse_config(std::span<const std::byte> text) {
 void write_report(std::ostream& out, const std::string& kernel, const Settings& settings,
                   const Result& result, const stretto::Communicator& comm) {
   const u64 instructions = result.counters.instructions.total();
-  Json report = {{"version", report_version},
+  Json report = {{"format", "stretto-wavefront"},
+                 {"version", report_version},
                  {"kernel", kernel},
                  {"mode", settings.is_functional ? "functional" : "timing"},
                  {"grid", result.dispatch.grid},

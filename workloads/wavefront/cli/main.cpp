@@ -54,7 +54,7 @@ void check_outputs(const std::vector<FileUse>& uses) {
   std::set<fs::path> seen;
   for (const FileUse& use : uses) {
     const fs::path& path = use.output;
-    if (path.empty() || fs::is_other(path)) continue;
+    if (path.empty() || stretto::OutputFile::is_stream(path)) continue;
     stretto::OutputFile::check(path);
     const fs::path whole = fs::weakly_canonical(fs::absolute(path));
     if (!seen.insert(whole).second) refuse("{} is named for two outputs", path.string());
@@ -120,7 +120,7 @@ void write_results(const Flags& flags, const Job& job, const Result& result,
   }
   for (stretto::OutputFile& file : files) file.commit();
 
-  const auto is_standard_output = [](const fs::path& path) { return path == "/dev/stdout"; };
+  const auto is_standard_output = stretto::OutputFile::is_standard_output;
   const bool is_taken = std::ranges::any_of(job.outputs, is_standard_output) ||
                         is_standard_output(flags.report) || is_standard_output(flags.trace);
   fmt::print(is_taken ? stderr : stdout,
