@@ -28,7 +28,8 @@ std::string availability(const std::string& name) {
     if (name == "cclo" && cclo_device_setting().starts_with("emulator:"))
       return "loaded";  // one use only
     // Opening mpi would start MPI.
-    if (name != "mpi") stretto::run_threads(1, [](stretto::Communicator&) {}, {.transport = name});
+    if (name != "mpi")
+      stretto::run_threads(1, [](stretto::Communicator&) {}, {.transport = name, .trace = ""});
     return "available";
   } catch (const stretto::Error& error) {
     return std::string("unavailable: ") + error.what();
@@ -64,7 +65,7 @@ std::string algorithm_in_job(stretto::Communicator& world, const bench::Config& 
     bench::StrettoContender contender(world);
     bench::verify(contender, workload);
   });
-  return std::string(world.last_algorithm());
+  return call.op == "ping_pong" ? "no collective" : std::string(world.last_algorithm());
 }
 
 void print_model(const Query& query, const Settings& settings) {
@@ -119,7 +120,7 @@ int main(int argc, char** argv) try {
   const Settings settings({});
   std::optional<stretto::Communicator> world;
   try {
-    world = stretto::Communicator::world();
+    world = stretto::Communicator::world({.trace = ""});  // a program's trace is left alone
   } catch (const stretto::Error&) {
     print_installation(settings);
     throw;

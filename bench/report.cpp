@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <system_error>
 
+#include "collectives/runtime/settings.hpp"
 #include "support/output_file.hpp"
 
 namespace bench {
@@ -25,31 +26,36 @@ std::string microseconds(std::optional<double> seconds) {
 }  // namespace
 
 Report::Report(const Config& config, int ranks, std::string transport)
-    : config_(config), ranks_(ranks), transport_(std::move(transport)) {
+    : config_(config),
+      ranks_(ranks),
+      transport_(std::move(transport)),
+      table_(stretto::OutputFile::is_standard_output(config.json) ? stderr : stdout) {
   if (!config.json.empty()) stretto::OutputFile::check(config.json);
-  fmt::print("# {} of {}, {} rank{} on {}, {}, {} buffers\n", config.op, config.dtype, ranks,
-             ranks == 1 ? "" : "s", transport_, config.in_place ? "in place" : "out of place",
+  fmt::print(table_, "# {} of {}, {} rank{} on {}, {}, {} buffers\n", config.op, config.dtype,
+             ranks, ranks == 1 ? "" : "s", transport_,
+             config.in_place ? "in place" : "out of place",
              config.memory != "host" ? config.memory
              : config.allocate       ? "allocated"
                                      : "ordinary");
   if (!config.simulate) {
-    fmt::print("# {}. Results are checked.\n",
+    fmt::print(table_, "# {}. Results are checked.\n",
                config.memory == "host" ? "Times include rewriting the input" : "Streams are idle");
   }
-  fmt::print("{:>11} {:>11} {:>11} {:>9} {:>9}  {:<18}", "bytes", "median us", "p99 us", "alg GB/s",
-             "bus GB/s", "algorithm");
-  if (!config.against.empty()) fmt::print(" {:>11} {:>7}", config.against + " us", "ratio");
-  fmt::print("\n");
+  fmt::print(table_, "{:>11} {:>11} {:>11} {:>9} {:>9}  {:<18}", "bytes", "median us", "p99 us",
+             "alg GB/s", "bus GB/s", "algorithm");
+  if (!config.against.empty()) fmt::print(table_, " {:>11} {:>7}", config.against + " us", "ratio");
+  fmt::print(table_, "\n");
 }
 
 void Report::add(const Row& row) {
   rows_.push_back(row);
-  fmt::print("{:>11} {:>11} {:>11} {:>9.2f} {:>9.2f}  {:<18}", bytes_of(row),
+  fmt::print(table_, "{:>11} {:>11} {:>11} {:>9.2f} {:>9.2f}  {:<18}", bytes_of(row),
              microseconds(row.median), microseconds(row.tail), gigabytes_per_second(row),
              gigabytes_per_second(row) * row.which.bus_factor(), row.algorithm);
-  if (row.rival) fmt::print(" {:>11} {:>6.2f}x", microseconds(row.rival), *row.rival / row.median);
-  fmt::print("\n");
-  if (std::fflush(stdout) != 0) {
+  if (row.rival)
+    fmt::print(table_, " {:>11} {:>6.2f}x", microseconds(row.rival), *row.rival / row.median);
+  fmt::print(table_, "\n");
+  if (std::fflush(table_) != 0) {
     throw std::system_error(errno, std::generic_category(), "cannot write the standard output");
   }
 }
@@ -58,7 +64,7 @@ void Report::finish() const {
   if (!config_.against.empty()) {
     double logs = 0;
     for (const Row& row : rows_) logs += std::log(row.rival.value_or(row.median) / row.median);
-    fmt::print("# Geometric mean: {:.2f} times as fast as {}\n",
+    fmt::print(table_, "# Geometric mean: {:.2f} times as fast as {}\n",
                std::exp(logs / static_cast<double>(rows_.size())), config_.against);
   }
   if (!config_.json.empty()) write_json();
@@ -69,6 +75,8 @@ void Report::write_json() const {
       {"format", "stretto-bench"}, {"version", json_version},      {"stretto", STRETTO_VERSION},
       {"op", config_.op},          {"dtype", config_.dtype},       {"ranks", ranks_},
       {"transport", transport_},   {"in_place", config_.in_place}, {"allocated", config_.allocate}};
+  if (stretto::detail::Settings(config_.options).order == stretto::Order::any)
+    document["order"] = "any";
   if (config_.memory != "host") document["memory"] = config_.memory;
   if (!config_.against.empty()) document["against"] = config_.against;
   for (const Row& row : rows_) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdio>
 #include <optional>
 #include <string>
 #include <vector>
@@ -32,6 +33,7 @@ class Report {
   const Config& config_;
   int ranks_;
   std::string transport_;
+  std::FILE* table_;
   std::vector<Row> rows_;
 };
 

@@ -189,7 +189,7 @@ void run_simulation(const Config& config) {
           : Wire{model.local_latency_us / 1e6, model.local_gigabytes_per_second * 1e9};
 
   Shape shape = shape_of(config);
-  Report report(config, model.ranks, "a model");
+  Report report(config, model.ranks, "simulator");
   for (const Case& which : config.cases(model.ranks, shape.stored_bytes)) {
     shape.count = which.count;
     const Problem problem{placement, shape, wire};

@@ -80,6 +80,27 @@ int count_hosts(stretto::Communicator& comm) {
   return hosts[0];
 }
 
+/// Puts one operation's rules, which hold from `first_bytes`, in place of what the sorted `rules`
+/// say of those sizes.
+void splice(std::vector<TuningRule>& rules, const std::vector<TuningRule>& measured,
+            std::size_t first_bytes) {
+  TuningRule below = measured.front();
+  below.longest_bytes = first_bytes - 1;
+  const auto reaches_range = [&](const TuningRule& old) {
+    return std::tie(old.transport, old.ranks, old.hosts, old.kind) ==
+               std::tie(below.transport, below.ranks, below.hosts, below.kind) &&
+           old.longest_bytes >= below.longest_bytes;
+  };
+  const auto clipped = std::ranges::find_if(rules, reaches_range);
+  below.algorithm = clipped != rules.end() ? clipped->algorithm : "auto";
+  std::erase_if(rules, [&](const TuningRule& old) {
+    return reaches_range(old) && old.longest_bytes <= measured.back().longest_bytes;
+  });
+  if (below.longest_bytes != 0 && below.algorithm != measured.front().algorithm)
+    rules.push_back(below);
+  rules.insert(rules.end(), measured.begin(), measured.end());
+}
+
 }  // namespace
 
 void tune(const Config& config, stretto::Communicator& comm, const Join& join) {
@@ -97,28 +118,20 @@ void tune(const Config& config, stretto::Communicator& comm, const Join& join) {
   for (const auto& [name, op] : ops_by_name()) {
     if (op == Op::ping_pong || (!config.tunes_every_op && name != config.op)) continue;
     rule.kind = std::find(kinds.begin(), kinds.end(), name) - kinds.begin();
-    std::erase_if(rules, [&](const TuningRule& old) {
-      return std::tie(old.transport, old.ranks, old.hosts, old.kind) ==
-             std::tie(rule.transport, rule.ranks, rule.hosts, rule.kind);
-    });
     Config sweep = config;
     sweep.op = name;
-    const std::size_t first_rule = rules.size();
-    for (const Case& which : sweep.cases(comm.size(), sizeof(float))) {
+    const auto bytes_of = [](const Case& which) { return which.longer_count() * sizeof(float); };
+    const std::vector<Case> cases = sweep.cases(comm.size(), sizeof(float));
+    std::vector<TuningRule> measured;
+    for (const Case& which : cases) {
       const auto [algorithm, gain] = fastest(config, candidates, which);
-      const std::size_t bytes = which.longer_count() * sizeof(float);
       if (comm.rank() == 0)
-        fmt::print("{:<15} {:>11}  {:<18} {:.2f}x\n", name, bytes, algorithm, gain);
-      // Nothing has been measured below the first size.
-      if (rules.size() == first_rule && bytes > 1 && algorithm != "auto") {
-        rules.push_back(rule);
-        rules.back().longest_bytes = bytes - 1;
-        rules.back().algorithm = "auto";
-      }
-      if (rules.size() == first_rule || rules.back().algorithm != algorithm) rules.push_back(rule);
-      rules.back().longest_bytes = std::max<std::size_t>(bytes, 1);
-      rules.back().algorithm = algorithm;
+        fmt::print("{:<15} {:>11}  {:<18} {:.2f}x\n", name, bytes_of(which), algorithm, gain);
+      if (measured.empty() || measured.back().algorithm != algorithm) measured.push_back(rule);
+      measured.back().longest_bytes = std::max<std::size_t>(bytes_of(which), 1);
+      measured.back().algorithm = algorithm;
     }
+    splice(rules, measured, std::max<std::size_t>(bytes_of(cases.front()), 1));
   }
   if (comm.rank() != 0) return;
   stretto::OutputFile file(config.tune);

@@ -11,7 +11,9 @@ inline std::string variable(const char* name, const char* fallback = "") {
   return value != nullptr && *value != '\0' ? value : fallback;
 }
 
-/// The cclo module and stretto-info both read it.
+/// The cclo module and stretto-info both read these.
 inline std::string cclo_device_setting() { return variable("STRETTO_CCLO_DEVICE", "xrt:0"); }
+inline std::string cclo_xclbin_setting() { return variable("STRETTO_CCLO_XCLBIN"); }
+inline std::string cclo_address_setting() { return variable("STRETTO_CCLO_ADDRESS", "10.10.10.1"); }
 
 }  // namespace stretto::detail

@@ -13,12 +13,14 @@ from runs import InputError, read
 
 @contextlib.contextmanager
 def staged(path: Path, text: str) -> Iterator[None]:
-    """The file appears once the block has succeeded. A pipe or a device is written as it is."""
+    """The file appears once the block has succeeded. Pipes and descriptors are added to."""
     target = path.resolve()
     draft = Path(f"{target}.{os.getpid()}.tmp")
     try:
-        if path.exists() and not path.is_file():
-            path.write_text(text, "utf-8")
+        is_descriptor = str(path.parent) in ("/dev", "/dev/fd", "/proc/self/fd")
+        if is_descriptor or (path.exists() and not path.is_file()):
+            with path.open("a", encoding="utf-8") as stream:
+                stream.write(text)
             yield
         else:
             draft.write_text(text, "utf-8")

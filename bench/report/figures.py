@@ -24,7 +24,7 @@ CONTENDERS = {
     "Stretto on mpi": 16,
     "Stretto on hip": 17,
     "Stretto on cclo": 18,
-    "Stretto on a model": 21,
+    "Stretto on simulator": 21,
 }
 OPERATIONS = {
     "all_reduce": 0,

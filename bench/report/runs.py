@@ -135,6 +135,8 @@ def bench_contenders(document: Fields) -> list[Contender]:
     ]
     if "memory" in document.values:
         words.append(f"{document.get('memory', str)} memory")
+    if "order" in document.values:
+        words.append(f"{document.get('order', str)} order")
     ours = Contender(", ".join(words), Role.OURS)
     rows = rows_by_size(document)
     for size, row in rows.items():

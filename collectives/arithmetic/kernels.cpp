@@ -13,6 +13,7 @@
 #include <hwy/highway.h>
 
 #include "collectives/arithmetic/lanes-inl.hpp"
+#include "support/bytes.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace stretto::detail::HWY_NAMESPACE {
@@ -33,7 +34,7 @@ class Loop {
 
   // Operands come from other cores, and conversions between the loads leave few misses in flight.
   static constexpr bool fetches_ahead = sizeof(Source) < sizeof(Lane);
-  static constexpr std::size_t line = 64 / sizeof(Source);
+  static constexpr std::size_t line = cache_line / sizeof(Source);
   static constexpr std::size_t ahead = 16 * line;
 
  public:

@@ -15,11 +15,11 @@ Fusion::Fusion(int rank, int size)
 
       process_(process_id()),
       imports_(size) {
-  static_assert(sizeof(Card) <= STRETTO_CARD_BYTES);
-  meeting_ = {&card_, sizeof card_, this, [](void* context, const void* const* cards) {
+  static_assert(sizeof(Note) <= STRETTO_NOTE_BYTES);
+  meeting_ = {&note_, sizeof note_, this, [](void* context, const void* const* notes) {
                 auto& self = *static_cast<Fusion*>(context);
                 try {
-                  return self.visit(cards);
+                  return self.visit(notes);
                 } catch (...) {
                   self.error_ = std::current_exception();
                   return STRETTO_FAILED;
@@ -42,13 +42,13 @@ bool Fusion::begin(const Collective& collective, const Site& site, double factor
   }
   if (!own_devices_.contains(device))
     own_devices_[device] = {require_gpu().identity(device), nullptr};
-  card_ = {process_,
+  note_ = {process_,
            own_devices_[device].identity,
            device,
            0,
            exports_.describe(collective.input, site.input()),
            exports_.describe(collective.output, site.output())};
-  card_.generation = exports_.generation();
+  note_.generation = exports_.generation();
   call_.kind = static_cast<stretto_kind>(signature.kind);
   call_.type = static_cast<stretto_type>(signature.type);
   call_.op = static_cast<stretto_op>(signature.op);
@@ -62,7 +62,7 @@ bool Fusion::begin(const Collective& collective, const Site& site, double factor
 }
 
 stretto_result Fusion::meet_alone() {
-  const void* own = &card_;
+  const void* own = &note_;
   return visit(&own);
 }
 
@@ -70,16 +70,16 @@ void Fusion::rethrow_error() {
   if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
 }
 
-stretto_result Fusion::visit(const void* const* cards) {
+stretto_result Fusion::visit(const void* const* notes) {
   if (devices_.empty()) {
     slice_ = -1;
     for (int rank = 0; rank < size_; ++rank) {
-      const std::uint64_t identity = static_cast<const Card*>(cards[rank])->identity;
+      const std::uint64_t identity = static_cast<const Note*>(notes[rank])->identity;
       if (std::find(devices_.begin(), devices_.end(), identity) != devices_.end()) continue;
       if (rank == rank_) slice_ = static_cast<int>(devices_.size());
       devices_.push_back(identity);
     }
-    if (slice_ >= 0 && !map_buffers(cards)) return STRETTO_DECLINED;
+    if (slice_ >= 0 && !map_buffers(notes)) return STRETTO_DECLINED;
     if (devices_.size() > 1) return STRETTO_DONE;
     // Mapping may have taken so long that another rank has given up, and taken its buffers back.
     if (slice_ >= 0) return STRETTO_ADVANCED;
@@ -89,22 +89,22 @@ stretto_result Fusion::visit(const void* const* cards) {
   return STRETTO_DONE;
 }
 
-bool Fusion::map_buffers(const void* const* cards) {
+bool Fusion::map_buffers(const void* const* notes) {
   for (int rank = 0; rank < size_; ++rank) {
-    const Card& card = *static_cast<const Card*>(cards[rank]);
-    call_.inputs[rank] = reach(rank, card, card.input);
-    call_.outputs[rank] = reach(rank, card, card.output);
-    if ((card.input.address != 0 && call_.inputs[rank] == nullptr) ||
-        (card.output.address != 0 && call_.outputs[rank] == nullptr)) {
+    const Note& note = *static_cast<const Note*>(notes[rank]);
+    call_.inputs[rank] = reach(rank, note, note.input);
+    call_.outputs[rank] = reach(rank, note, note.output);
+    if ((note.input.address != 0 && call_.inputs[rank] == nullptr) ||
+        (note.output.address != 0 && call_.outputs[rank] == nullptr)) {
       return false;
     }
   }
   return true;
 }
 
-char* Fusion::reach(int rank, const Card& owner, const SharedBuffer& buffer) {
+char* Fusion::reach(int rank, const Note& owner, const SharedBuffer& buffer) {
   if (buffer.address == 0) return nullptr;
-  const auto device = static_cast<int>(card_.device);
+  const auto device = static_cast<int>(note_.device);
   if (owner.process != process_) return imports_[rank].reach(device, buffer, owner.generation);
   // Peer access covers only the plain allocations, which are those that can be shared.
   const bool is_near =
@@ -121,7 +121,7 @@ void Fusion::launch() {
   call_.end = std::min(call_.first + share, call_.block_bytes);
   if (call_.first == call_.end) return;
   Gpu& gpu = require_gpu();
-  const auto device = static_cast<int>(card_.device);
+  const auto device = static_cast<int>(note_.device);
   std::shared_ptr<void>& stream = own_devices_[device].stream;
   if (stream == nullptr) stream = gpu.create_stream(device);
   try {

@@ -1,6 +1,6 @@
 // Runs a collective on one host's device buffers as one kernel for each device.
 //
-// The ranks meet, each showing a card that describes its buffers. The lowest rank on each device
+// The ranks meet, each showing a note that describes its buffers. The lowest rank on each device
 // then maps them all, and runs that device's slice. Only it launches, because processes take turns
 // on a GPU. Several devices meet twice, so that none writes before all know that they can.
 #pragma once
@@ -31,7 +31,7 @@ class Fusion {
   void rethrow_error();
 
  private:
-  struct Card {
+  struct Note {
     std::uint64_t process;
     std::uint64_t identity;  // of the device
     std::int64_t device;
@@ -45,10 +45,10 @@ class Fusion {
     std::shared_ptr<void> stream;
   };
 
-  stretto_result visit(const void* const* cards);
+  stretto_result visit(const void* const* notes);
   /// False if the buffers are out of this rank's reach.
-  bool map_buffers(const void* const* cards);
-  char* reach(int rank, const Card& owner, const SharedBuffer& buffer);
+  bool map_buffers(const void* const* notes);
+  char* reach(int rank, const Note& owner, const SharedBuffer& buffer);
   void launch();
 
   int rank_;
@@ -58,7 +58,7 @@ class Fusion {
   std::vector<Imports> imports_;  // by rank
   std::map<std::int64_t, OwnDevice> own_devices_;
 
-  Card card_{};
+  Note note_{};
   stretto_meeting meeting_{};
   FusedCall call_{};
   std::vector<std::uint64_t> devices_;  // in the order of their lowest ranks

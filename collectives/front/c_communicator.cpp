@@ -153,7 +153,7 @@ int stretto_compressed(stretto_comm* comm, stretto_type wire, stretto_comm** vie
   });
 }
 
-int stretto_on_stream(stretto_comm* comm, void* stream, stretto_comm** view) {
+int stretto_on_device_stream(stretto_comm* comm, void* stream, stretto_comm** view) {
   return create(view, [&] {
     require_gpu();
     return new stretto_comm{

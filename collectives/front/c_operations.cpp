@@ -79,8 +79,8 @@ constexpr unsigned kind_of(Verb verb) { return static_cast<unsigned>(verb); }
 
 stretto_request* make_request(const stretto_comm& handle, const Call& call) {
   if (handle.is_persistent)
-    return new stretto_request{.persistent = handle.comm->persistent().run(call)};
-  return new stretto_request{.plain = handle.comm->async().run(call)};
+    return new stretto_request{.persistent = Access::run(handle.comm->persistent(), call)};
+  return new stretto_request{.plain = Access::run(handle.comm->async(), call)};
 }
 
 // Inlined, the arguments go straight into the call. Copies of them would cost a tenth of its time.

@@ -48,8 +48,8 @@ void Card::put_bytes(const void* data, std::size_t bytes, int peer, int stream) 
   if (peer < 0 || peer >= group.size()) {
     reject("stream_put: peer {} is not one of the {} ranks", peer, group.size());
   }
-  if (stream < 0 || stream >= static_cast<int>(stream_ids)) {
-    reject("stream_put: stream {} is not from 0 to {}", stream, stream_ids - 1);
+  if (stream < 0 || stream >= static_cast<int>(stream_count)) {
+    reject("stream_put: stream {} is not from 0 to {}", stream, stream_count - 1);
   }
   if (bytes == 0) return;
   driver_behind(comm_).put(words_on_own_card(comm_, data, bytes), bytes, group.peer_of(peer),

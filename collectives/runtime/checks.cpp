@@ -48,8 +48,8 @@ inline void check_rank(const Call& call, const char* name, int rank, int size) {
 }
 
 void check_stream(const Call& call, int stream, std::size_t count) {
-  if (stream < 0 || stream >= stream_ids) {
-    refuse(call, "the stream id is not in 0..{}", stream_ids - 1);
+  if (stream < 0 || stream >= stream_count) {
+    refuse(call, "the stream id is not in 0..{}", stream_count - 1);
   }
   if (count > stream_capacity_bytes / call.element_bytes) {
     refuse(call, "{} elements exceed a stream's {} bytes", count, stream_capacity_bytes);

@@ -11,7 +11,7 @@
 
 namespace stretto::detail {
 
-inline constexpr int stream_ids = 247;
+inline constexpr int stream_count = 247;
 inline constexpr std::size_t stream_capacity_bytes = std::size_t{64} << 20;
 
 constexpr bool is_collective(const Call& call) { return call.kind <= STRETTO_REDUCE_SCATTER_V; }

@@ -140,7 +140,8 @@ void Group::check_process() const {
   if (!fabric_->is_usable_here()) reject("a forked child cannot use its parent's communicator");
 }
 
-// The fast path: no lock, no allocation, no clock. It is left only when a peer is late.
+// The fast path: a short call takes no lock, allocation or clock. It is left only when a peer is
+// late.
 void Group::run_collective(const Call& call) {
   if (call.may_use_gpu && fabric_->is_usable_here()) {
     if (const Site site(call); site.has_gpu()) {

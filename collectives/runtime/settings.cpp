@@ -101,7 +101,9 @@ std::vector<std::pair<std::string, std::string>> Settings::variables() const {
           {"STRETTO_TRACE", trace},
           {"STRETTO_LOG", wants_summary ? "summary" : "off"},
           {"STRETTO_GPU", gpu_setting()},
-          {"STRETTO_CCLO_DEVICE", cclo_device_setting()}};
+          {"STRETTO_CCLO_DEVICE", cclo_device_setting()},
+          {"STRETTO_CCLO_XCLBIN", cclo_xclbin_setting()},
+          {"STRETTO_CCLO_ADDRESS", cclo_address_setting()}};
 }
 
 }  // namespace stretto::detail

@@ -5,7 +5,8 @@
 namespace stretto::detail {
 
 void Streams::arrived(const Arrival& put) {
-  if (put.envelope.tag < 0 || put.envelope.tag >= stream_ids || put.bytes > stream_capacity_bytes) {
+  if (put.envelope.tag < 0 || put.envelope.tag >= stream_count ||
+      put.bytes > stream_capacity_bytes) {
     raise(ErrorCode::system, "a peer sent a damaged stream_put");
   }
   streams_[put.envelope.tag].waiting.push(group_.fabric().keep(put));

@@ -24,11 +24,17 @@ constexpr std::string_view trace_head =
     R"([{"ph":"M","name":"stretto-trace","pid":0,"args":{"version":1}})";
 constexpr std::string_view trace_tail = "\n]\n";
 
-/// The clock that hosts share best. Whole weeks are dropped, so that a double keeps nanoseconds.
+/// The clock that hosts share best.
 std::int64_t wall_nanoseconds() {
-  using namespace std::chrono;
-  static const auto start = floor<weeks>(system_clock::now());
-  return nanoseconds(system_clock::now() - start).count();
+  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+/// Whole weeks are dropped, so that a double keeps nanoseconds. They are those before the first
+/// `shared_time` that is given, so that ranks which start on either side of midnight agree.
+std::int64_t origin(std::int64_t shared_time) {
+  constexpr std::int64_t week = std::chrono::nanoseconds(std::chrono::weeks(1)).count();
+  static const std::int64_t start = shared_time / week * week;
+  return start;
 }
 
 /// Those that this process has taken part in.
@@ -71,6 +77,7 @@ void begin_trace(const std::string& path) {
   const std::scoped_lock lock(traces().mutex);
   if (traces().paths.contains(path)) return;
   try {
+    if (OutputFile::is_stream(path)) reject("STRETTO_TRACE: {} is not a regular file", path);
     OutputFile file(path);
     file.stream() << trace_head << trace_tail;
     file.commit();
@@ -116,6 +123,7 @@ void Timeline::all_have_arrived() {
 void Timeline::add_slice(std::string_view name, std::int64_t begin, std::int64_t end,
                          std::string_view arguments) {
   const std::int64_t length = std::max<std::int64_t>(end - begin, 0);
+  begin -= origin(std::ranges::min(arrivals_));
   fmt::format_to(std::back_inserter(events_),
                  R"(,{}{{"ph":"X","name":"{}",{},"ts":{}.{:03},"dur":{}.{:03},"args":{{{}}}}})",
                  '\n', name, track_, begin / 1000, begin % 1000, length / 1000, length % 1000,

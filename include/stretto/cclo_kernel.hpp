@@ -38,7 +38,7 @@ constexpr std::uint32_t narrow_wire = 8;
 constexpr std::uint32_t a_is_stream = 1;
 constexpr std::uint32_t c_is_stream = 2;
 
-constexpr std::uint32_t stream_ids = 247;
+constexpr std::uint32_t stream_count = 247;
 constexpr std::uint32_t word_bytes = 64;
 /// The code of a call that was never sent. The engine does not use this bit.
 constexpr std::uint32_t refused = std::uint32_t{1} << 30;
@@ -96,7 +96,7 @@ class Command {
   void start_call(const EngineCall& call) {
     const bool names_stream = (call.opcode == Opcode::send || call.opcode == Opcode::recv) &&
                               (call.streams & c_is_stream) != 0;
-    is_refused_ = names_stream && call.tag >= stream_ids;
+    is_refused_ = names_stream && call.tag >= stream_count;
     if (is_refused_) return;
     write(static_cast<std::uint32_t>(call.opcode));
     write(call.count);

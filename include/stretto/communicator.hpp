@@ -27,6 +27,8 @@ struct Bootstrap {
 
 namespace detail {
 
+struct Access;
+
 /// What a view of a communicator adds to its calls.
 struct Additions {
   std::optional<stretto_type> wire = {};
@@ -61,6 +63,11 @@ class View {
 class STRETTO_EXPORT NonBlocking : public View, public Operations<NonBlocking> {
  public:
   explicit NonBlocking(const View& view) : View(view) {}
+
+ private:
+  friend class Operations<NonBlocking>;
+  friend struct Access;
+
   Request run(const Call& call);
   Request run_with_status(const Call& call) { return run(call); }
 };
@@ -68,6 +75,11 @@ class STRETTO_EXPORT NonBlocking : public View, public Operations<NonBlocking> {
 class STRETTO_EXPORT Persistent : public View, public Operations<Persistent> {
  public:
   explicit Persistent(const View& view) : View(view) {}
+
+ private:
+  friend class Operations<Persistent>;
+  friend struct Access;
+
   PersistentRequest run(const Call& call);
   PersistentRequest run_with_status(const Call& call) { return run(call); }
 };
@@ -91,11 +103,13 @@ class STRETTO_EXPORT Blocking : public View, public Operations<Blocking> {
   [[nodiscard]] Blocking on(const DeviceStream& stream) const { return on(stream.native()); }
   [[nodiscard]] NonBlocking async() const { return NonBlocking(*this); }
   [[nodiscard]] Persistent persistent() const { return Persistent(*this); }
+
+ private:
+  friend class Operations<Blocking>;
+
   void run(const Call& call) { run_with_status(call); }
   Status run_with_status(const Call& call);
 };
-
-struct Access;
 
 }  // namespace detail
 

@@ -75,13 +75,16 @@ class DeviceBuffer {
   [[nodiscard]] DeviceSpan<T> subspan(std::size_t offset, std::size_t count) {
     return DeviceSpan(data(), size_).subspan(offset, count);
   }
+  [[nodiscard]] DeviceSpan<const T> subspan(std::size_t offset, std::size_t count) const {
+    return DeviceSpan(data(), size_).subspan(offset, count);
+  }
 
  private:
   std::shared_ptr<void> memory_;
   std::size_t size_ = 0;
 };
 
-/// Owns a stream that does not wait for the default one.
+/// A stream that does not wait for the default one. Copies share it, and the last destroys it.
 class STRETTO_EXPORT DeviceStream {
  public:
   explicit DeviceStream(int device = 0);

@@ -92,7 +92,7 @@ STRETTO_EXPORT int stretto_shrink(stretto_comm* comm, stretto_comm** survivors);
 STRETTO_EXPORT int stretto_persistent(stretto_comm* comm, stretto_comm** view);
 STRETTO_EXPORT int stretto_compressed(stretto_comm* comm, enum stretto_type wire,
                                       stretto_comm** view);
-STRETTO_EXPORT int stretto_on_stream(stretto_comm* comm, void* stream, stretto_comm** view);
+STRETTO_EXPORT int stretto_on_device_stream(stretto_comm* comm, void* stream, stretto_comm** view);
 STRETTO_EXPORT int stretto_set_timeout(stretto_comm* comm, double seconds);
 STRETTO_EXPORT void stretto_abort(stretto_comm* comm, const char* reason);
 STRETTO_EXPORT void stretto_comm_free(stretto_comm* comm);

@@ -100,16 +100,16 @@ typedef struct stretto_collective {
   const char* algorithm;
 } stretto_collective;
 
-#define STRETTO_CARD_BYTES 224
+#define STRETTO_NOTE_BYTES 224
 
 /* A collective on GPU buffers, which the library runs itself once the members have met. */
 typedef struct stretto_meeting {
-  const void* card; /* For every member to see, aligned to 8 bytes. */
-  size_t card_bytes;
+  const void* note; /* For every member to see, aligned to 8 bytes. */
+  size_t note_bytes;
   void* context;
-  /* Gets each member's card, and may touch their memory. Returns STRETTO_DONE, _DECLINED or
+  /* Gets each member's note, and may touch their memory. Returns STRETTO_DONE, _DECLINED or
    * _FAILED; or _ADVANCED to be called again, unless the team has been aborted by then. */
-  stretto_result (*visit)(void* context, const void* const* cards);
+  stretto_result (*visit)(void* context, const void* const* notes);
 } stretto_meeting;
 
 typedef struct stretto_report {

@@ -2,8 +2,9 @@ import json
 import re
 
 import pytest
-from conftest import BENCH, BRIEF, BUILD, INFO, mpirun, run
+from conftest import BENCH, BRIEF, BUILD, EXAMPLES, INFO, mpirun, run
 
+PROGRAM = EXAMPLES / "all_reduce"
 LAUNCH = BUILD / "tests/launch"
 
 
@@ -50,8 +51,15 @@ def test_a_long_trace_of_threads_is_whole(tmp_path):
 
 
 def test_a_trace_that_cannot_be_written_fails_at_the_start(tmp_path):
-    output = mpirun(2, INFO, STRETTO_TRACE=tmp_path / "none/trace.json", status=None)
+    output = mpirun(2, PROGRAM, STRETTO_TRACE=tmp_path / "none/trace.json", status=None)
     assert "STRETTO_TRACE: cannot write" in output
+    assert "not a regular file" in mpirun(2, PROGRAM, STRETTO_TRACE="/dev/stdout", status=None)
+
+
+def test_asking_for_information_leaves_a_trace_alone(tmp_path):
+    (tmp_path / "trace").write_text("earlier")
+    assert f"{tmp_path}/trace" in run(INFO, STRETTO_TRACE=tmp_path / "trace")
+    assert (tmp_path / "trace").read_text() == "earlier"
 
 
 def test_ranks_must_agree_about_tracing_and_tuning(tmp_path):
@@ -61,17 +69,17 @@ def test_ranks_must_agree_about_tracing_and_tuning(tmp_path):
         (f"STRETTO_TRACE={tmp_path}/trace.json", "set on only one of ranks 0 and 1"),
         (f"STRETTO_TUNING={tuning}", "gives ranks 0 and 1 different rules"),
     ]:
-        assert words in mpirun(1, "env", setting, INFO, ":", "-n", 1, INFO, status=None)
+        assert words in mpirun(1, "env", setting, PROGRAM, ":", "-n", 1, PROGRAM, status=None)
 
 
 def test_tuning_adds_to_its_file_and_the_library_follows_it(tmp_path):
     tuning = tmp_path / "tuning"
     other = "ucx 8 4 bcast 64 binomial\n"
-    tuning.write_text(f"stretto-tuning 1\n{other}shm 2 1 bcast 999999 pipeline\n")
+    tuning.write_text(f"stretto-tuning 1\n{other}shm 2 1 bcast 9999 pipeline\n")
     sweep = ["-b", "1K", "-e", "64K", "-f", 8, *BRIEF]
     output = mpirun(2, BENCH, f"--tune={tuning}", *sweep)
     assert other in tuning.read_text()
-    assert "999999" not in tuning.read_text()
+    assert " 9999 " not in tuning.read_text()
     rows = [line.split() for line in output.splitlines() if not line.startswith("#")]
     assert len({row[0] for row in rows}) == 10
     for op, size, algorithm, _ in [row for row in rows if row[2] != "auto" and row[1] != "0"][:3]:
@@ -79,6 +87,20 @@ def test_tuning_adds_to_its_file_and_the_library_follows_it(tmp_path):
         assert f"runs {algorithm}" in told
     run(BENCH, "--tune", tuning, "--threads", 2, "--op", "bcast", *sweep)
     assert {"shm", "threads", "ucx"} < set(tuning.read_text().split())
+
+
+def test_tuning_keeps_the_rules_for_sizes_that_it_did_not_measure(tmp_path):
+    tuning = tmp_path / "tuning"
+    old = {64: "binomial", 4000: "pipeline", 5000: "staged", 99999: "pipeline", 999999: "eager"}
+    lines = [f"threads 2 1 bcast {size} {name}\n" for size, name in old.items()]
+    tuning.write_text("stretto-tuning 1\n" + "".join(lines))
+    sweep = ["--op", "bcast", "-b", "1K", "-e", "8K", *BRIEF]
+    printed = run(BENCH, f"--tune={tuning}", "--threads", 2, *sweep).splitlines()[:-1]
+    wanted = {int(row.split()[1]): row.split()[2] for row in printed}
+    wanted |= {64: "binomial", 65: "pipeline", 1023: "pipeline", 8193: "pipeline", 10**5: "eager"}
+    rules = [line.split()[4:] for line in tuning.read_text().splitlines()[2:]]
+    for size, name in wanted.items():
+        assert next(rule for longest, rule in rules if size <= int(longest)) == name
 
 
 def test_tuning_has_a_default_file(tmp_path):

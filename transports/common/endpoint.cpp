@@ -159,8 +159,8 @@ void SharedEndpoint::notice_loss(int index, Presence presence) {
 bool SharedEndpoint::report_losses() {
   return std::erase_if(losses_, [&](const Loss& loss) {
            if (inbox_.tickets_read() < loss.last_ticket) return false;
-           rendezvous_.forget_peer(loss.index);
            const bool has_died = presence_[loss.index] == Presence::died;
+           rendezvous_.forget_peer(loss.index, has_died);
            host_.lost(host_.context, ranks_[loss.index], static_cast<int>(has_died),
                       has_died ? "its process ended" : nullptr);
            return true;

@@ -168,11 +168,12 @@ void Rendezvous::retire(Incoming* incoming) {
   incoming_.release(incoming);
 }
 
-// The counter says how many offers have an answer, so the search stops at the last of them.
+// The counter says how many offers have an answer, so the search stops at the last of them. A peer
+// may die between answering and counting.
 bool Rendezvous::read_answers() {
   const std::uint64_t answered = control_.rank(index_).offers_answered.load();
   bool advanced = false;
-  while (answers_read_ < answered) {
+  while (answers_read_ < answered || has_a_peer_died_) {
     std::uint64_t state = 0;
     Outgoing* outgoing = offered_.take([&](const Outgoing& candidate) {
       state = candidate.answer->state.load(std::memory_order_acquire) % states;
@@ -299,7 +300,8 @@ void Rendezvous::cancel(const void* transfer) {
   }
 }
 
-void Rendezvous::forget_peer(int peer) {
+void Rendezvous::forget_peer(int peer, bool has_died) {
+  has_a_peer_died_ |= has_died;
   const auto matches = [peer](const Incoming& item) { return item.peer == peer; };
   while (Incoming* incoming = awaiting_pipe_[peer].pop()) incoming_.release(incoming);
   while (Incoming* incoming = draining_.take(matches)) retire(incoming);

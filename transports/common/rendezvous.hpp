@@ -53,7 +53,7 @@ class Rendezvous {
   }
   bool progress();
   void cancel(const void* transfer);
-  void forget_peer(int peer);
+  void forget_peer(int peer, bool has_died);
 
  private:
   enum State : std::uint64_t { open, taken, piped, finished, withdrawn, states };
@@ -132,6 +132,7 @@ class Rendezvous {
   std::uint32_t own_ring_start_ = 0;
   std::uint64_t serial_ = 0;
   std::uint64_t answers_read_ = 0;
+  bool has_a_peer_died_ = false;
   Address spare_answers_ = 0;
   std::size_t spare_answer_count_ = 0;
 

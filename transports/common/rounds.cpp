@@ -74,44 +74,44 @@ stretto_result Rounds::serve_tree(stretto_report& report) {
 // When all wait for all, only the last to post wakes the sleepers, or the tree does.
 void Rounds::wake(bool all_wait) const {
   if (all_wait && has_tree()) {
-    // Those with a card wait for any post without one.
-    if (seats_[parent()].card.round.load() != posted_) return control_.ring(indices_[parent()]);
+    // Those with a note wait for any post without one. If the parent has none, they nap it out.
+    if (seats_[parent()].note.round.load() != posted_) return control_.ring(indices_[parent()]);
   } else if (all_wait) {
     // A full barrier, so that of two who post last together at least one sees the other.
     slot(rank_, posted_).round.fetch_add(0);
     for (int member = 0; member < size_; ++member) {
-      if (!has_posted(member, posted_) && seats_[member].card.round.load() != posted_) return;
+      if (!has_posted(member, posted_) && seats_[member].note.round.load() != posted_) return;
     }
   }
   for (const int index : indices_) control_.ring(index);
 }
 
-void Rounds::show_card(const stretto_signature& signature, const void* card, std::size_t bytes) {
-  Card& mine = seats_[rank_].card;
+void Rounds::show_note(const stretto_signature& signature, const void* note, std::size_t bytes) {
+  Note& mine = seats_[rank_].note;
   mine.signature = signature;
-  std::memcpy(mine.bytes.data(), card, bytes);
+  std::memcpy(mine.bytes.data(), note, bytes);
   mine.round.store(posted_ + 1, std::memory_order_release);
   if (control_.has_sleepers()) wake(false);
 }
 
-// Cards are read only once all are there. Then none changes until everyone has posted the round.
-stretto_result Rounds::await_cards(std::span<const void*> cards, stretto_report& report) {
+// Notes are read only once all are there. Then none changes until everyone has posted the round.
+stretto_result Rounds::await_notes(std::span<const void*> notes, stretto_report& report) {
   bool has_all = true;
   for (int member = 0; member < size_; ++member) {
     const bool has_gone_on = has_posted(member, posted_ + 1);
-    if (has_card(member)) continue;
+    if (has_note(member)) continue;
     if (has_gone_on) return STRETTO_DECLINED;
     has_all = false;
   }
-  // One that has no card may need the tree before it can post.
+  // One that has no note may need the tree before it can post.
   if (!has_all)
     return has_tree() && serve_tree(report) == STRETTO_DIFFERS ? STRETTO_DIFFERS : stall();
   for (int member = 0; member < size_; ++member) {
-    if (!are_equal(seats_[member].card.signature, seats_[rank_].card.signature)) {
-      report = {nullptr, member, seats_[rank_].card.signature, seats_[member].card.signature};
+    if (!are_equal(seats_[member].note.signature, seats_[rank_].note.signature)) {
+      report = {nullptr, member, seats_[rank_].note.signature, seats_[member].note.signature};
       return STRETTO_DIFFERS;
     }
-    cards[member] = seats_[member].card.bytes.data();
+    notes[member] = seats_[member].note.bytes.data();
   }
   return STRETTO_DONE;
 }

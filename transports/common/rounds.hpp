@@ -109,14 +109,14 @@ class Rounds {
     return result;
   }
 
-  // Before a round, a member may show a card. It is apart from the slots, so that one who posts
-  // without a card need know nothing of them.
-  void show_card(const stretto_signature& signature, const void* card, std::size_t bytes);
-  [[nodiscard]] bool has_card(int member) const {
-    return seats_[member].card.round.load(std::memory_order_acquire) == posted_ + 1;
+  // Before a round, a member may show a note. It is apart from the slots, so that one who posts
+  // without a note need know nothing of them.
+  void show_note(const stretto_signature& signature, const void* note, std::size_t bytes);
+  [[nodiscard]] bool has_note(int member) const {
+    return seats_[member].note.round.load(std::memory_order_acquire) == posted_ + 1;
   }
   /// STRETTO_DECLINED once a member has posted the round without one.
-  stretto_result await_cards(std::span<const void*> cards, stretto_report& report);
+  stretto_result await_notes(std::span<const void*> notes, stretto_report& report);
 
   /// Whether the last call that stalled was waiting for `member`.
   [[nodiscard]] bool awaits(int member) const {
@@ -162,10 +162,10 @@ class Rounds {
     std::array<std::byte, payload_bytes> payload;
   };
 
-  struct alignas(cache_line) Card {
+  struct alignas(cache_line) Note {
     std::atomic<std::uint64_t> round;
     stretto_signature signature;
-    std::array<std::byte, STRETTO_CARD_BYTES> bytes;
+    std::array<std::byte, STRETTO_NOTE_BYTES> bytes;
   };
 
   /// What one member writes. It is a few pages, which the kernel can keep near that member.
@@ -173,7 +173,7 @@ class Rounds {
     alignas(cache_line) std::atomic<std::uint32_t> accessing;
     alignas(cache_line) std::atomic<std::uint64_t> gathered;  // posted by its whole subtree
     alignas(cache_line) std::atomic<std::uint64_t> released;  // posted by everyone
-    Card card;
+    Note note;
     std::array<Slot, ring> slots;
   };
 

@@ -38,7 +38,7 @@ Team::Team(const stretto_host& host, TeamMemory& memory, Control control, int ra
     : block_(memory.memory().map(founding.block, block_bytes(founding.sizes, indices.size()))),
       rounds_(block_, control, rank, std::move(indices)),
       eager_(rounds_, block_ + eager_offset(rounds_.size()), founding.sizes),
-      sources_(rounds_.size()),
+      notes_(rounds_.size()),
       host_(host),
       memory_(memory),
       direct_(rounds_.size()),
@@ -73,16 +73,16 @@ stretto_result Team::meet(const stretto_collective* call, const stretto_meeting*
       return STRETTO_DECLINED;
     if (rounds_.is_revoked()) return STRETTO_REVOKED;
     if (const stretto_result room = rounds_.make_room(*report); room != STRETTO_DONE) return room;
-    rounds_.show_card(call->signature, meeting->card, meeting->card_bytes);
+    rounds_.show_note(call->signature, meeting->note, meeting->note_bytes);
     phase_ = Phase::meeting;
   }
   if (phase_ == Phase::meeting) {
-    const stretto_result met = rounds_.await_cards(sources_, *report);
+    const stretto_result met = rounds_.await_notes(notes_, *report);
     if (met == STRETTO_DECLINED) phase_ = Phase::idle;
     if (met != STRETTO_DONE) return met;
     const Rounds::Access access(rounds_, Rounds::Access::visit);
     if (!access) return STRETTO_REVOKED;
-    const stretto_result outcome = meeting->visit(meeting->context, sources_.data());
+    const stretto_result outcome = meeting->visit(meeting->context, notes_.data());
     if (outcome == STRETTO_FAILED || outcome == STRETTO_ADVANCED) return outcome;
     *rounds_.next_payload() = static_cast<std::byte>(outcome);
     rounds_.post(call->signature, true);

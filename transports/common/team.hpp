@@ -28,7 +28,7 @@ class Team {
   stretto_result meet(const stretto_collective* call, const stretto_meeting* meeting,
                       stretto_report* report);
   int awaits(int member) noexcept {
-    return static_cast<int>(phase_ == Phase::meeting ? !rounds_.has_card(member)
+    return static_cast<int>(phase_ == Phase::meeting ? !rounds_.has_note(member)
                                                      : rounds_.awaits(member));
   }
   void abort() noexcept;
@@ -77,7 +77,7 @@ class Team {
   Rounds rounds_;
   Phase phase_ = Phase::idle;
   EagerEngine eager_;
-  std::vector<const void*> sources_;
+  std::vector<const void*> notes_;
 
   const stretto_host& host_;
   TeamMemory& memory_;

@@ -25,7 +25,7 @@ struct TeamSizes {
   std::size_t exchange;
   /// Each member's ring for calls with a root. Only what it gives is ever touched.
   std::size_t arena;
-  /// What is no longer gains nothing from an opening round, and stays in L2 with its result.
+  /// A call up to this length gains nothing from an opening round, and stays in L2 with its result.
   std::size_t short_call;
   /// A piece of a staged call that all takers read, and a piece for one taker.
   std::size_t common_cell;

@@ -113,7 +113,7 @@ class Call {
       // Where no GPU can be used this says why, and the pointer would be taken for the host's.
       stretto_comm* view = nullptr;
       const int status = in_.is_on_gpu() || out_.is_on_gpu()
-                             ? stretto_on_stream(comm, nullptr, &view)
+                             ? stretto_on_device_stream(comm, nullptr, &view)
                              : STRETTO_OK;
       stretto_comm_free(view);
       if (status != STRETTO_OK) return status;

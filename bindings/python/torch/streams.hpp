@@ -32,7 +32,7 @@ class StreamOrder {
     const c10::StreamGuard guard(*stream_);
     if (earlier_work_) earlier_work_->synchronize();
     stretto_comm* view = nullptr;
-    check(stretto_on_stream(comm, stream_->native_handle(), &view));
+    check(stretto_on_device_stream(comm, stream_->native_handle(), &view));
     const std::unique_ptr<stretto_comm, void (*)(stretto_comm*)> owner(view, stretto_comm_free);
     body(view);
     if (is_async_) stream_->synchronize();

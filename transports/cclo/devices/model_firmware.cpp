@@ -67,7 +67,7 @@ class Planner {
       defect("a send to the sender's own rank writes to address 0");
     }
     if ((opcode == Opcode::send || opcode == Opcode::recv) && is_put() &&
-        call_.tag >= cclo::stream_ids) {
+        call_.tag >= cclo::stream_count) {
       defect("stream id {} would be routed elsewhere", call_.tag);
     }
     if (opcode == Opcode::bcast && call_.peer == size_ - 1 && count_ > segment_) {

@@ -41,7 +41,7 @@ Design load_design(unsigned index, const stretto_roster& roster) {
   Design design;
   design.device =
       attempt(fmt::format("there is no FPGA card {}", index), [&] { return xrt::device(index); });
-  const std::string path = variable("STRETTO_CCLO_XCLBIN");
+  const std::string path = cclo_xclbin_setting();
   if (path.empty()) reject("STRETTO_CCLO_XCLBIN must name ACCL's xclbin");
   design.xclbin = attempt(fmt::format("{} cannot be read as an xclbin", path),
                           [&] { return read_xclbin(path); });

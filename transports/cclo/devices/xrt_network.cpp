@@ -33,7 +33,7 @@ constexpr std::uint32_t has_succeeded = 0x30;
 }  // namespace tcp
 
 std::uint32_t first_address() {
-  const std::string text = variable("STRETTO_CCLO_ADDRESS", "10.10.10.1");
+  const std::string text = cclo_address_setting();
   in_addr address{};
   if (inet_pton(AF_INET, text.c_str(), &address) != 1) {
     reject("STRETTO_CCLO_ADDRESS: '{}' is not an IPv4 address, such as 10.10.10.1", text);
