@@ -57,11 +57,13 @@ endif
 subdir('collectives')
 subdir('transports')
 
+# GCC clears a struct with `rep stos`, which costs a short message a twentieth of its time.
+quick_clearing = cpp.get_supported_arguments('-mmemset-strategy=libcall:-1:noalign')
 libstretto = shared_library(
   'stretto',
   runtime_sources + built_in_transport_sources,
   include_directories: all_headers,
-  cpp_args: tbb.found() ? ['-DSTRETTO_HAS_TBB'] : [],
+  cpp_args: quick_clearing + (tbb.found() ? ['-DSTRETTO_HAS_TBB'] : []),
   link_whole: [arithmetic, schedules],
   dependencies: [threads, dl, fmt, highway, tbb],
   gnu_symbol_visibility: 'inlineshidden',

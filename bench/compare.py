@@ -217,7 +217,7 @@ def main() -> None:
         for contender in list(contenders(options)):
             jobs.append(Job(contender, options.ranks, Path(temporary) / contender.name))
             stack.callback(jobs[-1].close)
-            jobs[-1].time_batch(options.op[0], options.sizes[0], 0)
+            jobs[-1].time_batch(options.op[0], options.sizes[0], options.batch_ms / 1e3)
         for op in options.op:
             compare(jobs, options, op)
 

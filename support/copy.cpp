@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "support/caches.hpp"
+#include "support/system.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "support/copy.cpp"
 #include <hwy/foreach_target.h>  // must come before highway.h
@@ -21,7 +24,11 @@ template <bool Streams, bool Refills>
 HWY_INLINE void copy_lines(std::uint8_t* to, std::uint8_t* from, const std::uint8_t* refill,
                            std::size_t bytes) {
   const hn::CappedTag<std::uint8_t, cache_line> d;
+  constexpr std::size_t ahead = 16 * cache_line;
+  const std::size_t claimed = !Streams && bytes > long_copy_bytes && has_mesh() ? bytes : 0;
+  prefetch_to_write(to, std::min(ahead, claimed));
   for (std::size_t line = 0; line < bytes; line += cache_line) {
+    if (line + ahead < claimed) prefetch_to_write(to + line + ahead);
     for (std::size_t lane = 0; lane < cache_line; lane += hn::Lanes(d)) {
       const std::size_t i = line + lane;
       const auto value = hn::LoadU(d, from + i);

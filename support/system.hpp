@@ -10,6 +10,7 @@
 #include <functional>
 #include <string>
 
+#include "support/bytes.hpp"
 #include "support/raise.hpp"
 
 namespace stretto::detail {
@@ -39,6 +40,11 @@ inline void prefetch_to_write(const void* address) {
 #else
   __builtin_prefetch(address, 1);
 #endif
+}
+
+inline void prefetch_to_write(const void* address, std::size_t bytes) {
+  for (std::size_t line = 0; line < bytes; line += cache_line)
+    prefetch_to_write(offset_by(address, line));
 }
 
 inline std::uint64_t random_id() {

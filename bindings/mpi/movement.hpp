@@ -15,6 +15,15 @@ inline void check_own_block(std::size_t sent, std::size_t received) {
   if (sent != received) refuse_own_block(sent, received);
 }
 
+/// The usual case, which spares describing two buffers: a predefined type, and the same elements
+/// in the other buffer if this rank has one. Nothing for any other.
+inline std::optional<std::size_t> plain_bytes(MPI_Count count, MPI_Datatype type, bool has_other,
+                                              MPI_Count other_count, MPI_Datatype other_type) {
+  if (has_other && (type != other_type || count != other_count)) return std::nullopt;
+  const std::size_t bytes = slot_of(type).bytes;
+  return bytes != 0 ? std::optional(checked_count(count) * bytes) : std::nullopt;
+}
+
 inline bool barrier(Adopted& comm) {
   check(stretto_barrier(comm.comm, nullptr));
   return true;
@@ -32,6 +41,13 @@ inline bool scatter(Adopted& comm, const void* send, MPI_Count send_count, MPI_D
                     void* receive, MPI_Count receive_count, MPI_Datatype receive_type, int root) {
   const bool gives = is_root(comm, root);
   const bool in_place = gives && receive == MPI_IN_PLACE;
+  if (!in_place) {
+    if (const auto bytes = plain_bytes(receive_count, receive_type, gives, send_count, send_type)) {
+      check(stretto_scatter(comm.comm, gives ? displaced(send, 0) : nullptr, displaced(receive, 0),
+                            *bytes, STRETTO_U8, root, nullptr));
+      return true;
+    }
+  }
   const EqualBlocks in(send, gives ? send_count : 0, send_type, comm.size);
   const EqualBlocks out(receive, in_place ? 0 : receive_count, receive_type);
   if (gives && !in_place) check_own_block(in.block_bytes(), out.block_bytes());
@@ -48,11 +64,9 @@ bool collect(const Adopted& comm, bool takes, int input_blocks, const void* send
              MPI_Count send_count, MPI_Datatype send_type, void* receive, MPI_Count receive_count,
              MPI_Datatype receive_type, Run run) {
   const bool in_place = takes && send == MPI_IN_PLACE;
-  // The usual case, without the cost of describing two buffers.
-  if (!in_place && (!takes || (send_type == receive_type && send_count == receive_count))) {
-    if (const std::size_t bytes = slot_of(send_type).bytes; bytes != 0) {
-      check(run(displaced(send, 0), takes ? displaced(receive, 0) : nullptr,
-                checked_count(send_count) * bytes));
+  if (!in_place) {
+    if (const auto bytes = plain_bytes(send_count, send_type, takes, receive_count, receive_type)) {
+      check(run(displaced(send, 0), takes ? displaced(receive, 0) : nullptr, *bytes));
       return true;
     }
   }

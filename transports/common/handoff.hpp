@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 
+#include "support/caches.hpp"
 #include "support/copy.hpp"
 #include "support/system.hpp"
 
@@ -18,9 +19,8 @@ class Handoff {
  public:
   void write(void* to, const void* from, std::size_t bytes) {
     if (bytes < long_copy_bytes) return copy_bytes(to, from, bytes);
-    const bool is_short = bytes < 4 * long_copy_bytes;
-    Habit& habit = habits_[is_short ? 0 : 1];
-    const unsigned turn = habit.writes++ % writes_between_trials;
+    Habit& habit = habits_[is_short(bytes) ? 0 : 1];
+    const unsigned turn = habit.writes++ & (writes_between_trials_ - 1);
     if (turn > 1) return copy_long(to, from, bytes, habit.lead > 0);
     const double cost = time_write(to, from, bytes, turn == 1);
     if (turn == 0) {
@@ -29,18 +29,23 @@ class Handoff {
       // The reader then has to fetch from memory, so streaming must win clearly. A short write's
       // fence is handicap enough.
       habit.lead = std::clamp(
-          habit.lead + ((is_short ? 1 : 1.5) * cost < habit.ordinary_cost ? 1 : -1), -1, 2);
+          habit.lead + ((is_short(bytes) ? 1 : 1.5) * cost < habit.ordinary_cost ? 1 : -1), -1, 2);
     }
   }
 
- private:
-  static constexpr unsigned writes_between_trials = 32;
+  /// Whether a writer with time to spare should claim all lines of its next write of this length.
+  [[nodiscard]] bool claims_ahead(std::size_t bytes) const {
+    return has_mesh() && habits_[is_short(bytes) ? 0 : 1].lead <= 0;
+  }
 
+ private:
   struct Habit {
     unsigned writes = 0;
     int lead = 0;  // of streaming, in recent trials
     double ordinary_cost = 0;
   };
+
+  static bool is_short(std::size_t bytes) { return bytes < 4 * long_copy_bytes; }
 
   static double time_write(void* to, const void* from, std::size_t bytes, bool streaming) {
     const Clock::time_point start = Clock::now();
@@ -50,7 +55,8 @@ class Handoff {
     return static_cast<double>((Clock::now() - start).count()) / static_cast<double>(bytes);
   }
 
-  std::array<Habit, 2> habits_;  // for short writes and long ones
+  unsigned writes_between_trials_ = has_mesh() ? 256 : 32;  // on a mesh, streaming seldom wins
+  std::array<Habit, 2> habits_;                             // for short writes and long ones
 };
 
 }  // namespace stretto::detail

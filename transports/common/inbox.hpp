@@ -2,6 +2,7 @@
 // A sender takes a ticket, fills that ticket's cell and stamps it. The owner reads in ticket order.
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "transports/common/control.hpp"
@@ -20,6 +21,7 @@ class Inbox {
     RankControl& target = control_.rank(peer);
     std::atomic<std::uint64_t>& claim = control_.rank(index_).claim;
     std::uint64_t ticket = target.tickets_taken.load(std::memory_order_relaxed);
+    if (is_hurried(bytes)) prefetch_to_write(&control_.cell(peer, ticket), 2 * cache_line);
     do {
       if (ticket >= known_read_[peer] + inbox_cells) {
         known_read_[peer] = target.tickets_read.load(std::memory_order_acquire);
@@ -40,21 +42,16 @@ class Inbox {
     cell.stamp.store(ticket + 1, std::memory_order_release);
     claim.store(0, std::memory_order_release);
     control_.ring(peer);
-    // The next message is likely as long. Its first line stays with the reader, who polls it, and
-    // lines that it will stream past the cache must not be in it.
-    if (bytes >= 2 * long_copy_bytes) return true;
-    const std::byte* next = control_.cell(peer, ticket + 1).payload.data();
-    for (std::size_t offset = payload_in_first_line; offset < std::min(bytes, long_copy_bytes);
-         offset += cache_line) {
-      prefetch_to_write(next + offset);
-    }
+    prepare_next(cell, control_.cell(peer, ticket + 1), bytes);
     return true;
   }
 
   /// The next message, or null.
-  [[nodiscard]] const Cell* peek() const {
+  [[nodiscard]] const Cell* peek() {
     const Cell& cell = control_.cell(index_, read_);
+    if (was_hurried_) __builtin_prefetch(&cell.payload[payload_in_first_line]);
     if (cell.stamp.load(std::memory_order_acquire) != read_ + 1) return nullptr;
+    was_hurried_ = is_hurried(cell.bytes);
     // They travel while the message is being matched.
     for (std::size_t offset = payload_in_first_line;
          offset < std::min<std::size_t>(cell.bytes, kib); offset += cache_line) {
@@ -90,9 +87,25 @@ class Inbox {
     return ticket << 24U | static_cast<std::uint64_t>(peer + 1);
   }
 
+  /// Whether a cell's first two lines travel together, and start before the ticket is taken.
+  static bool is_hurried(std::size_t bytes) { return bytes <= 8 * cache_line && has_mesh(); }
+
+  // The next message is likely as long. Its first line stays with the reader, who polls it, and
+  // lines that it will stream past the cache must not be in it. A long one is prepared only while
+  // no other sender comes between.
+  void prepare_next(const Cell& sent, const Cell& next, std::size_t bytes) {
+    const bool was_foreseen = std::exchange(foreseen_, &next) == &sent;
+    if (!was_foreseen || !handoff_.claims_ahead(bytes))
+      bytes = bytes < 2 * long_copy_bytes ? std::min(bytes, long_copy_bytes) : 0;
+    if (bytes > payload_in_first_line)
+      prefetch_to_write(&next.payload[payload_in_first_line], bytes - payload_in_first_line);
+  }
+
   Control control_;
   int index_;
   Handoff handoff_;
+  const Cell* foreseen_ = nullptr;
+  bool was_hurried_ = false;  // the last message that was read
   std::uint64_t read_ = 0;
   std::vector<std::uint64_t> known_read_;  // spares a look at the peer's counter for most sends
 };

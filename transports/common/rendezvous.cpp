@@ -211,6 +211,18 @@ bool Rendezvous::fill(Outgoing& outgoing) {
   return outgoing.moved != before;
 }
 
+// While the receiver catches up, the sender claims where a next message like this one will start.
+void Rendezvous::prepare_next(const Outgoing& sent) const {
+  const Offer& offer = sent.offer;
+  if (!handoff_.claims_ahead(pipe_piece_bytes)) return;
+  const std::size_t start = round_up(offer.bytes, pipe_piece_bytes);
+  const std::size_t bytes = std::min<std::size_t>(offer.bytes, 2 * pipe_piece_bytes);
+  for (std::size_t done = 0; done < bytes; done += pipe_piece_bytes) {
+    prefetch_to_write(sent.pipe->place(offer, start + done),
+                      std::min(bytes - done, pipe_piece_bytes));
+  }
+}
+
 bool Rendezvous::drain(Incoming& incoming) {
   Pipe& pipe = map_pipe(incoming.pipe, incoming.offer);
   const std::uint64_t filled = pipe.filled.load(std::memory_order_acquire);
@@ -244,6 +256,7 @@ bool Rendezvous::progress() {
   const auto is_whole = [](const auto& item) { return item.moved == item.offer.bytes; };
   while (Outgoing* outgoing = filling_.take(is_whole)) {
     if (outgoing->offer.pipe != 0) {
+      prepare_next(*outgoing);
       offered_.push(outgoing);  // until the receiver has given the pipe back
     } else {
       host_.completed(host_.context, outgoing->transfer);

@@ -111,6 +111,7 @@ class Rendezvous {
   bool read_answers();
   bool lend_pipes();
   bool fill(Outgoing& outgoing);
+  void prepare_next(const Outgoing& sent) const;
   bool drain(Incoming& incoming);
   void withdraw(Outgoing* outgoing);
   void retire(Incoming* incoming);
@@ -128,7 +129,9 @@ class Rendezvous {
   Address own_pipe_ = 0;
   bool is_own_pipe_free_ = true;
   Pipe* abandoned_pipe_ = nullptr;  // this rank's own, while a receiver may still be in it
-  std::uint32_t own_ring_bytes_ = handoff_ring_bytes();
+  // Lines that are claimed ahead are cheap to take back, and a short ring leaves L2 to the data.
+  std::uint32_t own_ring_bytes_ =
+      has_mesh() ? std::max(l2_bytes() / 4, pipe_bytes) : handoff_ring_bytes();
   std::uint32_t own_ring_start_ = 0;
   std::uint64_t serial_ = 0;
   std::uint64_t answers_read_ = 0;

@@ -77,9 +77,7 @@ class Rounds {
 
   /// Stores leave a core in order, so one that runs ahead would wait for each line in turn.
   void prepare_later_slot(std::size_t bytes) const {
-    const Slot& later = slot(rank_, posted_ + 2);
-    for (std::size_t line = 0; line < header_bytes + bytes; line += cache_line)
-      prefetch_to_write(offset_by(&later, line));
+    prefetch_to_write(&slot(rank_, posted_ + 2), header_bytes + bytes);
   }
 
   /// `all_wait` says that nobody can go on before everybody has posted.
