@@ -69,11 +69,17 @@ void count_digits(SortInput in, Digit digit, Count* counts) {
   for (std::size_t i = 0; i < in.size; ++i) ++counts[digit(in.codes[i])];
 }
 
-template <class Count>
-void scatter(SortInput in, Digit digit, Count* places, SortOutput out) {
+/// With `IsFar` the output is not in the cache, and has more streams than prefetchers follow.
+template <bool IsFar, class Count>
+void scatter(SortInput in, Digit digit, Count* places, SortOutput out, std::size_t end) {
   for (std::size_t i = 0; i < in.size; ++i) {
     const Code code = in.codes[i];
     const Count place = places[digit(code)]++;
+    if constexpr (IsFar) {
+      const std::size_t next_line = std::min(place + 64 / sizeof(Code), end);
+      __builtin_prefetch(out.codes + next_line, 1, 2);
+      __builtin_prefetch(out.tags + next_line, 1, 2);
+    }
     out.codes[place] = code;
     out.tags[place] = in.tags != nullptr ? in.tags[i] : in.first_tag + i;
   }
@@ -90,7 +96,7 @@ void nearly_sort(SortOutput in, std::size_t size, SortOutput out) {
   count_digits(source, digit, places.data());
   const bool has_crowd = std::ranges::max(places) > insertion_limit;
   std::exclusive_scan(places.begin(), places.end(), places.begin(), std::uint32_t{0});
-  scatter(source, digit, places.data(), out);
+  scatter<false>(source, digit, places.data(), out, size);
   if (!has_crowd) return;
 
   std::size_t begin = 0;
@@ -167,8 +173,9 @@ std::vector<std::size_t> group(const SortInput& in, const SortOutput& out) {
     starts[bucket] = place;
     for (auto& of_part : places) place += std::exchange(of_part[bucket], place);
   }
-  tbb::parallel_for(std::size_t{0}, parts,
-                    [&](std::size_t i) { scatter(part(i), digit, places[i].data(), out); });
+  tbb::parallel_for(std::size_t{0}, parts, [&](std::size_t i) {
+    scatter<true>(part(i), digit, places[i].data(), out, in.size);
+  });
   return starts;
 }
 
