@@ -3,9 +3,9 @@
 #include <cstddef>
 #include <span>
 
-#include "collectives/arithmetic/float_mode.hpp"
 #include "collectives/arithmetic/kernels.hpp"
 #include "stretto/detail/call.hpp"
+#include "support/float_mode.hpp"
 
 namespace stretto::detail {
 

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <limits>
 
-#include "collectives/arithmetic/float_mode.hpp"
 #include "collectives/schedules/algorithms.hpp"
 #include "collectives/schedules/trees.hpp"
+#include "support/float_mode.hpp"
 
 namespace stretto::detail {
 namespace {

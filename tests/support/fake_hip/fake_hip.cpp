@@ -13,8 +13,8 @@
 #include <string>
 #include <utility>
 
-#include "collectives/arithmetic/float_mode.hpp"
 #include "hip/hip_runtime_api.h"
+#include "support/float_mode.hpp"
 #include "tests/support/fake_hip/controls.hpp"
 
 extern "C" STRETTO_EXPORT FakeGpu fake_gpu;
