@@ -93,7 +93,7 @@ int main() {
 
   report("a packet of 64 bytes, sent and received", *device, [&] {
     const auto lock = driver.lock();
-    driver.courier().send(1, Driver::frame_tag, std::as_bytes(std::span(values)));
+    driver.messages().send(1, Driver::frame_tag, std::as_bytes(std::span(values)));
     driver.pump();
     if (driver.take_frames().size() != 1) std::abort();
   });

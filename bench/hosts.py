@@ -44,14 +44,14 @@ class Hosts:
         self.agent.chmod(0o700)
         try:
             self.add_namespace(self.hub)
-            ip("-n", self.hub, "link", "add", "wire", "type", "bridge")
+            ip("-n", self.hub, "link", "add", "net0", "type", "bridge")
             self.bring_up(self.hub, 254)
             for number in range(1, self.count + 1):
                 name, port = f"{self.prefix}-{number}", f"port{number}"
                 self.add_namespace(name)
-                peer = ["peer", "name", "wire", "netns", name]
+                peer = ["peer", "name", "net0", "netns", name]
                 ip("-n", self.hub, "link", "add", port, "type", "veth", *peer)
-                ip("-n", self.hub, "link", "set", port, "master", "wire", "up")
+                ip("-n", self.hub, "link", "set", port, "master", "net0", "up")
                 self.bring_up(name, number)
         except BaseException:
             self.__exit__()
@@ -70,8 +70,8 @@ class Hosts:
 
     @staticmethod
     def bring_up(namespace: str, number: int) -> None:
-        ip("-n", namespace, "address", "add", f"{SUBNET}.{number}/24", "dev", "wire")
-        ip("-n", namespace, "link", "set", "wire", "addrgenmode", "none", "up")
+        ip("-n", namespace, "address", "add", f"{SUBNET}.{number}/24", "dev", "net0")
+        ip("-n", namespace, "link", "set", "net0", "addrgenmode", "none", "up")
 
     @staticmethod
     def address(host: int) -> str:
@@ -79,7 +79,7 @@ class Hosts:
 
     def bytes_sent(self, host: int) -> int:
         links = json.loads(
-            ip("-n", f"{self.prefix}-{host + 1}", "-s", "-j", "link", "show", "wire")
+            ip("-n", f"{self.prefix}-{host + 1}", "-s", "-j", "link", "show", "net0")
         )
         return int(links[0]["stats64"]["tx"]["bytes"])
 
@@ -90,14 +90,14 @@ class Hosts:
         settings = {
             "plm_rsh_agent": str(self.agent),
             "plm_rsh_no_tree_spawn": "1",
-            "oob_tcp_if_include": "wire",
-            "btl_tcp_if_include": "wire",
+            "oob_tcp_if_include": "net0",
+            "btl_tcp_if_include": "net0",
             "btl": "self,vader,tcp",
             "pml": "ob1",
             "rtc": "^hwloc",
             "mpi_yield_when_idle": str(int(is_crowded)),
         }
-        line = ["ip", "netns", "exec", self.hub, "env", "UCX_NET_DEVICES=wire"]
+        line = ["ip", "netns", "exec", self.hub, "env", "UCX_NET_DEVICES=net0"]
         line += [f"OMPI_MCA_{name}={value}" for name, value in settings.items()]
         line += ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
         for rank, host in enumerate(placement):

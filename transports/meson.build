@@ -12,14 +12,14 @@ built_in_transport_sources = files(
   'threads/threads.cpp',
 )
 
-wire = files('wire/endpoint.cpp')
+packets = files('packets/endpoint.cpp')
 transport_modules = {}
 if mpi.found()
-  transport_modules += {'mpi': {'sources': wire + files('mpi/endpoint.cpp', 'mpi/world.cpp'), 'dependency': mpi}}
+  transport_modules += {'mpi': {'sources': packets + files('mpi/endpoint.cpp', 'mpi/world.cpp'), 'dependency': mpi}}
 endif
 ucx = dependency('ucx', version: '>=1.13', required: get_option('ucx'), include_type: 'system')
 if ucx.found()
-  transport_modules += {'ucx': {'sources': wire + files('ucx/endpoint.cpp', 'ucx/fork_guard.cpp'), 'dependency': ucx}}
+  transport_modules += {'ucx': {'sources': packets + files('ucx/endpoint.cpp', 'ucx/fork_guard.cpp'), 'dependency': ucx}}
 endif
 
 if get_option('cclo').allowed()

@@ -67,7 +67,7 @@ stretto_result Card::run(void* team, const stretto_collective& collective,
 void Card::run_in_parts(EngineCall call, std::size_t bytes, std::size_t element_bytes,
                         Timeout timeout) {
   for (std::size_t done = 0; done < bytes;) {
-    const std::size_t part = std::min(bytes - done, driver_.staging().half_bytes);
+    const std::size_t part = std::min(bytes - done, driver_.round_memory().half_bytes);
     call.count = part / element_bytes;
     const auto lock = driver_.lock();
     driver_.run(call, timeout);
@@ -83,15 +83,15 @@ void Card::copy(const CardOperands& operands, std::size_t bytes, Timeout timeout
 
 bool Card::combine(const CardOperands& operands, const stretto_signature& what, bool any_order,
                    Timeout timeout) {
-  const std::optional<Recipe> recipe =
+  const std::optional<OffloadRule> rule =
       reduction_for(Opcode::combine, what.type, what.op, 2, any_order);
-  if (!recipe || !recipe->suits_unseen_values(any_order)) return false;
-  EngineCall call = recipe->make_call(driver_.engine());
+  if (!rule || !rule->suits_unseen_values(any_order)) return false;
+  EngineCall call = rule->make_call(driver_.engine());
   call.communicator = driver_.engine().packet_record();
   call.a = operands.input.address();
   call.b = operands.right.address();
   call.c = operands.output.address();
-  run_in_parts(call, what.count * recipe->element_bytes, recipe->element_bytes, timeout);
+  run_in_parts(call, what.count * rule->element_bytes, rule->element_bytes, timeout);
   return true;
 }
 

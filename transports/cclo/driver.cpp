@@ -6,13 +6,14 @@ namespace stretto::detail::fpga {
 namespace {
 
 constexpr std::uint32_t vote_tag = Driver::frame_tag + 1;
-static_assert(sizeof(Vote) <= Courier::longest_head);
+static_assert(sizeof(Vote) <= TaggedMessages::longest_head);
 
 }  // namespace
 
 bool Driver::free_engine() {
   while (engine_.is_idle()) {
-    if (std::optional<Courier::Letter> letter = courier_.finish_call()) deliver(std::move(*letter));
+    if (std::optional<TaggedMessages::Control> control = messages_.finish_call())
+      deliver(std::move(*control));
     const std::shared_ptr<Team> team = holder_;  // its turn may be its last
     if (team == nullptr || !team->take_turn()) return true;
     if (team->is_lending()) break;
@@ -23,7 +24,7 @@ bool Driver::free_engine() {
 
 bool Driver::pump() {
   constexpr int most_packets = 16;  // so that a flood lets the caller look at its deadline
-  for (int packets = 0; free_engine() && packets < most_packets && courier_.start_call();
+  for (int packets = 0; free_engine() && packets < most_packets && messages_.start_call();
        ++packets) {
     has_moved_ = true;
   }
@@ -41,20 +42,20 @@ void Driver::run(const EngineCall& call, Timeout timeout) {
   engine_.run(call, timeout);
 }
 
-void Driver::deliver(Courier::Letter letter) {
-  if (letter.tag == frame_tag) return frames_.push_back(std::move(letter));
+void Driver::deliver(TaggedMessages::Control control) {
+  if (control.tag == frame_tag) return frames_.push_back(std::move(control));
   Vote vote{};
-  if (letter.tag != vote_tag || letter.bytes.size() != sizeof vote) {
-    raise(ErrorCode::system, "rank {} sent a damaged packet", letter.peer);
+  if (control.tag != vote_tag || control.bytes.size() != sizeof vote) {
+    raise(ErrorCode::system, "rank {} sent a damaged packet", control.peer);
   }
-  std::memcpy(&vote, letter.bytes.data(), sizeof vote);
+  std::memcpy(&vote, control.bytes.data(), sizeof vote);
   if (const auto team = teams_.find(vote.team); team != teams_.end()) {
-    team->second->receive(letter.peer, vote);
+    team->second->receive(control.peer, vote);
   }
 }
 
 std::uint64_t Driver::send(int peer, const Vote& vote) {
-  return courier_.send(peer, vote_tag, std::as_bytes(std::span(&vote, 1)));
+  return messages_.send(peer, vote_tag, std::as_bytes(std::span(&vote, 1)));
 }
 
 std::uint64_t Driver::add(std::shared_ptr<Team> team) {

@@ -12,34 +12,37 @@ namespace stretto::detail::fpga {
 /// Shares one engine among packets, teams and local calls. Whichever thread waits moves them all.
 class Driver {
  public:
-  static constexpr std::uint32_t frame_tag = Courier::first_letter_tag;
+  static constexpr std::uint32_t frame_tag = TaggedMessages::first_control_tag;
 
   /// Collective.
   Driver(const stretto_host& host, std::shared_ptr<Device> device, const stretto_roster& roster)
-      : host_(host), engine_(std::move(device), roster), courier_(engine_), staging_(engine_) {}
+      : host_(host),
+        engine_(std::move(device), roster),
+        messages_(engine_),
+        round_memory_(engine_) {}
 
   [[nodiscard]] const stretto_host& host() const { return host_; }
-  /// Everything else needs it.
+  /// Every method below needs this lock.
   [[nodiscard]] std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
 
   [[nodiscard]] Engine& engine() { return engine_; }
-  [[nodiscard]] Courier& courier() { return courier_; }
-  [[nodiscard]] const Staging& staging() const { return staging_; }
+  [[nodiscard]] TaggedMessages& messages() { return messages_; }
+  [[nodiscard]] const RoundMemory& round_memory() const { return round_memory_; }
 
-  /// True if anything moved.
+  /// Keeps the engine busy with the current round, or else with packets. True if anything moved.
   bool pump();
   /// Waits for the engine, and then for the call.
   void run(const EngineCall& call, Timeout timeout);
-  std::vector<Courier::Letter> take_frames() { return std::exchange(frames_, {}); }
+  std::vector<TaggedMessages::Control> take_frames() { return std::exchange(frames_, {}); }
 
-  /// Returns its id here.
+  /// Returns the id by which votes name the team to this rank.
   std::uint64_t add(std::shared_ptr<Team> team);
-  /// It stays for as long as a vote binds it.
+  /// The team lives on until the round that it has voted for ends.
   void close(Team& team);
   void withdraw_teams();
   std::uint64_t send(int peer, const Vote& vote);
 
-  /// False if another team has it.
+  /// Reserves the engine for the team's next round. False if another team has reserved it.
   bool keep_engine_for(Team& team);
   void release_engine(const Team& team);
   [[nodiscard]] Team* holder() const { return holder_.get(); }
@@ -50,14 +53,14 @@ class Driver {
  private:
   /// Returns whether the engine is idle, and not in the middle of a round.
   bool free_engine();
-  void deliver(Courier::Letter letter);
+  void deliver(TaggedMessages::Control control);
 
   const stretto_host& host_;
   std::mutex mutex_;
   Engine engine_;
-  Courier courier_;
-  Staging staging_;
-  std::vector<Courier::Letter> frames_;
+  TaggedMessages messages_;
+  RoundMemory round_memory_;
+  std::vector<TaggedMessages::Control> frames_;
   std::map<std::uint64_t, std::shared_ptr<Team>> teams_;
   std::uint64_t last_team_ = 0;
   std::shared_ptr<Team> holder_;

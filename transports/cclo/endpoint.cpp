@@ -1,20 +1,20 @@
-// The transport's table: the wire protocol over the courier, and teams on the engine.
+// The transport's table: the packet protocol over tagged messages, and teams on the engine.
 #include <cstring>
 
 #include "support/transport_table.hpp"
 #include "transports/cclo/card.hpp"
-#include "transports/wire/endpoint.hpp"
+#include "transports/packets/endpoint.hpp"
 
 namespace stretto::detail::fpga {
 namespace {
 
 constexpr std::size_t eager_bytes = 63 * kib;  // a frame fills one packet at most
-static_assert(sizeof(Frame) <= Courier::longest_head);
+static_assert(sizeof(Frame) <= TaggedMessages::longest_head);
 
-class Endpoint final : public WireEndpoint {
+class Endpoint final : public PacketEndpoint {
  public:
   Endpoint(const stretto_host& host, const stretto_roster& roster)
-      : WireEndpoint(
+      : PacketEndpoint(
             host, roster,
             {.copied_bytes = eager_bytes, .has_connections = true, .is_fully_connected = true}),
         driver_(host, open_device(roster), roster),
@@ -45,7 +45,7 @@ class Endpoint final : public WireEndpoint {
   // Any round that still needs this rank has therefore begun by then.
   void leave() noexcept {
     with_lock([&] { driver_.withdraw_teams(); });
-    WireEndpoint::leave();
+    PacketEndpoint::leave();
     explaining(host(), [&] {
       const auto lock = driver_.lock();
       await(Timeout(10), "a round did not end", [&] {
@@ -66,11 +66,11 @@ class Endpoint final : public WireEndpoint {
     return body();
   }
 
-  Handle start_send(int peer, std::uint32_t tag, Courier::Bytes head, const void* data,
+  Handle start_send(int peer, std::uint32_t tag, TaggedMessages::Bytes head, const void* data,
                     std::size_t bytes) {
     const auto lock = driver_.lock();
     const std::uint64_t ticket =
-        driver_.courier().send(peer, tag, head, {static_cast<const std::byte*>(data), bytes});
+        driver_.messages().send(peer, tag, head, {static_cast<const std::byte*>(data), bytes});
     driver_.pump();
     return ticket * peers + peer;
   }
@@ -87,43 +87,43 @@ class Endpoint final : public WireEndpoint {
 
   Handle start_bulk_receive(int peer, std::uint32_t tag, void* data, std::size_t bytes) override {
     const auto lock = driver_.lock();
-    return driver_.courier().expect(peer, tag, {static_cast<std::byte*>(data), bytes}) * peers +
+    return driver_.messages().expect(peer, tag, {static_cast<std::byte*>(data), bytes}) * peers +
            most_ranks;
   }
 
   Outcome test(Handle handle) override {
     const auto lock = driver_.lock();
-    Courier& courier = driver_.courier();
+    TaggedMessages& messages = driver_.messages();
     if (const auto peer = static_cast<int>(handle % peers); peer != most_ranks) {
-      if (courier.has_sent(peer, handle / peers)) return Outcome::done;
-      return courier.is_severed(peer) ? Outcome::failed : Outcome::pending;
+      if (messages.has_sent(peer, handle / peers)) return Outcome::done;
+      return messages.is_severed(peer) ? Outcome::failed : Outcome::pending;
     }
-    const Courier::Receipt receipt = courier.test(handle / peers);
-    if (receipt == Courier::Receipt::received) return Outcome::done;
-    return receipt == Courier::Receipt::cancelled ? Outcome::failed : Outcome::pending;
+    const TaggedMessages::Receipt receipt = messages.test(handle / peers);
+    if (receipt == TaggedMessages::Receipt::received) return Outcome::done;
+    return receipt == TaggedMessages::Receipt::cancelled ? Outcome::failed : Outcome::pending;
   }
 
   void cancel_receive(Handle handle) override {
-    with_lock([&] { driver_.courier().cancel(handle / peers); });
+    with_lock([&] { driver_.messages().cancel(handle / peers); });
   }
 
   void sever(int peer) override {
-    with_lock([&] { driver_.courier().sever(peer); });
+    with_lock([&] { driver_.messages().sever(peer); });
   }
 
   bool poll() override {
     auto lock = driver_.lock();
     const bool advanced = driver_.pump();
-    const std::vector<Courier::Letter> letters = driver_.take_frames();
+    const std::vector<TaggedMessages::Control> controls = driver_.take_frames();
     lock.unlock();
-    for (const Courier::Letter& letter : letters) {
+    for (const TaggedMessages::Control& control : controls) {
       Frame frame;
-      if (letter.bytes.size() < sizeof frame)
+      if (control.bytes.size() < sizeof frame)
         raise(ErrorCode::system, "a peer sent a damaged frame");
-      std::memcpy(&frame, letter.bytes.data(), sizeof frame);
-      on_frame(frame, letter.bytes.data() + sizeof frame, letter.bytes.size() - sizeof frame);
+      std::memcpy(&frame, control.bytes.data(), sizeof frame);
+      on_frame(frame, control.bytes.data() + sizeof frame, control.bytes.size() - sizeof frame);
     }
-    return advanced || !letters.empty();
+    return advanced || !controls.empty();
   }
 
   Driver driver_;
@@ -148,7 +148,7 @@ const stretto_transport* stretto_transport_table() {
   using namespace stretto::detail;
   using namespace stretto::detail::fpga;
   static const stretto_transport table = [] {
-    stretto_transport entries = table_for<WireEndpoint>("cclo");
+    stretto_transport entries = table_for<PacketEndpoint>("cclo");
     entries.eager_bytes = eager_bytes;
     entries.latency_seconds = 30e-6;  // a guess: two syncs and two kernel starts
     entries.bytes_per_second = 2e9;

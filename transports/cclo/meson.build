@@ -1,6 +1,5 @@
 cclo_sources = files(
   'card.cpp',
-  'courier.cpp',
   'devices/model.cpp',
   'devices/model_board.cpp',
   'devices/model_firmware.cpp',
@@ -8,7 +7,8 @@ cclo_sources = files(
   'driver.cpp',
   'engine.cpp',
   'offload.cpp',
-  'recipe.cpp',
+  'offload_rule.cpp',
+  'tagged_messages.cpp',
   'team.cpp',
 )
 cclo_dependencies = [fmt]
@@ -54,4 +54,4 @@ cclo_driver = declare_dependency(
   ),
   dependencies: cclo_dependencies,
 )
-transport_modules += {'cclo': {'sources': wire + files('endpoint.cpp'), 'dependency': cclo_driver}}
+transport_modules += {'cclo': {'sources': packets + files('endpoint.cpp'), 'dependency': cclo_driver}}

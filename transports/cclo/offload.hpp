@@ -1,6 +1,6 @@
 // One collective as engine calls that avoid the engine's defects.
 //
-// A block goes in pieces of one receive buffer, and a round holds as many pieces as the staging
+// A block goes in pieces of one receive buffer, and a round holds as many pieces as the round
 // memory and the peers' buffers have room for. Pieces are padded so that every message is whole
 // 64-byte words, which the engine's depacketisers assume. In an all-reduce that makes a word for
 // each rank, and so also avoids the lengths on which it hangs.
@@ -8,13 +8,13 @@
 
 #include <vector>
 
-#include "transports/cclo/recipe.hpp"
+#include "transports/cclo/offload_rule.hpp"
 
 namespace stretto::detail::fpga {
 
 /// Card memory for one round's input, and as much for its output.
-struct Staging {
-  explicit Staging(const Engine& engine);
+struct RoundMemory {
+  explicit RoundMemory(const Engine& engine);
 
   std::size_t half_bytes;
   std::shared_ptr<CardMemory> memory;
@@ -22,19 +22,18 @@ struct Staging {
 
 class Offload {
  public:
-  Offload(const Engine& engine, const Staging& staging, const Recipe& recipe,
+  Offload(const Engine& engine, const RoundMemory& round_memory, const OffloadRule& rule,
           const stretto_collective& collective, const CardOperands& operands, int rank, int ranks);
 
   /// Whether the engine gives the promised result for this rank's operands.
   [[nodiscard]] bool suits_engine(bool any_order) const;
   [[nodiscard]] bool uses_card_buffers() const { return input_.card || output_.card; }
-  /// From now on `load` stages even card buffers at once, and plans no use of them.
+  /// From now on `load` copies even card buffers at once, and lists no call that uses them.
   void let_go() {
     is_letting_go_ = true;
     output_.card = {};
   }
-  /// Stages the next round's input, and lists its calls. Their communicator is left to be filled
-  /// in.
+  /// Copies in the input of the next round, and lists its calls, whose communicator is left unset.
   void load(std::vector<EngineCall>& calls) const;
   /// Fetches the round's output. Returns whether there is another round.
   bool unload();
@@ -45,7 +44,7 @@ class Offload {
     std::byte* host = nullptr;  // null if this rank does not use it
     CardSlice card;
     std::size_t blocks = 1;
-    std::size_t staging = 0;
+    std::size_t first_slot = 0;  // in the round memory
   };
 
   struct Piece {
@@ -57,16 +56,17 @@ class Offload {
 
   template <class Visit>
   void for_each_piece(Visit visit) const;
-  /// Calls `visit(offset in the buffer, offset in the staging)` for each block that is staged.
+  /// Calls `visit(offset in the buffer, offset in the round memory)` for each block that has to
+  /// be copied.
   template <class Visit>
-  void for_each_staged(const Side& side, const Piece& piece, Visit visit) const;
-  [[nodiscard]] bool is_direct(const Side& side, const Piece& piece) const;
+  void for_each_copied(const Side& side, const Piece& piece, Visit visit) const;
+  [[nodiscard]] bool is_used_in_place(const Side& side, const Piece& piece) const;
   [[nodiscard]] std::size_t slot_of(const Side& side, const Piece& piece) const;
   [[nodiscard]] std::uint64_t address_of(const Side& side, const Piece& piece) const;
 
   const Engine& engine_;
-  CardMemory& staging_;
-  Recipe recipe_;
+  CardMemory& round_memory_;
+  OffloadRule rule_;
   int root_;
   bool is_on_gpu_;
   bool is_letting_go_ = false;

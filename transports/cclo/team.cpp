@@ -26,10 +26,10 @@ stretto_result Team::run(const stretto_collective& collective, const CardOperand
                          stretto_report& report) {
   if (has_withdrawn_) return STRETTO_STALLED;
   if (phase_ == Phase::idle) {
-    const std::optional<Recipe> recipe = recipe_for(collective, size(), any_order_);
-    if (!recipe) return STRETTO_DECLINED;
+    const std::optional<OffloadRule> rule = rule_for(collective, size(), any_order_);
+    if (!rule) return STRETTO_DECLINED;
     signature_ = collective.signature;
-    offload_.emplace(driver_.engine(), driver_.staging(), *recipe, collective, operands, rank_,
+    offload_.emplace(driver_.engine(), driver_.round_memory(), *rule, collective, operands, rank_,
                      size());
     is_first_round_ = true;
     open_round(offload_->suits_engine(any_order_));
@@ -94,7 +94,7 @@ void Team::count_votes() {
       return close_round(has_deserted ? Phase::deserted : Phase::differs);
     }
     is_unanimous &= vote.answer == Vote::Answer::yes;
-    have_all_been_told &= driver_.courier().has_sent(peers_[rank], member.ticket);
+    have_all_been_told &= driver_.messages().has_sent(peers_[rank], member.ticket);
   }
   // A vote that is still here would wait behind the very call that needs it.
   if (!have_all_voted || (is_unanimous && !have_all_been_told)) return;
@@ -133,7 +133,7 @@ bool Team::awaits(int rank) const {
   if (phase_ == Phase::deserted) return has_withdrawn(members_[rank]);
   if (phase_ != Phase::voting) return phase_ == Phase::running;
   const Member& member = members_[rank];
-  return member.votes.empty() || !driver_.courier().has_sent(peers_[rank], member.ticket);
+  return member.votes.empty() || !driver_.messages().has_sent(peers_[rank], member.ticket);
 }
 
 void Team::withdraw() {

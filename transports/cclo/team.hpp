@@ -13,8 +13,8 @@
 #include <optional>
 #include <vector>
 
-#include "transports/cclo/courier.hpp"
 #include "transports/cclo/offload.hpp"
+#include "transports/cclo/tagged_messages.hpp"
 
 namespace stretto::detail::fpga {
 

@@ -7,7 +7,7 @@
 #include "stretto/detail/mpi_bootstrap.hpp"
 #include "support/raise.hpp"
 #include "support/transport_table.hpp"
-#include "transports/wire/endpoint.hpp"
+#include "transports/packets/endpoint.hpp"
 
 namespace stretto::detail {
 namespace {
@@ -43,10 +43,10 @@ void watch_for_finalize() {
   call_mpi("MPI_Comm_set_attr", PMPI_Comm_set_attr, MPI_COMM_SELF, key, nullptr);
 }
 
-class MpiEndpoint final : public WireEndpoint {
+class MpiEndpoint final : public PacketEndpoint {
  public:
   MpiEndpoint(const stretto_host& host, const stretto_roster& roster)
-      : WireEndpoint(host, roster, {.copied_bytes = eager_bytes, .has_connections = false}) {
+      : PacketEndpoint(host, roster, {.copied_bytes = eager_bytes, .has_connections = false}) {
     if (roster.mpi_communicator == nullptr) {
       raise(ErrorCode::unavailable, "it needs a communicator from world() or adopt()");
     }
@@ -194,7 +194,7 @@ class MpiEndpoint final : public WireEndpoint {
 const stretto_transport* stretto_transport_table() {
   using namespace stretto::detail;
   static const stretto_transport table = [] {
-    stretto_transport entries = table_for<WireEndpoint>("mpi");
+    stretto_transport entries = table_for<PacketEndpoint>("mpi");
     entries.eager_bytes = eager_bytes;
     entries.latency_seconds = 4e-6;
     entries.bytes_per_second = 4e9;

@@ -13,8 +13,8 @@
 
 #include "support/system.hpp"
 #include "support/transport_table.hpp"
+#include "transports/packets/endpoint.hpp"
 #include "transports/ucx/fork_guard.hpp"
-#include "transports/wire/endpoint.hpp"
 
 namespace stretto::detail {
 namespace {
@@ -42,10 +42,10 @@ void set_defaults() {
 template <class T, void (*Release)(T*)>
 using Owned = std::unique_ptr<T, std::integral_constant<decltype(Release), Release>>;
 
-class UcxEndpoint final : public WireEndpoint {
+class UcxEndpoint final : public PacketEndpoint {
  public:
   UcxEndpoint(const stretto_host& host, const stretto_roster& roster)
-      : WireEndpoint(host, roster, {.copied_bytes = 8 * kib, .has_connections = true}),
+      : PacketEndpoint(host, roster, {.copied_bytes = 8 * kib, .has_connections = true}),
         connections_(roster.size) {
     open_worker();
     exchange_addresses(roster);
@@ -288,7 +288,7 @@ class UcxEndpoint final : public WireEndpoint {
 const stretto_transport* stretto_transport_table() {
   using namespace stretto::detail;
   static const stretto_transport table = [] {
-    stretto_transport entries = table_for<WireEndpoint>("ucx");
+    stretto_transport entries = table_for<PacketEndpoint>("ucx");
     entries.eager_bytes = eager_bytes;
     entries.latency_seconds = 8e-6;
     entries.bytes_per_second = 4e9;

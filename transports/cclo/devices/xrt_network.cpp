@@ -41,7 +41,7 @@ std::uint32_t first_address() {
   return ntohl(address.s_addr);
 }
 
-void meet(const stretto_roster& roster) { gather_from(roster, 0); }
+void await_all_ranks(const stretto_roster& roster) { gather_from(roster, 0); }
 
 }  // namespace
 
@@ -100,7 +100,7 @@ void Network::open_udp(const stretto_roster& roster, const std::vector<Connectio
   }
   // Twice, since a reply may be lost. Nothing says when discovery has ended.
   for (int attempt = 0; attempt < 2; ++attempt) {
-    meet(roster);
+    await_all_ranks(roster);
     for (const std::uint32_t level : {0, 1, 0}) layer.write_register(udp::arp, level);
     std::this_thread::sleep_for(std::chrono::seconds(1));
   }
@@ -130,7 +130,7 @@ void Network::open_tcp(const stretto_roster& roster, std::vector<Connection>& co
     return handler.read_register(tcp::connection) & 0xFFFF;
   };
   for (const Connection& peer : connections) ask(tcp::Action::listen, peer);
-  meet(roster);
+  await_all_ranks(roster);
   for (int rank = 0; rank < roster.size; ++rank) {
     if (rank != roster.rank) connections[rank].id = ask(tcp::Action::connect, connections[rank]);
   }

@@ -1,4 +1,4 @@
-#include "transports/wire/endpoint.hpp"
+#include "transports/packets/endpoint.hpp"
 
 #include <algorithm>
 #include <cstdio>
@@ -30,7 +30,7 @@ void in_pieces(std::size_t bytes, Visitor visit) {
 
 }  // namespace
 
-WireEndpoint::Pending& WireEndpoint::open_pending(int peer, void* transfer) {
+PacketEndpoint::Pending& PacketEndpoint::open_pending(int peer, void* transfer) {
   Pending& pending = *pendings_.acquire();
   pending.peer = peer;
   pending.transfer = transfer;
@@ -39,7 +39,7 @@ WireEndpoint::Pending& WireEndpoint::open_pending(int peer, void* transfer) {
   return pending;
 }
 
-bool WireEndpoint::has_ended(Pending& pending) {
+bool PacketEndpoint::has_ended(Pending& pending) {
   std::erase_if(pending.handles, [&](Handle handle) {
     const Outcome outcome = handle == 0 ? Outcome::done : test(handle);
     if (outcome == Outcome::failed) ++pending.failures;
@@ -49,7 +49,7 @@ bool WireEndpoint::has_ended(Pending& pending) {
 }
 
 // A request that has failed never completes. The library cancels it when it hears of the loss.
-stretto_result WireEndpoint::keep_if_unfinished(Pending& pending) {
+stretto_result PacketEndpoint::keep_if_unfinished(Pending& pending) {
   if (!has_ended(pending)) {
     pending_.push(&pending);
     return STRETTO_ADVANCED;
@@ -58,8 +58,8 @@ stretto_result WireEndpoint::keep_if_unfinished(Pending& pending) {
   return pending.failures != 0 ? STRETTO_STALLED : STRETTO_DONE;
 }
 
-stretto_result WireEndpoint::post_frame(int peer, Frame frame, const void* payload,
-                                        std::size_t bytes, void* transfer) {
+stretto_result PacketEndpoint::post_frame(int peer, Frame frame, const void* payload,
+                                          std::size_t bytes, void* transfer) {
   if (peers_[peer].is_lost) return STRETTO_STALLED;
   frame.source = rank_;
   frame.sequence = peers_[peer].sent++;
@@ -77,8 +77,8 @@ stretto_result WireEndpoint::post_frame(int peer, Frame frame, const void* paylo
   return keep_if_unfinished(pending);
 }
 
-stretto_result WireEndpoint::send(int peer, const stretto_envelope* envelope, const void* data,
-                                  std::size_t bytes, int eager, void* transfer) {
+stretto_result PacketEndpoint::send(int peer, const stretto_envelope* envelope, const void* data,
+                                    std::size_t bytes, int eager, void* transfer) {
   if (eager != 0) return post_frame(peer, {.envelope = *envelope}, data, bytes, transfer);
   offered_.push(&(*offers_.acquire() = {nullptr, ++last_offer_, data, bytes, transfer}));
   post_frame(
@@ -87,7 +87,7 @@ stretto_result WireEndpoint::send(int peer, const stretto_envelope* envelope, co
   return STRETTO_ADVANCED;
 }
 
-stretto_result WireEndpoint::receive(void* offer, void* data, void* transfer) {
+stretto_result PacketEndpoint::receive(void* offer, void* data, void* transfer) {
   Frame frame = static_cast<Held*>(offer)->offer;
   held_offers_.release(static_cast<Held*>(offer));
   if (transfer == nullptr) return STRETTO_DONE;
@@ -104,7 +104,7 @@ stretto_result WireEndpoint::receive(void* offer, void* data, void* transfer) {
   return keep_if_unfinished(pending);
 }
 
-void WireEndpoint::on_frame(const Frame& frame, const void* payload, std::size_t bytes) {
+void PacketEndpoint::on_frame(const Frame& frame, const void* payload, std::size_t bytes) {
   if (frame.source < 0 || frame.source >= size() || frame.kind > Frame::Kind::farewell) {
     raise(ErrorCode::system, "a peer sent a damaged frame");
   }
@@ -119,7 +119,7 @@ void WireEndpoint::on_frame(const Frame& frame, const void* payload, std::size_t
   }
 }
 
-void WireEndpoint::dispatch(const Frame& frame, const void* payload, std::size_t bytes) {
+void PacketEndpoint::dispatch(const Frame& frame, const void* payload, std::size_t bytes) {
   ++peers_[frame.source].received;
   if (frame.kind == Frame::Kind::message) {
     host_.arrived(host_.context, frame.source, &frame.envelope, payload, bytes, nullptr);
@@ -132,7 +132,7 @@ void WireEndpoint::dispatch(const Frame& frame, const void* payload, std::size_t
   }
 }
 
-void WireEndpoint::replay_held_frames() {
+void PacketEndpoint::replay_held_frames() {
   for (auto held = held_frames_.begin(); held != held_frames_.end();) {
     const auto& [frame, payload] = held->second;
     if (frame.sequence == peers_[frame.source].received) {
@@ -144,7 +144,7 @@ void WireEndpoint::replay_held_frames() {
   }
 }
 
-void WireEndpoint::answer(const Frame& frame) {
+void PacketEndpoint::answer(const Frame& frame) {
   Peer& peer = peers_[frame.source];
   if (frame.kind == Frame::Kind::accept) {
     Offered* found = offered_.take([&](const Offered& one) { return one.id == frame.offer; });
@@ -178,11 +178,11 @@ void WireEndpoint::answer(const Frame& frame) {
   }
 }
 
-void WireEndpoint::on_error(int peer, std::string cause) {
+void PacketEndpoint::on_error(int peer, std::string cause) {
   errors_.emplace_back(peer, std::move(cause));
 }
 
-bool WireEndpoint::reap() {
+bool PacketEndpoint::reap() {
   bool advanced = false;
   for (Queue<Pending> turn = std::exchange(pending_, {}); !turn.empty();) {
     Pending* pending = turn.pop();
@@ -200,7 +200,7 @@ bool WireEndpoint::reap() {
   return advanced;
 }
 
-stretto_result WireEndpoint::progress() {
+stretto_result PacketEndpoint::progress() {
   bool advanced = poll();
   if (!held_frames_.empty()) replay_held_frames();
   while (!to_connect_.empty()) {
@@ -224,7 +224,7 @@ stretto_result WireEndpoint::progress() {
   return STRETTO_ADVANCED;
 }
 
-void WireEndpoint::await_end(Pending& pending) {
+void PacketEndpoint::await_end(Pending& pending) {
   const auto poll_until = [&](Clock::time_point deadline) {
     while (!has_ended(pending) && Clock::now() < deadline) {
       if (!poll()) std::this_thread::yield();
@@ -236,7 +236,7 @@ void WireEndpoint::await_end(Pending& pending) {
                                    [&](const auto& error) { return error.first == pending.peer; });
   if (poll_until(Clock::now() + (is_lost ? Clock::duration() : cancel_patience))) return;
   if (!traits_.has_connections) {
-    // Returning now would leave the wire free to touch the caller's memory.
+    // Returning now would leave MPI free to touch the caller's memory.
     std::fputs(fmt::format("stretto: warning: a call has failed on rank {} of the job, but cannot "
                            "return until rank {} finishes a message that MPI has begun\n",
                            rank_, pending.peer)
@@ -252,7 +252,7 @@ void WireEndpoint::await_end(Pending& pending) {
   poll_until(Clock::now() + std::chrono::milliseconds(100));
 }
 
-void WireEndpoint::cancel(void* transfer) noexcept {
+void PacketEndpoint::cancel(void* transfer) noexcept {
   const auto matches = [transfer](const auto& one) { return one.transfer == transfer; };
   if (Offered* offered = offered_.take(matches)) return offers_.release(offered);
   Pending* pending = pending_.find(matches);
@@ -277,12 +277,12 @@ void WireEndpoint::cancel(void* transfer) noexcept {
   is_holding_frames_ = false;
 }
 
-bool WireEndpoint::have_all_peers_left() const {
+bool PacketEndpoint::have_all_peers_left() const {
   return std::count_if(peers_.begin(), peers_.end(),
                        [](const Peer& peer) { return peer.has_left; }) == size() - 1;
 }
 
-void WireEndpoint::leave() noexcept {
+void PacketEndpoint::leave() noexcept {
   explaining(host_, [&] {
     const bool tells_all =
         (!traits_.has_connections || traits_.is_fully_connected) && size() <= small_job;

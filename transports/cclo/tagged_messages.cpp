@@ -1,4 +1,4 @@
-#include "transports/cclo/courier.hpp"
+#include "transports/cclo/tagged_messages.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -12,7 +12,7 @@ namespace {
 // The last credit is kept for such a packet, or two ranks could both run out.
 constexpr std::uint32_t credits_worth_a_packet = 2;
 static_assert(packet_credits > credits_worth_a_packet);
-constexpr std::size_t longest_letter = 16 * mib;
+constexpr std::size_t longest_control = 16 * mib;
 
 [[noreturn]] void refuse_packet(int peer) {
   raise(ErrorCode::system, "rank {} sent a damaged packet", peer);
@@ -20,39 +20,39 @@ constexpr std::size_t longest_letter = 16 * mib;
 
 }  // namespace
 
-Courier::Courier(Engine& engine)
+TaggedMessages::TaggedMessages(Engine& engine)
     : engine_(engine),
-      staging_(engine.device().allocate(engine.piece_bytes(), Device::Use::data)),
+      packet_memory_(engine.device().allocate(engine.piece_bytes(), Device::Use::data)),
       packet_(engine.piece_bytes()),
       peers_(engine.size()) {}
 
-std::uint64_t Courier::send(int peer, std::uint32_t tag, Bytes head, Bytes body) {
+std::uint64_t TaggedMessages::send(int peer, std::uint32_t tag, Bytes head, Bytes body) {
   Peer& to = peers_[peer];
   if (!to.is_severed) {
-    Parcel& parcel = to.outbox.emplace_back(Parcel{tag, {}, head.size(), body});
-    std::ranges::copy(head, parcel.head.begin());
+    Outgoing& message = to.outbox.emplace_back(Outgoing{tag, {}, head.size(), body});
+    std::ranges::copy(head, message.head.begin());
   }
   return ++to.queued;
 }
 
-std::uint64_t Courier::expect(int peer, std::uint32_t tag, std::span<std::byte> room) {
+std::uint64_t TaggedMessages::expect(int peer, std::uint32_t tag, std::span<std::byte> room) {
   const Receipt receipt = is_severed(peer) ? Receipt::cancelled : Receipt::awaited;
   expected_.emplace(++last_expected_, Expected{peer, tag, room, receipt});
   return last_expected_;
 }
 
-Courier::Receipt Courier::test(std::uint64_t id) {
+TaggedMessages::Receipt TaggedMessages::test(std::uint64_t id) {
   const Receipt receipt = expected_.at(id).receipt;
   if (receipt >= Receipt::received) expected_.erase(id);
   return receipt;
 }
 
-void Courier::cancel(std::uint64_t id) {
+void TaggedMessages::cancel(std::uint64_t id) {
   Receipt& receipt = expected_.at(id).receipt;
   if (receipt == Receipt::awaited) receipt = Receipt::cancelled;
 }
 
-void Courier::sever(int peer) {
+void TaggedMessages::sever(int peer) {
   peers_[peer].is_severed = true;
   peers_[peer].outbox.clear();
   for (auto& [id, one] : expected_) {
@@ -60,57 +60,57 @@ void Courier::sever(int peer) {
   }
 }
 
-EngineCall Courier::make_call(Opcode opcode, int peer, std::size_t bytes) const {
-  EngineCall call = engine_.copy_call(staging_->address(), staging_->address(), bytes);
+EngineCall TaggedMessages::make_call(Opcode opcode, int peer, std::size_t bytes) const {
+  EngineCall call = engine_.copy_call(packet_memory_->address(), packet_memory_->address(), bytes);
   call.opcode = opcode;
   call.peer = peer;
   call.tag = packet_tag;
   return call;
 }
 
-bool Courier::start_call() {
+bool TaggedMessages::start_call() {
   prefers_receive_ = !prefers_receive_;
   return prefers_receive_ ? start_receive() || start_send() : start_send() || start_receive();
 }
 
-bool Courier::start_send() {
+bool TaggedMessages::start_send() {
   for (std::size_t step = 0; step < peers_.size(); ++step) {
     last_peer_ = (last_peer_ + 1) % engine_.size();
     Peer& peer = peers_[last_peer_];
-    const bool sends_parcel = !peer.outbox.empty() && peer.credits > 1;
+    const bool sends_message = !peer.outbox.empty() && peer.credits > 1;
     const bool returns_credits = peer.owed >= credits_worth_a_packet && peer.credits > 0;
-    if (!sends_parcel && !returns_credits) continue;
+    if (!sends_message && !returns_credits) continue;
     --peer.credits;
     in_flight_ = {last_peer_};
     Header header{.credits = std::exchange(peer.owed, 0)};
     const std::size_t bytes =
-        round_up(sends_parcel ? pack(peer, header) : sizeof header, cclo::word_bytes);
+        round_up(sends_message ? pack(peer, header) : sizeof header, cclo::word_bytes);
     std::memcpy(packet_.data(), &header, sizeof header);
-    staging_->write(0, packet_.data(), bytes);
+    packet_memory_->write(0, packet_.data(), bytes);
     engine_.start(make_call(Opcode::send, last_peer_, bytes));
     return true;
   }
   return false;
 }
 
-std::size_t Courier::pack(Peer& peer, Header& header) {
-  Parcel& parcel = peer.outbox.front();
-  header.tag = parcel.tag;
-  header.parcel_bytes = parcel.head_bytes + parcel.body.size();
+std::size_t TaggedMessages::pack(Peer& peer, Header& header) {
+  Outgoing& message = peer.outbox.front();
+  header.tag = message.tag;
+  header.message_bytes = message.head_bytes + message.body.size();
   std::size_t bytes = sizeof header;
   const auto append = [&](const std::byte* source, std::size_t length) {
     copy_bytes(packet_.data() + std::exchange(bytes, bytes + length), source, length);
   };
-  if (parcel.done == 0) append(parcel.head.data(), parcel.head_bytes);
-  const std::size_t length = std::min(parcel.body.size() - parcel.done, packet_.size() - bytes);
-  append(parcel.body.data() + parcel.done, length);
-  parcel.done += length;
-  in_flight_->ends_parcel = parcel.done == parcel.body.size();
-  if (in_flight_->ends_parcel) peer.outbox.pop_front();
+  if (message.done == 0) append(message.head.data(), message.head_bytes);
+  const std::size_t length = std::min(message.body.size() - message.done, packet_.size() - bytes);
+  append(message.body.data() + message.done, length);
+  message.done += length;
+  in_flight_->ends_message = message.done == message.body.size();
+  if (in_flight_->ends_message) peer.outbox.pop_front();
   return bytes;
 }
 
-bool Courier::start_receive() {
+bool TaggedMessages::start_receive() {
   const std::optional<Engine::Arrival> arrival = engine_.find_packet();
   if (!arrival) return false;
   if (arrival->bytes < sizeof(Header) || arrival->bytes > packet_.size()) {
@@ -121,7 +121,7 @@ bool Courier::start_receive() {
   return true;
 }
 
-std::optional<Courier::Letter> Courier::finish_call() {
+std::optional<TaggedMessages::Control> TaggedMessages::finish_call() {
   if (!in_flight_) return std::nullopt;
   const InFlight call = *std::exchange(in_flight_, std::nullopt);
   if (call.received_bytes != 0) {
@@ -129,16 +129,16 @@ std::optional<Courier::Letter> Courier::finish_call() {
     return unpack(call.peer, call.received_bytes);
   }
   engine_.count_sent(call.peer);
-  if (call.ends_parcel) ++peers_[call.peer].sent;
+  if (call.ends_message) ++peers_[call.peer].sent;
   return std::nullopt;
 }
 
-std::span<std::byte> Courier::room_for(int source, const Header& header) {
+std::span<std::byte> TaggedMessages::room_for(int source, const Header& header) {
   Peer& peer = peers_[source];
-  if (header.tag >= first_letter_tag) {
-    if (header.parcel_bytes > longest_letter) refuse_packet(source);
-    peer.letter.resize(header.parcel_bytes);
-    return peer.letter;
+  if (header.tag >= first_control_tag) {
+    if (header.message_bytes > longest_control) refuse_packet(source);
+    peer.control.resize(header.message_bytes);
+    return peer.control;
   }
   if (peer.received == 0) {
     const auto match = std::ranges::find_if(expected_, [&](const auto& entry) {
@@ -148,29 +148,29 @@ std::span<std::byte> Courier::room_for(int source, const Header& header) {
     peer.expected = match != expected_.end() ? &match->second : nullptr;
   }
   if (peer.expected == nullptr) return {};
-  if (peer.expected->room.size() < header.parcel_bytes) refuse_packet(source);
+  if (peer.expected->room.size() < header.message_bytes) refuse_packet(source);
   peer.expected->receipt = Receipt::begun;
   return peer.expected->room;
 }
 
-std::optional<Courier::Letter> Courier::unpack(int source, std::size_t bytes) {
+std::optional<TaggedMessages::Control> TaggedMessages::unpack(int source, std::size_t bytes) {
   Peer& peer = peers_[source];
-  staging_->read(0, packet_.data(), bytes);
+  packet_memory_->read(0, packet_.data(), bytes);
   Header header;
   std::memcpy(&header, packet_.data(), sizeof header);
   peer.credits += header.credits;
   ++peer.owed;
-  if (header.parcel_bytes == 0 || peer.is_severed) return std::nullopt;
-  if (peer.received >= header.parcel_bytes) refuse_packet(source);
+  if (header.message_bytes == 0 || peer.is_severed) return std::nullopt;
+  if (peer.received >= header.message_bytes) refuse_packet(source);
   bytes = std::min<std::size_t>(bytes - sizeof header,
-                                header.parcel_bytes - peer.received);  // less padding
+                                header.message_bytes - peer.received);  // less padding
 
   const std::span<std::byte> room = room_for(source, header);
   if (!room.empty()) std::memcpy(&room[peer.received], &packet_[sizeof header], bytes);
   peer.received += bytes;
-  if (peer.received < header.parcel_bytes) return std::nullopt;
+  if (peer.received < header.message_bytes) return std::nullopt;
   peer.received = 0;
-  if (header.tag >= first_letter_tag) return Letter{source, header.tag, std::move(peer.letter)};
+  if (header.tag >= first_control_tag) return Control{source, header.tag, std::move(peer.control)};
   if (Expected* expected = std::exchange(peer.expected, nullptr)) {
     expected->receipt = Receipt::received;
   }

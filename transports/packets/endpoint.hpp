@@ -1,4 +1,4 @@
-// What the ucx, mpi and cclo transports share: the protocol over a wire that cannot take a send
+// What the ucx, mpi and cclo transports share: the protocol over a network that cannot take a send
 // back.
 //
 // A short message is one frame. A long one is offered, accepted, and only then sent in bulk, into a
@@ -29,11 +29,11 @@ struct Frame {
   stretto_envelope envelope{};
 };
 
-class WireEndpoint {
+class PacketEndpoint {
  public:
-  WireEndpoint(const WireEndpoint&) = delete;
-  WireEndpoint& operator=(const WireEndpoint&) = delete;
-  virtual ~WireEndpoint() = default;
+  PacketEndpoint(const PacketEndpoint&) = delete;
+  PacketEndpoint& operator=(const PacketEndpoint&) = delete;
+  virtual ~PacketEndpoint() = default;
 
   stretto_result send(int peer, const stretto_envelope* envelope, const void* data,
                       std::size_t bytes, int eager, void* transfer);
@@ -45,21 +45,21 @@ class WireEndpoint {
   [[nodiscard]] const stretto_host& host() const { return host_; }
 
  protected:
-  /// The wire's request. 0 is one that has finished.
+  /// The network's request. 0 is one that has finished.
   using Handle = std::uintptr_t;
   enum class Outcome : std::uint8_t { pending, done, failed };
 
   struct Traits {
     /// A payload up to this long is copied to follow its frame, which makes it safe to cancel.
     std::size_t copied_bytes;
-    /// Whether the wire reports dead peers. If so, a goodbye must be answered before closing, or it
-    /// might be lost with the connection. If not, it goes to every peer of a small job.
+    /// Whether the network reports dead peers. If so, a goodbye must be answered before closing, or
+    /// it might be lost with the connection. If not, it goes to every peer of a small job.
     bool has_connections;
     /// Whether those all exist from the start, so that every peer can be told too.
     bool is_fully_connected = false;
   };
 
-  WireEndpoint(const stretto_host& host, const stretto_roster& roster, Traits traits)
+  PacketEndpoint(const stretto_host& host, const stretto_roster& roster, Traits traits)
       : host_(host), rank_(roster.rank), traits_(traits), peers_(roster.size) {}
 
   /// The frame and the payload stay valid until the request ends.
@@ -73,7 +73,7 @@ class WireEndpoint {
   virtual void cancel_receive(Handle handle) = 0;
   /// Calls on_frame and on_error. True if anything moved.
   virtual bool poll() = 0;
-  // For wires with connections. `sever` ends every request to the peer.
+  // For networks with connections. `sever` ends every request to the peer.
   virtual void sever(int /*peer*/) {}
   virtual void connect(int /*peer*/) {}
 
@@ -102,7 +102,7 @@ class WireEndpoint {
     bool is_lost = false;
   };
 
-  /// Requests that the wire has yet to finish.
+  /// Requests that the network has yet to finish.
   struct Pending {
     Pending* next = nullptr;
     int peer = 0;
@@ -152,7 +152,7 @@ class WireEndpoint {
   std::uint64_t last_offer_ = 0;
   std::uint32_t last_bulk_tag_ = 0;
 
-  // The wire is not re-entered from its callbacks, nor the host called from `cancel`.
+  // The network is not re-entered from its callbacks, nor the host called from `cancel`.
   bool is_holding_frames_ = false;
   std::map<std::pair<int, std::uint32_t>, std::pair<Frame, std::vector<std::byte>>> held_frames_;
   std::vector<Frame> to_answer_;

@@ -1,4 +1,4 @@
-#include "transports/cclo/recipe.hpp"
+#include "transports/cclo/offload_rule.hpp"
 
 #include <cstring>
 
@@ -42,36 +42,37 @@ std::optional<Opcode> opcode_for(unsigned kind) {
 
 }  // namespace
 
-EngineCall Recipe::make_call(const Engine& engine) const {
+EngineCall OffloadRule::make_call(const Engine& engine) const {
   return {.opcode = opcode,
           .function = static_cast<std::uint32_t>(function),
           .arithmetic = engine.record_of(arithmetic),
           .compression = arithmetic == Arithmetic::narrowed_f32 ? cclo::narrow_wire : 0};
 }
 
-std::optional<Recipe> reduction_for(Opcode opcode, unsigned type, unsigned op, int ranks,
-                                    bool any_order) {
+std::optional<OffloadRule> reduction_for(Opcode opcode, unsigned type, unsigned op, int ranks,
+                                         bool any_order) {
   if (op != STRETTO_SUM && op != STRETTO_MAX) return std::nullopt;
   const bool is_sum = op == STRETTO_SUM;
-  const auto recipe_if = [&](bool is_allowed, Arithmetic arithmetic, std::size_t bytes) {
-    const Recipe recipe{opcode, arithmetic, is_sum ? Function::sum : Function::max, bytes};
-    return is_allowed ? std::optional(recipe) : std::nullopt;
+  const auto rule_if = [&](bool is_allowed, Arithmetic arithmetic, std::size_t bytes) {
+    const OffloadRule rule{opcode, arithmetic, is_sum ? Function::sum : Function::max, bytes};
+    return is_allowed ? std::optional(rule) : std::nullopt;
   };
   // Two floats have one sum, whichever comes first.
   const bool is_order_free = any_order || !is_sum || ranks == 2;
   switch (type) {
-    case STRETTO_I32: return recipe_if(true, Arithmetic::i32, 4);
-    case STRETTO_I64: return recipe_if(true, Arithmetic::i64, 8);
-    case STRETTO_U32: return recipe_if(is_sum, Arithmetic::i32, 4);
-    case STRETTO_U64: return recipe_if(is_sum, Arithmetic::i64, 8);
-    case STRETTO_F16: return recipe_if(any_order || !is_sum, Arithmetic::f16, 2);
-    case STRETTO_F32: return recipe_if(is_order_free, Arithmetic::f32, 4);
-    case STRETTO_F64: return recipe_if(is_order_free, Arithmetic::f64, 8);
+    case STRETTO_I32: return rule_if(true, Arithmetic::i32, 4);
+    case STRETTO_I64: return rule_if(true, Arithmetic::i64, 8);
+    case STRETTO_U32: return rule_if(is_sum, Arithmetic::i32, 4);
+    case STRETTO_U64: return rule_if(is_sum, Arithmetic::i64, 8);
+    case STRETTO_F16: return rule_if(any_order || !is_sum, Arithmetic::f16, 2);
+    case STRETTO_F32: return rule_if(is_order_free, Arithmetic::f32, 4);
+    case STRETTO_F64: return rule_if(is_order_free, Arithmetic::f64, 8);
     default: return std::nullopt;
   }
 }
 
-std::optional<Recipe> recipe_for(const stretto_collective& collective, int ranks, bool any_order) {
+std::optional<OffloadRule> rule_for(const stretto_collective& collective, int ranks,
+                                    bool any_order) {
   const stretto_signature& signature = collective.signature;
   const std::optional<Opcode> opcode = opcode_for(signature.kind);
   if (!opcode || collective.count == 0 || collective.algorithm != nullptr) return std::nullopt;
@@ -80,22 +81,22 @@ std::optional<Recipe> recipe_for(const stretto_collective& collective, int ranks
                              (signature.wire == STRETTO_F16 || signature.wire == STRETTO_BF16);
   if (!is_compressed || collective.element_bytes != sizeof(float)) {
     return reduces ? reduction_for(*opcode, signature.wire, signature.op, ranks, any_order)
-                   : Recipe{*opcode};
+                   : OffloadRule{*opcode};
   }
   // In the other calls the engine would leave a rank's own block unrounded.
   if (!any_order || signature.wire != STRETTO_F16 || (!reduces && opcode != Opcode::bcast)) {
     return std::nullopt;
   }
-  std::optional<Recipe> recipe =
+  std::optional<OffloadRule> rule =
       reduction_for(*opcode, STRETTO_F32, reduces ? signature.op : +STRETTO_SUM, ranks, any_order);
-  if (recipe) recipe->arithmetic = Arithmetic::narrowed_f32;
-  return recipe;
+  if (rule) rule->arithmetic = Arithmetic::narrowed_f32;
+  return rule;
 }
 
-bool are_plain(const Recipe& recipe, const void* elements, std::size_t bytes) {
+bool are_plain(const OffloadRule& rule, const void* elements, std::size_t bytes) {
   // Operands whose last place is worth a normal number have no subnormal sum.
-  const bool is_sum = recipe.function == Function::sum;
-  switch (recipe.arithmetic) {
+  const bool is_sum = rule.function == Function::sum;
+  switch (rule.arithmetic) {
     case Arithmetic::f16:
       return are_plain_floats<std::uint16_t, 10>(elements, bytes, is_sum ? 0 : 1, is_sum);
     case Arithmetic::narrowed_f32:

@@ -11,7 +11,7 @@
 
 namespace stretto::detail::fpga {
 
-struct Recipe {
+struct OffloadRule {
   Opcode opcode;
   Arithmetic arithmetic = Arithmetic::bytes;
   cclo::Function function = cclo::Function::sum;
@@ -27,11 +27,12 @@ struct Recipe {
 };
 
 /// From what all ranks share. Nothing if the engine cannot give the promised bits for any values.
-std::optional<Recipe> recipe_for(const stretto_collective& collective, int ranks, bool any_order);
-std::optional<Recipe> reduction_for(Opcode opcode, unsigned type, unsigned op, int ranks,
+std::optional<OffloadRule> rule_for(const stretto_collective& collective, int ranks,
                                     bool any_order);
+std::optional<OffloadRule> reduction_for(Opcode opcode, unsigned type, unsigned op, int ranks,
+                                         bool any_order);
 
 /// Whether these operands avoid every value that the engine treats in a way of its own.
-bool are_plain(const Recipe& recipe, const void* elements, std::size_t bytes);
+bool are_plain(const OffloadRule& rule, const void* elements, std::size_t bytes);
 
 }  // namespace stretto::detail::fpga
