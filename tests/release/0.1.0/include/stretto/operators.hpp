@@ -1,0 +1,31 @@
+#pragma once
+
+#include "stretto/codes.h"
+
+namespace stretto {
+
+/// A built-in reduction. docs/reproducibility.md gives the arithmetic of each.
+struct Operator {
+  stretto_op code = STRETTO_NO_OP;
+  double factor = 1;
+};
+
+inline constexpr Operator sum{STRETTO_SUM};
+inline constexpr Operator product{STRETTO_PRODUCT};
+inline constexpr Operator min{STRETTO_MIN};
+inline constexpr Operator max{STRETTO_MAX};
+/// Floating point only.
+inline constexpr Operator average{STRETTO_AVERAGE};
+
+// Integers and bool only. The logical ones give 0 or 1.
+inline constexpr Operator bit_and{STRETTO_BIT_AND};
+inline constexpr Operator bit_or{STRETTO_BIT_OR};
+inline constexpr Operator bit_xor{STRETTO_BIT_XOR};
+inline constexpr Operator logical_and{STRETTO_LOGICAL_AND};
+inline constexpr Operator logical_or{STRETTO_LOGICAL_OR};
+inline constexpr Operator logical_xor{STRETTO_LOGICAL_XOR};
+
+/// Multiplies each operand by `factor`, then sums. Floating point only; one factor on all ranks.
+constexpr Operator scaled_sum(double factor) { return {STRETTO_SCALED_SUM, factor}; }
+
+}  // namespace stretto

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "stretto/codes.h"
+
+namespace stretto {
+
+/// IEEE 754 binary16, for storage. Conversion from float rounds to nearest even.
+struct STRETTO_EXPORT f16 {
+  f16() = default;
+  explicit f16(float value) noexcept;
+  explicit operator float() const noexcept;
+
+  std::uint16_t bits;
+};
+
+/// The upper half of a float, for storage. Conversion from float rounds to nearest even.
+struct STRETTO_EXPORT bf16 {
+  bf16() = default;
+  explicit bf16(float value) noexcept;
+  explicit operator float() const noexcept;
+
+  std::uint16_t bits;
+};
+
+inline constexpr int any_source = -1;
+inline constexpr int any_tag = -1;
+
+/// Describes a received message.
+struct Status {
+  int source = any_source;
+  int tag = any_tag;
+  /// In elements of the receiving buffer.
+  std::size_t count = 0;
+};
+
+/// Where each rank's block lies in a buffer, in elements. With no offsets they lie end to end.
+struct Blocks {
+  std::span<const std::size_t> counts;
+  std::span<const std::size_t> offsets = {};
+};
+
+}  // namespace stretto

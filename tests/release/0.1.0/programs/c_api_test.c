@@ -1,0 +1,195 @@
+/* Every function of the C API, called from C. */
+#include <stdio.h>
+#include <stretto/stretto.h>
+#include <string.h>
+
+#define CHECK(condition)                                                                 \
+  do {                                                                                   \
+    if (!(condition)) {                                                                  \
+      fprintf(stderr, "line %d: %s (%s)\n", __LINE__, #condition, stretto_last_error()); \
+      return -1;                                                                         \
+    }                                                                                    \
+  } while (0)
+#define OK(call) CHECK((call) == STRETTO_OK)
+
+enum { ranks = 3 };
+
+static void append_digits(void* left, const void* right, size_t count, void* base) {
+  for (size_t i = 0; i < count; ++i) {
+    ((int*)left)[i] = ((int*)left)[i] * *(int*)base + ((const int*)right)[i];
+  }
+}
+
+static void count_call(void* calls) { ++*(int*)calls; }
+
+static int fixed_counts(stretto_comm* comm, int rank) {
+  const stretto_operator sum = stretto_builtin(STRETTO_SUM);
+  int one = rank + 1;
+  int got = -1;
+  int all[ranks] = {0};
+  OK(stretto_barrier(comm, NULL));
+  OK(stretto_all_gather(comm, &one, all, 1, STRETTO_I32, NULL));
+  CHECK(all[0] == 1 && all[2] == 3);
+  OK(stretto_reduce_scatter(comm, all, &got, 1, STRETTO_I32, sum, NULL));
+  CHECK(got == 3 * one);
+  OK(stretto_scatter(comm, rank == 1 ? all : NULL, &got, 1, STRETTO_I32, 1, NULL));
+  CHECK(got == one);
+  OK(stretto_all_to_all(comm, all, all, 1, STRETTO_I32, NULL));
+  CHECK(all[0] == one && all[2] == one);
+  OK(stretto_gather(comm, &one, rank == 2 ? all : NULL, 1, STRETTO_I32, 2, NULL));
+  CHECK(rank != 2 || all[1] == 2);
+  OK(stretto_reduce(comm, &one, &got, 1, STRETTO_I32, sum, 0, NULL));
+  OK(stretto_bcast(comm, &got, 1, STRETTO_I32, 0, NULL));
+  CHECK(got == 6);
+  OK(stretto_exclusive_scan(comm, &one, &got, 1, STRETTO_I32, sum, NULL));
+  CHECK(got == (rank == 0 ? 6 : rank * one / 2));
+  OK(stretto_scan(comm, &one, &got, 1, STRETTO_I32, sum, NULL));
+  CHECK(got == one * (one + 1) / 2);
+
+  int base = 10;
+  const stretto_operator digits = {STRETTO_USER_OP, 1, append_digits, &base};
+  OK(stretto_all_reduce(comm, &one, &got, 1, STRETTO_BYTES(sizeof(int)), digits, NULL));
+  CHECK(got == 123);
+  OK(stretto_copy(comm, &one, &got, 1, STRETTO_I32, NULL));
+  OK(stretto_combine(comm, &base, &got, &got, 1, STRETTO_I32, digits, NULL));
+  CHECK(got == 100 + one);
+  return 0;
+}
+
+static int variable_counts(stretto_comm* comm, int rank) {
+  const size_t counts[ranks] = {0, 1, 2};
+  const size_t offsets[ranks] = {9, 3, 0};
+  const stretto_blocks packed = {counts, NULL};
+  const stretto_blocks spread = {counts, offsets};
+  int mine[2] = {rank, rank};
+  int all[4] = {0};
+  OK(stretto_all_gather_v(comm, mine, rank, all, spread, STRETTO_I32, NULL));
+  CHECK(all[0] == 2 && all[1] == 2 && all[2] == 0 && all[3] == 1);
+  OK(stretto_reduce_scatter_v(comm, all, spread, mine, rank, STRETTO_I32,
+                              stretto_builtin(STRETTO_SUM), NULL));
+  CHECK(mine[0] == 3 * rank);
+  OK(stretto_gather_v(comm, mine, rank, all, packed, STRETTO_I32, 0, NULL));
+  OK(stretto_scatter_v(comm, all, spread, mine, rank, STRETTO_I32, 0, NULL));
+  CHECK(rank != 2 || (mine[0] == 3 && mine[1] == 6));
+  const size_t ones[ranks] = {1, 1, 1};
+  const stretto_blocks each = {ones, NULL};
+  const int copies[ranks] = {rank, rank, rank};
+  OK(stretto_all_to_all_v(comm, copies, each, all, each, STRETTO_I32, NULL));
+  CHECK(all[0] == 0 && all[1] == 1 && all[2] == 2);
+  return 0;
+}
+
+static int messages_and_requests(stretto_comm* comm, int rank) {
+  const int next = (rank + 1) % ranks;
+  const int previous = (rank + 2) % ranks;
+  int got[2] = {-1, -1};
+  int flag = 0;
+  int calls = 0;
+  stretto_status status;
+  stretto_request* request = NULL;
+  OK(stretto_send_recv(comm, &rank, 1, next, 3, got, 2, STRETTO_ANY_SOURCE, STRETTO_ANY_TAG,
+                       STRETTO_I32, &status, NULL));
+  CHECK(got[0] == previous && status.source == previous && status.tag == 3 && status.count == 1);
+  OK(stretto_send(comm, got, 2, STRETTO_I32, next, 4, &request));
+  OK(stretto_then(request, count_call, &calls));
+  OK(stretto_probe(comm, STRETTO_I16, previous, 4, NULL, &status));
+  CHECK(status.count == 4);
+  OK(stretto_probe(comm, STRETTO_I16, previous, 5, &flag, NULL));
+  CHECK(!flag);
+  while (!flag) OK(stretto_test(request, &flag, NULL));
+  CHECK(calls == 1 && stretto_start(request) == STRETTO_INVALID_ARGUMENT);
+  stretto_request_free(request);
+  OK(stretto_recv(comm, got, 2, STRETTO_I32, previous, 4, NULL, &request));
+  OK(stretto_wait(request, &status));
+  CHECK(got[0] == next && status.count == 2);
+  stretto_request_free(request);
+
+  OK(stretto_stream_put(comm, &rank, 1, STRETTO_I32, next, 0, NULL));
+  OK(stretto_reduce_stream(comm, 0, NULL, 1, 1, STRETTO_I32, stretto_builtin(STRETTO_SUM), 0,
+                           NULL));
+  if (rank == 0) OK(stretto_pull(comm, got, 1, STRETTO_I32, 1, NULL));
+  CHECK(rank != 0 || got[0] == 3);
+  return 0;
+}
+
+static int views_and_communicators(stretto_comm* comm, int rank) {
+  stretto_comm* narrow = NULL;
+  stretto_comm* repeated = NULL;
+  stretto_request* request = NULL;
+  void* memory = NULL;
+  OK(stretto_allocate(comm, sizeof(float), &memory));
+  float* value = memory;
+  *value = 1.001F;
+  OK(stretto_compressed(comm, STRETTO_BF16, &narrow));
+  OK(stretto_persistent(narrow, &repeated));
+  const stretto_operator doubled = {STRETTO_SCALED_SUM, 2, NULL, NULL};
+  OK(stretto_all_reduce(repeated, value, value, 1, STRETTO_F32, doubled, &request));
+  for (int run = 0; run < 2; ++run) OK(stretto_start(request) || stretto_wait(request, NULL));
+  CHECK(*value == 36.0F);
+  stretto_request_free(request);
+  stretto_comm_free(narrow);
+  stretto_comm_free(repeated);
+  OK(stretto_free(memory));
+  CHECK(stretto_free(&rank) == STRETTO_INVALID_ARGUMENT);
+
+  stretto_comm* made[4] = {NULL};
+  OK(stretto_split(comm, rank - 1, 0, &made[0]));
+  CHECK(stretto_size(made[0]) == (rank == 0 ? -1 : 1));
+  OK(stretto_split_by_host(comm, &made[1]));
+  OK(stretto_duplicate(made[1], &made[2]));
+  if (rank == 1) stretto_abort(made[2], "on purpose");
+  CHECK(stretto_barrier(made[2], NULL) == STRETTO_ABORTED);
+  CHECK(strstr(stretto_last_error(), "on purpose"));
+  OK(stretto_shrink(made[2], &made[3]));
+  OK(stretto_barrier(made[3], NULL));
+  CHECK(!strcmp(stretto_transport_name(made[3]), "shm") &&
+        !strcmp(stretto_last_algorithm(made[3]), "eager"));
+  for (int i = 0; i < 4; ++i) stretto_comm_free(made[i]);
+  return 0;
+}
+
+static int body(stretto_comm* comm, void* context) {
+  (void)context;
+  const int rank = stretto_rank(comm);
+  return fixed_counts(comm, rank) || variable_counts(comm, rank) ||
+                 messages_and_requests(comm, rank) || views_and_communicators(comm, rank)
+             ? -1
+             : 0;
+}
+
+static int gather_alone(const void* mine, void* all, size_t bytes, void* code) {
+  memcpy(all, mine, bytes);
+  return *(int*)code;
+}
+
+static int creation_and_misuse(void) {
+  stretto_comm* comms[2] = {NULL};
+  const stretto_options bad = {.order = "sideways"};
+  int code = 0;
+  CHECK(stretto_world(&bad, comms) == STRETTO_INVALID_ARGUMENT &&
+        strstr(stretto_last_error(), "fixed, any"));
+  OK(stretto_world(NULL, comms));
+  CHECK(stretto_bcast(comms[0], &code, 1, 99, 0, NULL) == STRETTO_INVALID_ARGUMENT);
+  CHECK(stretto_barrier(NULL, NULL) == STRETTO_INVALID_ARGUMENT);
+  stretto_comm_free(comms[0]);
+  OK(stretto_bootstrap(0, 1, gather_alone, &code, NULL, comms));
+  stretto_comm_free(comms[0]);
+  code = 9;
+  CHECK(stretto_bootstrap(0, 1, gather_alone, &code, NULL, comms) == STRETTO_SYSTEM && !comms[0]);
+  OK(stretto_make_thread_comms(2, NULL, comms));
+  CHECK(stretto_rank(comms[1]) == 1);
+  stretto_comm_free(comms[0]);
+  stretto_comm_free(comms[1]);
+
+  double values[2] = {1, 2};
+  void* const replicas[2] = {&values[0], &values[1]};
+  OK(stretto_all_reduce_replicas(replicas, 2, 1, STRETTO_F64, stretto_builtin(STRETTO_AVERAGE)));
+  CHECK(values[0] == 1.5 && values[1] == 1.5);
+  return 0;
+}
+
+int main(void) {
+  const stretto_options options = {.transport = "shm", .timeout = "60", .progress_thread = "0"};
+  OK(stretto_run_threads(ranks, body, NULL, &options));
+  return creation_and_misuse();
+}
