@@ -1,7 +1,10 @@
 #include "tests/support/ranks.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 #include <iostream>
+#include <optional>
+#include <utility>
 
 namespace test {
 namespace {
@@ -15,14 +18,31 @@ class FailurePrinter : public testing::EmptyTestEventListener {
   }
 };
 
+// What on_ranks has done in the current test.
+bool has_run = false;
+std::optional<int> smallest_passed_over;
+
+// Listeners hear of a test's end in reverse order, so the printers report this skip.
+class SkipReporter : public testing::EmptyTestEventListener {
+  void OnTestEnd(const testing::TestInfo& /*test*/) override {
+    const std::optional<int> needed = std::exchange(smallest_passed_over, std::nullopt);
+    if (!std::exchange(has_run, false) && needed) {
+      GTEST_SKIP() << "needs " << *needed << " ranks, and the job has " << job->size();
+    }
+  }
+};
+
 }  // namespace
 
 void on_ranks(int size, const Body& body, const stretto::Options& options) {
   if (job == nullptr) {
     stretto::run_threads(size, body, options);
   } else if (size <= job->size()) {
+    has_run = true;
     if (auto comm = Communicator::world(options).split(job->rank() < size ? 0 : -1)) body(*comm);
     job->barrier();
+  } else {
+    smallest_passed_over = std::min(size, smallest_passed_over.value_or(size));
   }
 }
 
@@ -39,10 +59,11 @@ int run_all(int argc, char** argv) {
 
   Communicator world = Communicator::world();
   job = &world;
+  testing::TestEventListeners& listeners = testing::UnitTest::GetInstance()->listeners();
   if (world.rank() == 0) {
+    listeners.Append(new SkipReporter);
     std::cout << world.size() << " processes on " << world.transport() << '\n';
   } else {
-    testing::TestEventListeners& listeners = testing::UnitTest::GetInstance()->listeners();
     delete listeners.Release(listeners.default_result_printer());
     delete listeners.Release(listeners.default_xml_generator());
     listeners.Append(new FailurePrinter);

@@ -15,7 +15,7 @@ using stretto::Communicator;
 using stretto::ErrorCode;
 using Body = std::function<void(Communicator&)>;
 
-/// Under mpirun, a size beyond the job's is passed over.
+/// Under mpirun, a size beyond the job's is passed over. A test with no other size is skipped.
 void on_ranks(int size, const Body& body, const stretto::Options& options = {});
 void on_sizes(const std::vector<int>& sizes, const Body& body,
               const stretto::Options& options = {});
