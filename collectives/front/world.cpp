@@ -6,6 +6,7 @@
 #include "collectives/runtime/settings.hpp"
 #include "stretto/communicator.hpp"
 #include "support/raise.hpp"
+#include "support/variables.hpp"
 #include "transports/mpi/world.hpp"
 
 namespace stretto {
@@ -15,6 +16,16 @@ struct Launch {
   const char* variable = nullptr;
   long ranks = 1;
 };
+
+/// The one task of an srun, such as an interactive shell. Slurm may have been told to give it no
+/// PMI, without which an MPI aborts, and a PMI lasts for one program only.
+bool is_lone_slurm_task() {
+  // A launcher that is started from that shell sets one of these.
+  for (const char* inner : {"OMPI_COMM_WORLD_SIZE", "MPI_LOCALNRANKS", "PMI_ID", "PALS_RANKID"}) {
+    if (std::getenv(inner) != nullptr) return false;
+  }
+  return detail::variable("SLURM_STEP_NUM_TASKS") == "1";
+}
 
 /// The launcher's variable that shows the most ranks. Some give only this rank's number.
 Launch find_launch() {
@@ -30,7 +41,7 @@ Launch find_launch() {
     consider(size, 0);
   }
   for (const char* rank : {"PMIX_RANK", "PMI_RANK", "PMI_ID", "PALS_RANKID"}) consider(rank, 1);
-  return launch;
+  return launch.ranks == 1 && is_lone_slurm_task() ? Launch{} : launch;
 }
 
 }  // namespace

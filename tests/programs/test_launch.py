@@ -29,6 +29,25 @@ def test_another_launcher_never_runs_lone_copies():
     assert "PMI_SIZE shows at least 4 ranks" in output
 
 
+SRUN_SHELL = {
+    "SLURM_JOBID": 1,
+    "SLURM_NODELIST": "localhost",
+    "SLURM_STEP_ID": 0,
+    "SLURM_STEP_NUM_TASKS": 1,
+}
+
+
+@pytest.mark.parametrize("pmi", [{}, {"PMIX_RANK": 0}, {"PMI_RANK": 0, "PMI_SIZE": 1}])
+def test_the_one_task_of_an_srun_loads_no_mpi(pmi):
+    output = run(EXAMPLES / "all_reduce", LD_DEBUG="files", **SRUN_SHELL, **pmi)
+    assert "1 ranks on threads: 1" in output
+    assert "libmpi" not in output
+
+
+def test_mpirun_inside_an_srun_shell():
+    assert mpirun(2, EXAMPLES / "all_reduce", SLURM_STEP_NUM_TASKS=1) == "2 ranks on shm: 3\n"
+
+
 @pytest.mark.parametrize("transport", TRANSPORTS)
 @pytest.mark.parametrize("way", ["static", "global", "exit"])
 def test_any_way_of_ending_is_clean(way, transport):
