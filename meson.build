@@ -109,11 +109,6 @@ foreach name, module : gpu_modules
   )
 endforeach
 
-if is_wheel
-  subdir('bindings/python')
-  subdir_done()
-endif
-
 if mpi.found()
   # Here, so that it lies beside libstretto.
   subdir('bindings/mpi')
@@ -127,7 +122,25 @@ if mpi.found()
     gnu_symbol_visibility: 'hidden',
     override_options: library_options,
     install: true,
+    install_dir: library_dir,
   )
+endif
+executable(
+  'stretto-run',
+  'bindings/run/main.cpp',
+  cpp_args: [
+    '-DSTRETTO_BINDIR="@0@"'.format(get_option('prefix') / get_option('bindir')),
+    '-DSTRETTO_LIBDIR="@0@"'.format(get_option('prefix') / get_option('libdir')),
+  ],
+  include_directories: all_headers,
+  override_options: standard + ['optimization=0'],
+  install: true,
+  install_dir: is_wheel ? library_dir : get_option('bindir'),
+)
+
+if is_wheel
+  subdir('bindings/python')
+  subdir_done()
 endif
 
 subdir('packaging')
