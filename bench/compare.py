@@ -5,7 +5,8 @@ All contenders run worker.cpp, and take turns batch by batch. Peers that are mis
 --peers are installed there from conda-forge with micromamba.
 
 Ours are stretto, the native API; preload, the peers' own program on libstretto-mpi.so; and
-allocated, the native API on its own buffers. floor is the least that a call must do.
+allocated, the native API on its own buffers. floor is the barest exchange between two
+processes, in the variant that is fastest at each size.
 """
 
 import argparse
@@ -17,6 +18,8 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +28,8 @@ ROOT = Path(__file__).resolve().parent.parent
 PACKAGES = {"ucc": ["openmpi", "ucc", "ucx"], "mpich": ["mpich"], "impi": ["impi_rt"]}
 PEERS = ["openmpi", "openmpi5", "ucc", "mpich", "impi"]
 OURS = ["stretto", "preload", "allocated"]
+MESSAGES = ["ping_pong", "send_recv"]
+WORKER_SOURCES = ["worker.cpp", "case.hpp", "mpi_contender.hpp", "timing.hpp", "workload.hpp"]
 # Every other size is an odd number of floats for each of two ranks.
 SIZES = [(1 << n) + 8 * (n % 2) for n in range(6, 27)]
 # Nothing here needs a network.
@@ -71,17 +76,22 @@ class Job:
             stdin=subprocess.DEVNULL,
         )
 
-    def time_batch(self, op: str, size: int, seconds: float) -> float:
+    def time_batch(self, op: str, size: int, seconds: float) -> dict[str, float]:
+        """Seconds for each variant. Only the floor has several, and names them."""
         for pipe in self.orders:
             os.write(pipe, f"{op} {size} {seconds}\n".encode())
         while not select.select([self.answers], [], [], 1)[0]:
             if self.process.poll() is not None:
                 sys.exit(f"{self.name} ended with status {self.process.returncode}")
-        return float(os.read(self.answers, 100))
+        times: dict[str, float] = json.loads(os.read(self.answers, select.PIPE_BUF))
+        return times
 
-    def close(self) -> None:
+    def dismiss(self) -> None:
         for pipe in self.orders:
             os.write(pipe, b"end end\n")
+
+    def close(self) -> None:
+        self.dismiss()
         try:
             self.process.wait(30)
         except subprocess.TimeoutExpired:
@@ -101,7 +111,7 @@ def install(peers: Path, name: str) -> Path:
 
 def compile_worker(target: Path, compiler: str, *flags: str) -> Path:
     """Kept until a source changes."""
-    newest = max(source.stat().st_mtime for source in ROOT.glob("bench/*.[ch]pp"))
+    newest = max((ROOT / "bench" / name).stat().st_mtime for name in WORKER_SOURCES)
     if not target.exists() or target.stat().st_mtime < newest:
         common = ["-std=c++20", "-O3", f"-I{ROOT}", "-DWORKER_USES_MPI"]
         common += ["-falign-loops=64"]  # as in meson.build
@@ -118,7 +128,7 @@ def compile_for(target: Path, headers: Path, prefix: Path) -> Path:
     )
 
 
-def contenders(options: argparse.Namespace) -> Iterator[Contender]:
+def contenders(options: argparse.Namespace, scratch: Path) -> Iterator[Contender]:
     is_crowded = options.ranks > len(os.sched_getaffinity(0))
     binding = ["--oversubscribe", "--bind-to", "none"] if is_crowded else ["--bind-to", "core"]
     folder = options.build / "bench"
@@ -129,7 +139,7 @@ def contenders(options: argparse.Namespace) -> Iterator[Contender]:
     yield Contender("preload", [*native, *preload], plain)
     yield Contender("allocated", native, folder / "worker", {}, ["allocated"])
     if options.ranks == 2 and not is_crowded:
-        yield Contender("floor", native, folder / "worker", {}, ["floor"])
+        yield Contender("floor", native, folder / "worker", {}, ["floor", f"{scratch}/rings"])
     for name in options.against:
         worker = folder / f"{name}-worker"
         if name == "openmpi":
@@ -138,7 +148,8 @@ def contenders(options: argparse.Namespace) -> Iterator[Contender]:
             prefix = install(options.peers, "ucc")
             launcher = [f"{prefix}/bin/mpirun", *binding]
             settings = UCC_SETTINGS if name == "ucc" else {"OMPI_MCA_pml": "ob1"}
-            yield Contender(name, launcher, compile_for(worker, prefix, prefix), settings)
+            worker = compile_for(folder / "openmpi5-worker", prefix, prefix)
+            yield Contender(name, launcher, worker, settings)
         elif name == "mpich":
             prefix = install(options.peers, name)
             launcher = [f"{prefix}/bin/mpiexec", "-bind-to", "none" if is_crowded else "core"]
@@ -152,13 +163,25 @@ def contenders(options: argparse.Namespace) -> Iterator[Contender]:
             yield Contender(name, [f"{prefix}/bin/mpiexec.hydra"], worker, settings)
 
 
-def measure(jobs: list[Job], options: argparse.Namespace, op: str, size: int) -> dict[str, float]:
-    """Each contender's median, in microseconds. The one to go first changes every round."""
-    times: dict[str, list[float]] = {job.name: [] for job in jobs}
+def fastest_variant(times: dict[str, list[float]]) -> tuple[float, str]:
+    return min((statistics.median(values), variant) for variant, values in times.items())
+
+
+def measure(
+    jobs: list[Job], options: argparse.Namespace, op: str, size: int
+) -> dict[str, tuple[float, str]]:
+    """Each contender's median in microseconds, and its variant. They take turns to go first."""
+    times: dict[str, dict[str, list[float]]] = {job.name: defaultdict(list) for job in jobs}
+    start = time.monotonic()
     for turn in range(options.rounds):
+        if options.quick and turn >= 3 and time.monotonic() - start > 0.25:
+            break
         for job in jobs[turn % len(jobs) :] + jobs[: turn % len(jobs)]:
-            times[job.name].append(job.time_batch(op, size, options.batch_ms / 1e3) * 1e6)
-    return {name: statistics.median(values) for name, values in times.items()}
+            for variant, seconds in job.time_batch(op, size, options.batch_ms / 1e3).items():
+                times[job.name][variant].append(seconds * 1e6)
+        if turn == 0:  # in which the contenders also prepare
+            start = time.monotonic()
+    return {name: fastest_variant(variants) for name, variants in times.items()}
 
 
 def parse_options() -> argparse.Namespace:
@@ -169,7 +192,10 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES)
     parser.add_argument("--against", nargs="+", choices=PEERS, default=PEERS)
     parser.add_argument("--rounds", type=int, default=15)
-    parser.add_argument("--batch-ms", type=float, default=10)
+    parser.add_argument("--batch-ms", type=float, help="10, or 1 with --quick")
+    parser.add_argument(
+        "--quick", action="store_true", help="short batches, and down to 3 rounds of long calls"
+    )
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     parser.add_argument("--peers", type=Path, default=cache / "stretto/peers")
     parser.add_argument("--json", type=Path, help="a folder, which gets OP.json for each op")
@@ -178,6 +204,8 @@ def parse_options() -> argparse.Namespace:
         parser.error(f"{options.build} has no bench/worker: run ./dev build first")
     if min(options.ranks, options.rounds, *options.sizes) < 1:
         parser.error("--ranks, --rounds and --sizes must be positive")
+    if options.batch_ms is None:
+        options.batch_ms = 1 if options.quick else 10
     options.peers = options.peers.resolve()
     options.build = options.build.resolve()
     if options.json:
@@ -186,20 +214,25 @@ def parse_options() -> argparse.Namespace:
 
 
 def compare(jobs: list[Job], options: argparse.Namespace, op: str) -> None:
-    rows = []
+    rows: list[dict[str, object]] = []
     # The preloaded library leaves messages to the host MPI.
-    jobs = [job for job in jobs if (op, job.name) != ("ping_pong", "preload")]
+    jobs = [job for job in jobs if op not in MESSAGES or job.name != "preload"]
     ratios: dict[str, list[float]] = {job.name: [] for job in jobs if job.name in OURS}
     print(f"# {op} of f32, {options.ranks} ranks; microseconds, rewriting included")
     print(f"{'bytes':>9}", *(f"{job.name:>9}" for job in jobs), "  fastest peer over each of ours")
     for size in options.sizes:
-        medians = measure(jobs, options, op, size)
+        results = measure(jobs, options, op, size)
+        medians = {name: median for name, (median, _) in results.items()}
         fastest = min(medians[name] for name in options.against)
         for name, values in ratios.items():
             values.append(fastest / medians[name])
-        cells = (f"{time:9.{3 if time < 100 else 0}f}" for time in medians.values())
-        print(f"{size:9}", *cells, *(f"{row[-1]:6.2f}x" for row in ratios.values()), flush=True)
+        cells = [f"{median:9.{3 if median < 100 else 0}f}" for median in medians.values()]
+        cells += [f"{values[-1]:6.2f}x" for values in ratios.values()]
         rows.append({"bytes": size, "median_us": medians})
+        if "floor" in results:
+            rows[-1]["floor_variant"] = results["floor"][1]
+            cells.append(f" floor: {results['floor'][1]}")
+        print(f"{size:9}", *cells, flush=True)
     for name, values in ratios.items():
         mean = statistics.geometric_mean(values)
         print(f"# {op}, {name}: geometric mean {mean:.2f}, least {min(values):.2f}")
@@ -212,14 +245,18 @@ def compare(jobs: list[Job], options: argparse.Namespace, op: str) -> None:
 
 def main() -> None:
     options = parse_options()
-    with tempfile.TemporaryDirectory() as temporary, contextlib.ExitStack() as stack:
+    # In memory, because writing the floor's rings back to a disk would slow it.
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch, contextlib.ExitStack() as stack:
         jobs = []
-        for contender in list(contenders(options)):
-            jobs.append(Job(contender, options.ranks, Path(temporary) / contender.name))
+        for contender in list(contenders(options, Path(scratch))):
+            jobs.append(Job(contender, options.ranks, Path(scratch) / contender.name))
             stack.callback(jobs[-1].close)
-            jobs[-1].time_batch(options.op[0], options.sizes[0], options.batch_ms / 1e3)
+        for job in jobs:
+            job.time_batch("barrier", 0, 0)  # waits until it has started
         for op in options.op:
             compare(jobs, options, op)
+        for job in jobs:
+            job.dismiss()  # so that they end together
 
 
 if __name__ == "__main__":

@@ -29,6 +29,7 @@ class DeviceWork {
 
   [[nodiscard]] const Case& which() const { return host_.which(); }
   [[nodiscard]] int rank() const { return host_.rank(); }
+  [[nodiscard]] const Layout& layout() const { return host_.layout(); }
 
   stretto::DeviceSpan<T> in;
   stretto::DeviceSpan<T> out;
@@ -72,14 +73,16 @@ Row measure_on_gpu(const Config& config, stretto::Communicator& comm, const Case
     host.check_all(checks, true);
   };
   check();
-  Row row{which, sizeof(T), which.op == Op::ping_pong ? "-" : std::string(comm.last_algorithm())};
+  Row row{which, sizeof(T), is_collective(which.op) ? std::string(comm.last_algorithm()) : "-"};
 
   const bool copies = config.against == "copy" && comm.rank() == 0;
   const std::size_t copied = copies ? which.longer_count() * comm.size() : 0;
   stretto::DeviceBuffer<T> from(copied, device);
   stretto::DeviceBuffer<T> to(copied, device);
-  for (std::size_t at = 0; at < copied; at += work.in.size())
-    comm.copy(work.in, from.subspan(at, work.in.size()));
+  for (std::size_t at = 0; at < copied; at += work.in.size()) {
+    const std::size_t count = std::min(work.in.size(), copied - at);
+    comm.copy(work.in.subspan(0, count), from.subspan(at, count));
+  }
   const auto rival = [&] { config.against == "host" ? ours.call(host) : comm.copy(from, to); };
 
   const auto mean = [&](const std::vector<double>& times) {

@@ -65,7 +65,8 @@ std::string algorithm_in_job(stretto::Communicator& world, const bench::Config& 
     bench::StrettoContender contender(world);
     bench::verify(contender, workload);
   });
-  return call.op == "ping_pong" ? "no collective" : std::string(world.last_algorithm());
+  return is_collective(bench::ops_by_name().at(call.op)) ? std::string(world.last_algorithm())
+                                                         : "no collective";
 }
 
 void print_model(const Query& query, const Settings& settings) {

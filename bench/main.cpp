@@ -86,7 +86,9 @@ void add_options(CLI::App& app, Config& config) {
 void check_combination(Config& config) {
   if (config.smallest > config.largest) throw CLI::ValidationError("--begin is larger than --end");
   if (!config.tune.empty()) {
-    if (config.op == "ping_pong") throw CLI::ValidationError("ping_pong has nothing to tune");
+    if (!is_tunable(ops_by_name().at(config.op))) {
+      throw CLI::ValidationError(config.op + " has nothing to tune");
+    }
     config.options.tuning = "";
     config.options.order = stretto::Order::fixed;
   }

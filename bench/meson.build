@@ -1,13 +1,22 @@
 # A loop that straddles two lines runs at half speed, so contenders would pay differently to rewrite.
 aligned_loops = ['-falign-loops=64']
 
+# Nothing here is timed, and optimising CLI11 and the JSON library takes long.
+bench_front = static_library(
+  'bench-front',
+  files('main.cpp', 'report.cpp'),
+  include_directories: all_headers,
+  dependencies: [cli11, json, fmt],
+  override_options: standard + ['optimization=0'],
+)
+
 stretto_bench = executable(
   'stretto-bench',
-  files('main.cpp', 'report.cpp', 'simulator.cpp', 'sweep.cpp', 'tune.cpp'),
+  files('simulator.cpp', 'sweep.cpp', 'tune.cpp'),
   include_directories: all_headers,
   cpp_args: aligned_loops + (mpi.found() ? ['-DSTRETTO_HAS_MPI'] : []),
-  link_with: schedules,
-  dependencies: [stretto_dep, cli11, json, fmt, mpi],
+  link_with: [bench_front, schedules],
+  dependencies: [stretto_dep, fmt, mpi],
   override_options: standard,
   install: true,
   install_rpath: program_rpath,
@@ -26,12 +35,24 @@ stretto_info = executable(
 
 executable(
   'worker',
-  'worker.cpp',
+  files('floor_copy.cpp', 'worker.cpp'),
   cpp_args: aligned_loops,
   include_directories: all_headers,
-  dependencies: stretto_dep,
+  dependencies: [stretto_dep, fmt, highway],
   override_options: standard,
 )
+
+executable(
+  'growth',
+  'growth.cpp',
+  include_directories: all_headers,
+  dependencies: [stretto_dep, fmt],
+  override_options: standard + ['optimization=1'],
+)
+
+if cpp.has_header('valgrind/callgrind.h')
+  executable('short-calls', 'short_calls.cpp', dependencies: stretto_dep, override_options: standard)
+endif
 
 if mpi.found()
   executable(
@@ -46,7 +67,7 @@ if mpi.found()
     'creation.cpp',
     include_directories: all_headers,
     dependencies: [stretto_dep, mpi],
-    override_options: standard + ['optimization=0'],
+    override_options: standard + ['optimization=1'],
   )
 endif
 

@@ -19,17 +19,6 @@
 namespace bench {
 namespace {
 
-/// Times one batch of the rival.
-using Turn = std::function<double()>;
-
-template <class Contender, class T>
-Turn prepare_turn(Contender& contender, Workload<T>& workload, double seconds) {
-  verify(contender, workload);
-  return [&contender, &workload, calls = calls_for(contender, workload, seconds)] {
-    return time_batch(contender, workload, calls);
-  };
-}
-
 template <class T>
 Row measure(const Config& config, stretto::Communicator& comm, const Case& which,
             PlainContender& plain) {
@@ -38,14 +27,14 @@ Row measure(const Config& config, stretto::Communicator& comm, const Case& which
                        config.allocate ? ours.shared_allocator() : Allocator(allocate_ordinary));
   const double seconds = config.batch_ms / 1e3;
   verify(ours, workload);
-  Row row{which, sizeof(T), which.op == Op::ping_pong ? "-" : std::string(comm.last_algorithm())};
+  Row row{which, sizeof(T), is_collective(which.op) ? std::string(comm.last_algorithm()) : "-"};
   const std::size_t calls = calls_for(ours, workload, seconds);
 
-  Turn rival;
-  if (config.against == "plain") rival = prepare_turn(plain, workload, seconds);
+  std::function<double()> rival;  // times one batch
+  if (config.against == "plain") rival = prepare_batches(plain, workload, seconds);
 #ifdef STRETTO_HAS_MPI
   MpiContender mpi;
-  if (config.against == "mpi") rival = prepare_turn(mpi, workload, seconds);
+  if (config.against == "mpi") rival = prepare_batches(mpi, workload, seconds);
 #endif
   std::vector<double> means;
   std::vector<double> singles;

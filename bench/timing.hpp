@@ -10,10 +10,6 @@ namespace bench {
 
 using Clock = std::chrono::steady_clock;
 
-/// False only for the floor.
-template <class Contender>
-concept GivesResults = !requires { requires !Contender::gives_results; };
-
 /// A ping-pong counts as two calls, so its time is one way.
 inline double per_call(const Case& which, Clock::duration elapsed, std::size_t calls) {
   const std::size_t legs = which.op == Op::ping_pong ? 2 : 1;
@@ -25,7 +21,7 @@ template <class Contender, class T>
 void verify(Contender& contender, Workload<T>& workload) {
   workload.write_pattern(3);
   contender.call(workload);
-  if (GivesResults<Contender>) workload.check_all(3, true);
+  workload.check_all(3, true);
 }
 
 /// The slowest rank's mean time for a rewrite and a call, in a batch made back to back.
@@ -38,10 +34,10 @@ double time_batch(Contender& contender, Workload<T>& workload, std::size_t calls
   for (std::size_t call = 1; call <= calls; ++call) {
     workload.rewrite(call);
     contender.call(workload);
-    if (GivesResults<Contender>) workload.spot_check(call);
+    workload.spot_check(call);
   }
   const double seconds = contender.slowest(per_call(workload.which(), Clock::now() - start, calls));
-  if (GivesResults<Contender>) workload.check_all(calls, false);
+  workload.check_all(calls, false);
   return seconds;
 }
 
@@ -70,9 +66,19 @@ std::size_t calls_for(Contender& contender, Workload<T>& workload, double second
   while (true) {
     const double wanted = std::min(seconds / time_batch(contender, workload, calls), most_calls);
     if (wanted < 4.0 * static_cast<double>(calls))
-      return static_cast<std::size_t>(std::max(wanted, 2.0));
+      return static_cast<std::size_t>(std::max(wanted, 1.0));
     calls *= 4;
   }
+}
+
+/// Verifies the contender, and returns what times one batch of about `seconds`.
+template <class Contender, class T>
+std::function<double()> prepare_batches(Contender& contender, Workload<T>& workload,
+                                        double seconds) {
+  verify(contender, workload);
+  return [&contender, &workload, calls = calls_for(contender, workload, seconds)] {
+    return time_batch(contender, workload, calls);
+  };
 }
 
 inline double quantile(std::vector<double> values, double fraction) {

@@ -4,9 +4,9 @@
 
 #include <filesystem>
 
+#include "bench/shape.hpp"
 #include "bench/stretto_contender.hpp"
 #include "bench/timing.hpp"
-#include "collectives/runtime/names.hpp"
 #include "collectives/runtime/settings.hpp"
 #include "collectives/runtime/tuning.hpp"
 #include "support/output_file.hpp"
@@ -114,10 +114,9 @@ void tune(const Config& config, stretto::Communicator& comm, const Join& join) {
   }
   std::vector<Candidate> candidates = make_candidates(config, join);
   TuningRule rule{std::string(comm.transport()), comm.size(), count_hosts(comm), 0, 0, {}};
-  const auto& kinds = stretto::detail::kind_names;
   for (const auto& [name, op] : ops_by_name()) {
-    if (op == Op::ping_pong || (!config.tunes_every_op && name != config.op)) continue;
-    rule.kind = std::find(kinds.begin(), kinds.end(), name) - kinds.begin();
+    if (!is_tunable(op) || (!config.tunes_every_op && name != config.op)) continue;
+    rule.kind = kind_of(op);
     Config sweep = config;
     sweep.op = name;
     const auto bytes_of = [](const Case& which) { return which.longer_count() * sizeof(float); };

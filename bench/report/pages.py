@@ -36,8 +36,8 @@ td small{display:block}
 """
 METHOD = (
     "Times are medians, and bandwidth is the size over the time. Speed over peers is that over the "
-    "fastest one at each size, and time over the floor is the distance from the measured lower "
-    "bound: both use times from one file. Means are geometric. Point at a plot to read its values."
+    "fastest one at each size, and time over the floor is the distance from the barest exchange: "
+    "both use times from one file. Means are geometric. Point at a plot to read its values."
 )
 
 

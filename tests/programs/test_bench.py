@@ -1,10 +1,14 @@
 import json
+import os
+import re
+import shutil
 
 import pytest
 from conftest import BENCH, BRIEF, BUILD, FAKE_GPU, INFO, ROOT, mpirun, run
 
 OPS = ["all_reduce", "reduce", "reduce_scatter", "scan", "bcast", "scatter", "gather"]
-OPS += ["all_gather", "all_to_all", "barrier", "ping_pong"]
+OPS += ["all_gather", "all_to_all", "barrier", "ping_pong", "exclusive_scan", "send_recv"]
+OPS += ["scatter_v", "gather_v", "all_gather_v", "all_to_all_v", "reduce_scatter_v"]
 
 
 @pytest.mark.parametrize("op", OPS)
@@ -22,7 +26,7 @@ def test_each_op_beside_mpi(op, tmp_path):
 
 @pytest.mark.parametrize("dtype", ["i8", "u16", "i64", "f16", "bf16", "f64"])
 def test_types_on_threads_in_place(dtype):
-    for op in OPS:
+    for op in [op for op in OPS if op != "send_recv"]:
         arguments = [
             "--op",
             op,
@@ -61,6 +65,9 @@ def test_bus_bandwidth_and_algorithm(tmp_path):
         ("--threads 2 --against mpi", "mpirun"),
         ("--transport pigeon", "threads, shm"),
         ("--op ping_pong", "two ranks"),
+        ("--op send_recv --in-place", "cannot be in place"),
+        ("--op gather_v --simulate", "_v forms"),
+        ("--op gather_v --tune", "nothing to tune"),
         ("--json /no/such/folder/x.json", "cannot write"),
         ("--simulate --ranks 5000", "4096"),
     ],
@@ -95,17 +102,35 @@ def test_the_simulator_matches_the_textbook_formulas(tmp_path):
 
 
 def test_compare_runs_against_the_host_mpi_and_the_report_reads_it(tmp_path):
-    options = ["--against", "openmpi", "--sizes", 64, 65536, "--rounds", 1, "--build", BUILD]
-    options += ["--op", "bcast", "ping_pong", "--json", tmp_path]
-    output = run(ROOT / "bench/compare.py", *options)
+    options = ["--against", "openmpi", "--sizes", 64, 300008, *BRIEF, "--build", BUILD]
+    output = run(ROOT / "bench/compare.py", *options, "--quick", "--op", *OPS, "--json", tmp_path)
     assert "bcast, preload: geometric mean" in output
     assert "ping_pong, preload" not in output
+    if len(os.sched_getaffinity(0)) > 1:
+        rows = json.loads((tmp_path / "all_to_all_v.json").read_text())["results"]
+        assert all("to the output" in row["floor_variant"] for row in rows)
     run(BUILD / "bench/stretto-report", *tmp_path.glob("*.json"), "-o", tmp_path / "report.html")
     assert "Stretto preloaded" in (tmp_path / "report.html").read_text()
 
 
 def test_creation_costs_are_measured():
-    assert "a duplicate on shm" in mpirun(2, BUILD / "bench/creation")
+    output = mpirun(2, BUILD / "bench/creation")
+    assert "a duplicate on shm" in output
+    assert re.search(r"duplicate, all-reduce and free: \S+ us, and in MPI \S+ us", output)
+
+
+def test_growth_is_measured():
+    rows = run(BUILD / "bench/growth", 20).splitlines()[1:]
+    assert len(rows) == 9
+    assert all(float(row.split()[-1]) > 0 for row in rows)
+
+
+def test_instructions_are_counted():
+    if not (BUILD / "bench/short-calls").exists() or not shutil.which("valgrind"):
+        pytest.skip("valgrind is not installed")
+    rows = run(ROOT / "bench/instructions.py", "--build", BUILD).splitlines()[1:]
+    assert len(rows) == 7
+    assert all(int(row.split()[-1]) > 20 for row in rows)
 
 
 def test_info_lists_transports_settings_and_the_algorithm():
@@ -130,6 +155,7 @@ def test_info_explains_a_larger_job():
     ("flags", "algorithm"),
     [
         (["--transport", "hip", "--against", "copy"], "fused"),
+        (["--transport", "hip", "--against", "copy", "--op", "gather_v"], "gather_v of f32"),
         (["--memory", "mixed", "--against", "host", "--op", "all_gather", "--in-place"], "eager"),
     ],
 )

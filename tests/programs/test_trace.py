@@ -81,7 +81,7 @@ def test_tuning_adds_to_its_file_and_the_library_follows_it(tmp_path):
     assert other in tuning.read_text()
     assert " 9999 " not in tuning.read_text()
     rows = [line.split() for line in output.splitlines() if not line.startswith("#")]
-    assert len({row[0] for row in rows}) == 10
+    assert len({row[0] for row in rows}) == 11
     for op, size, algorithm, _ in [row for row in rows if row[2] != "auto" and row[1] != "0"][:3]:
         told = mpirun(2, INFO, "--op", op, "--bytes", size, STRETTO_TUNING=tuning)
         assert f"runs {algorithm}" in told
