@@ -118,7 +118,6 @@ runs = [
   ['faults on a fake GPU', ['quick'], [faults_test], 'hip', 'Gpu*:Chaos.*'],
   ['devices on a fake GPU', ['thread'], [conformance], 'hip', 'Devices.*'],
   ['resources', ['quick'], [resources_test], 'auto', quick],
-  ['schedules at scale', ['slow'], [collectives_test], 'auto', 'Slow*'],
   ['many splits', ['slow'], [resources_test], 'auto', 'Slow*'],
   ['large counts on threads', ['slow'], [conformance], 'threads', 'Slow*'],
   ['large counts on shm', ['slow'], [conformance], 'shm', 'Slow*'],
@@ -158,6 +157,19 @@ if mpi.found() and mpirun.found()
   endif
   runs += [['large counts on mpi', ['slow'], [mpirun, '-n', '4', conformance], 'mpi', 'Slow*']]
 endif
+
+# The verifier only computes, on one core, so two halves of its tests run side by side.
+foreach half : ['0', '1']
+  test(
+    'schedules at scale, half ' + half,
+    collectives_test,
+    args: '--gtest_filter=Slow*',
+    env: {'GTEST_TOTAL_SHARDS': '2', 'GTEST_SHARD_INDEX': half, 'MALLOC_PERTURB_': '0'},
+    suite: 'slow',
+    protocol: 'gtest',
+    timeout: 900,
+  )
+endforeach
 
 foreach run : runs
   arguments = []

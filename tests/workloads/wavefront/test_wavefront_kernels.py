@@ -22,6 +22,8 @@ from gcn import (
     written,
 )
 
+pytestmark = pytest.mark.parallel
+
 SIZES = {
     "char": 1,
     "char2": 2,
