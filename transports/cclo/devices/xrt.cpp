@@ -176,7 +176,7 @@ class XrtCard final : public Device {
   xrt::ip engine_;
   xrt::kernel controller_;
   xrt::run run_;
-  Network network_;
+  NetworkStack network_;
   int data_bank_ = 0;
   int receive_bank_ = 0;
 };

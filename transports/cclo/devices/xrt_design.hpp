@@ -45,9 +45,9 @@ struct Design {
 };
 
 /// The card's UDP or TCP stack.
-class Network {
+class NetworkStack {
  public:
-  explicit Network(const Design& design);
+  explicit NetworkStack(const Design& design);
   /// Collective.
   std::vector<Connection> connect(const stretto_roster& roster);
   /// The memory banks that the TCP stack uses.

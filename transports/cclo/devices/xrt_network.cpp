@@ -1,5 +1,7 @@
 #include <arpa/inet.h>
 
+#include <set>
+
 #include "support/bytes.hpp"
 #include "support/transport_table.hpp"
 #include "support/variables.hpp"
@@ -24,6 +26,10 @@ constexpr std::uint32_t peer_port = 0x890;
 constexpr std::uint32_t own_port = 0x910;
 constexpr std::uint32_t is_valid = 0x990;
 constexpr std::uint32_t arp = 0x1010;
+constexpr std::uint32_t arp_entries = 256;
+constexpr std::uint32_t arp_is_valid = 0x1100;  // a byte for each entry
+constexpr std::uint32_t arp_ip = 0x1400;        // a word for each, in network byte order
+constexpr int arp_attempts = 5;
 }  // namespace udp
 
 namespace tcp {
@@ -43,9 +49,43 @@ std::uint32_t first_address() {
 
 void await_all_ranks(const stretto_roster& roster) { gather_from(roster, 0); }
 
+/// The first other rank that the card has found no Ethernet address for, or -1.
+int first_unresolved(const xrt::ip& layer, const std::vector<Connection>& connections, int rank) {
+  std::set<std::uint32_t> resolved{connections[rank].ip};
+  for (std::uint32_t entry = 0; entry < udp::arp_entries; ++entry) {
+    const std::uint32_t flags = layer.read_register(udp::arp_is_valid + entry / 4 * 4);
+    if ((flags >> entry % 4 * 8 & 1) != 0)
+      resolved.insert(ntohl(layer.read_register(udp::arp_ip + 4 * entry)));
+  }
+  const auto missing = std::ranges::find_if(
+      connections, [&](const Connection& peer) { return !resolved.contains(peer.ip); });
+  return missing == connections.end() ? -1 : static_cast<int>(missing - connections.begin());
+}
+
+/// The card drops packets for an address that is not in its ARP table, and nothing sends them
+/// again.
+void resolve_addresses(xrt::ip& layer, const stretto_roster& roster,
+                       const std::vector<Connection>& connections) {
+  await_all_ranks(roster);
+  for (int attempt = 1;; ++attempt) {
+    for (const std::uint32_t level : {0, 1, 0}) layer.write_register(udp::arp, level);
+    std::this_thread::sleep_for(std::chrono::seconds(1));  // nothing says when discovery has ended
+    const std::vector<int> unresolved =
+        gather_from(roster, first_unresolved(layer, connections, roster.rank));
+    const auto failed = std::ranges::find_if(unresolved, [](int peer) { return peer != -1; });
+    if (failed == unresolved.end()) return;
+    if (attempt == udp::arp_attempts) {
+      raise(ErrorCode::unavailable,
+            "the card of rank {} gets no ARP reply from that of rank {}: check the cables, and "
+            "that STRETTO_CCLO_ADDRESS keeps all ranks in one /24 subnet",
+            failed - unresolved.begin(), *failed);
+    }
+  }
+}
+
 }  // namespace
 
-Network::Network(const Design& design) : design_(design) {
+NetworkStack::NetworkStack(const Design& design) : design_(design) {
   if (!design.find("tcp_session_handler")) return;
   const std::optional<std::string> stack = design.find("network_krnl");
   if (!stack)
@@ -54,13 +94,13 @@ Network::Network(const Design& design) : design_(design) {
                            xrt::kernel::cu_access_mode::exclusive);
 }
 
-std::vector<int> Network::banks() const {
+std::vector<int> NetworkStack::banks() const {
   if (tcp_stack_.get_handle() == nullptr) return {};
   return {tcp_stack_.group_id(tcp_buffer_arguments[0]),
           tcp_stack_.group_id(tcp_buffer_arguments[1])};
 }
 
-std::vector<Connection> Network::connect(const stretto_roster& roster) {
+std::vector<Connection> NetworkStack::connect(const stretto_roster& roster) {
   const auto rank = static_cast<std::uint32_t>(roster.rank);
   std::vector<Connection> connections =
       gather_from(roster, Connection{first_address() + rank, first_port + rank, rank});
@@ -75,7 +115,8 @@ std::vector<Connection> Network::connect(const stretto_roster& roster) {
   return connections;
 }
 
-void Network::open_udp(const stretto_roster& roster, const std::vector<Connection>& connections) {
+void NetworkStack::open_udp(const stretto_roster& roster,
+                            const std::vector<Connection>& connections) {
   if (roster.size > udp::sockets) {
     raise(ErrorCode::unavailable, "a UDP design joins at most {} ranks", udp::sockets);
   }
@@ -98,15 +139,10 @@ void Network::open_udp(const stretto_roster& roster, const std::vector<Connectio
     layer.write_register(udp::own_port + 8 * socket, own.port);
     layer.write_register(udp::is_valid + 8 * socket, is_used ? 1 : 0);
   }
-  // Twice, since a reply may be lost. Nothing says when discovery has ended.
-  for (int attempt = 0; attempt < 2; ++attempt) {
-    await_all_ranks(roster);
-    for (const std::uint32_t level : {0, 1, 0}) layer.write_register(udp::arp, level);
-    std::this_thread::sleep_for(std::chrono::seconds(1));
-  }
+  resolve_addresses(layer, roster, connections);
 }
 
-void Network::open_tcp(const stretto_roster& roster, std::vector<Connection>& connections) {
+void NetworkStack::open_tcp(const stretto_roster& roster, std::vector<Connection>& connections) {
   for (const int bank : banks()) {
     tcp_buffers_.emplace_back(design_.device, 64 * mib, bank).sync(XCL_BO_SYNC_BO_TO_DEVICE);
   }
