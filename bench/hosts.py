@@ -83,6 +83,10 @@ class Hosts:
         )
         return int(links[0]["stats64"]["tx"]["bytes"])
 
+    def set_link(self, host: int, is_up: bool) -> None:
+        """While it is down the host's packets vanish, as if its cable had been pulled."""
+        ip("-n", self.hub, "link", "set", f"port{host + 1}", "up" if is_up else "down")
+
     def mpirun(self, placement: Sequence[int], command: Sequence[str]) -> list[str]:
         """The command line. Ranks get a core each if there are enough."""
         cores = sorted(os.sched_getaffinity(0))

@@ -1,4 +1,5 @@
 // stretto-info: what this installation can do, and what it would do for a call.
+#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
@@ -11,6 +12,7 @@
 #include "collectives/runtime/modules.hpp"
 #include "collectives/runtime/settings.hpp"
 #include "support/variables.hpp"
+#include "transports/ucx/transports.hpp"
 
 namespace {
 
@@ -54,6 +56,15 @@ void print_installation(const Settings& settings, std::string_view in_use = {}) 
   }
   fmt::print("\nSettings\n");
   for (const auto& [name, value] : settings.variables()) fmt::print("  {:<24} {}\n", name, value);
+}
+
+void print_ucx_transports() {
+  Dl_info module{};
+  if (dladdr(&find_transport("ucx"), &module) == 0) return;
+  void* query = dlsym(dlopen(module.dli_fname, RTLD_NOW | RTLD_NOLOAD), "stretto_ucx_transports");
+  std::string names;
+  if (query != nullptr) reinterpret_cast<decltype(&stretto_ucx_transports)>(query)(names);
+  if (!names.empty()) fmt::print("  UCX uses {}\n", names);
 }
 
 /// Makes the call, since only the transport knows whether it will take it.
@@ -132,6 +143,7 @@ int main(int argc, char** argv) try {
   print_installation(settings, world->transport());
   fmt::print("\nThis job\n  {} rank{} on {}\n", world->size(), world->size() == 1 ? "" : "s",
              world->transport());
+  if (world->transport() == "ucx" || world->transport() == "shm+ucx") print_ucx_transports();
   if (runs_call)
     fmt::print("  {} of {} bytes runs {}\n", query.call.op, query.call.smallest, algorithm);
   if (query.ranks != 0) print_model(query, settings);

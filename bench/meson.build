@@ -27,7 +27,7 @@ stretto_info = executable(
   'info.cpp',
   include_directories: all_headers,
   link_with: schedules,
-  dependencies: [stretto_dep, cli11, fmt],
+  dependencies: [stretto_dep, cli11, dl, fmt],
   override_options: standard + ['optimization=1'],
   install: true,
   install_rpath: program_rpath,

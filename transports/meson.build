@@ -12,14 +12,21 @@ built_in_transport_sources = files(
   'threads/threads.cpp',
 )
 
-packets = files('packets/endpoint.cpp')
+packets = files('packets/endpoint.cpp', 'packets/long_messages.cpp', 'packets/outbox.cpp')
 transport_modules = {}
 if mpi.found()
   transport_modules += {'mpi': {'sources': packets + files('mpi/endpoint.cpp', 'mpi/world.cpp'), 'dependency': mpi}}
 endif
 ucx = dependency('ucx', version: '>=1.13', required: get_option('ucx'), include_type: 'system')
 if ucx.found()
-  transport_modules += {'ucx': {'sources': packets + files('ucx/endpoint.cpp', 'ucx/fork_guard.cpp'), 'dependency': ucx}}
+  ucx_sources = files(
+    'ucx/context.cpp',
+    'ucx/endpoint.cpp',
+    'ucx/fork_guard.cpp',
+    'ucx/lifelines.cpp',
+    'ucx/log.cpp',
+  )
+  transport_modules += {'ucx': {'sources': packets + ucx_sources, 'dependency': ucx}}
 endif
 
 if get_option('cclo').allowed()

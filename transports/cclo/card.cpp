@@ -49,6 +49,7 @@ auto await_value(Timeout timeout, std::string_view what, Poll poll) {
 }  // namespace
 
 std::shared_ptr<CardMemory> Card::allocate(std::size_t bytes) {
+  const DefaultFloatMode mode;
   return driver_.engine().device().allocate(bytes, Device::Use::data);
 }
 
@@ -144,6 +145,7 @@ cclo::Ports Card::simulated_ports(Timeout timeout) {
   const std::shared_ptr<KernelPort> port(device, device->kernel_port());
   if (port == nullptr) reject("simulated_ports: a card's kernels are hardware");
   const auto write_control = [port, reader = CallReader()](const cclo::ControlWord& word) mutable {
+    const DefaultFloatMode mode;
     if (const std::optional<EngineCall> call = reader.add(word)) port->start_for_kernel(*call);
   };
   const auto read_control = [port, timeout] {
@@ -151,7 +153,10 @@ cclo::Ports Card::simulated_ports(Timeout timeout) {
                                            [&] { return port->take_code(); });
     return cclo::ControlWord{code, 0xf, true};
   };
-  const auto write_data = [port](const cclo::DataWord& word) { port->push(word); };
+  const auto write_data = [port](const cclo::DataWord& word) {
+    const DefaultFloatMode mode;
+    port->push(word);
+  };
   const auto read_data = [port, timeout] {
     return await_value(timeout, "no word came for the kernel", [&] { return port->pull(); });
   };

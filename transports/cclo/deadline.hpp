@@ -4,6 +4,7 @@
 #include <string_view>
 #include <thread>
 
+#include "support/float_mode.hpp"
 #include "support/raise.hpp"
 #include "support/system.hpp"
 
@@ -16,6 +17,7 @@ using Timeout = std::chrono::duration<double>;
 template <class IsDone>
 void await(Timeout timeout, std::string_view what, IsDone is_done) {
   using namespace std::chrono_literals;
+  const DefaultFloatMode mode;
   if (is_done()) return;
   for (const Clock::time_point start = Clock::now(); !is_done();) {
     const Clock::duration waited = Clock::now() - start;

@@ -12,8 +12,8 @@ static_assert(sizeof(Vote) <= TaggedMessages::longest_head);
 
 bool Driver::free_engine() {
   while (engine_.is_idle()) {
-    if (std::optional<TaggedMessages::Control> control = messages_.finish_call())
-      deliver(std::move(*control));
+    if (std::optional<TaggedMessages::Message> message = messages_.finish_call())
+      deliver(std::move(*message));
     const std::shared_ptr<Team> team = holder_;  // its turn may be its last
     if (team == nullptr || !team->take_turn()) return true;
     if (team->is_lending()) break;
@@ -42,15 +42,15 @@ void Driver::run(const EngineCall& call, Timeout timeout) {
   engine_.run(call, timeout);
 }
 
-void Driver::deliver(TaggedMessages::Control control) {
-  if (control.tag == frame_tag) return frames_.push_back(std::move(control));
+void Driver::deliver(TaggedMessages::Message message) {
+  if (message.tag == frame_tag) return frames_.push_back(std::move(message));
   Vote vote{};
-  if (control.tag != vote_tag || control.bytes.size() != sizeof vote) {
-    raise(ErrorCode::system, "rank {} sent a damaged packet", control.peer);
+  if (message.tag != vote_tag || message.bytes.size() != sizeof vote) {
+    raise(ErrorCode::system, "rank {} sent a damaged packet", message.peer);
   }
-  std::memcpy(&vote, control.bytes.data(), sizeof vote);
+  std::memcpy(&vote, message.bytes.data(), sizeof vote);
   if (const auto team = teams_.find(vote.team); team != teams_.end()) {
-    team->second->receive(control.peer, vote);
+    team->second->receive(message.peer, vote);
   }
 }
 

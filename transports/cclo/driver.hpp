@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "support/float_mode.hpp"
 #include "transports/cclo/team.hpp"
 
 namespace stretto::detail::fpga {
@@ -12,7 +13,16 @@ namespace stretto::detail::fpga {
 /// Shares one engine among packets, teams and local calls. Whichever thread waits moves them all.
 class Driver {
  public:
-  static constexpr std::uint32_t frame_tag = TaggedMessages::first_control_tag;
+  static constexpr std::uint32_t frame_tag = 1;
+
+  /// Also turns floating-point traps off, for the sake of XRT, the model and the deadlines.
+  class Lock : public std::unique_lock<std::mutex> {
+   public:
+    using unique_lock::unique_lock;
+
+   private:
+    DefaultFloatMode mode_;
+  };
 
   /// Collective.
   Driver(const stretto_host& host, std::shared_ptr<Device> device, const stretto_roster& roster)
@@ -22,8 +32,8 @@ class Driver {
         round_memory_(engine_) {}
 
   [[nodiscard]] const stretto_host& host() const { return host_; }
-  /// Every method below needs this lock.
-  [[nodiscard]] std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
+  /// Every method below needs it.
+  [[nodiscard]] Lock lock() { return Lock(mutex_); }
 
   [[nodiscard]] Engine& engine() { return engine_; }
   [[nodiscard]] TaggedMessages& messages() { return messages_; }
@@ -33,7 +43,7 @@ class Driver {
   bool pump();
   /// Waits for the engine, and then for the call.
   void run(const EngineCall& call, Timeout timeout);
-  std::vector<TaggedMessages::Control> take_frames() { return std::exchange(frames_, {}); }
+  std::vector<TaggedMessages::Message> take_frames() { return std::exchange(frames_, {}); }
 
   /// Returns the id by which votes name the team to this rank.
   std::uint64_t add(std::shared_ptr<Team> team);
@@ -53,14 +63,14 @@ class Driver {
  private:
   /// Returns whether the engine is idle, and not in the middle of a round.
   bool free_engine();
-  void deliver(TaggedMessages::Control control);
+  void deliver(TaggedMessages::Message message);
 
   const stretto_host& host_;
   std::mutex mutex_;
   Engine engine_;
   TaggedMessages messages_;
   RoundMemory round_memory_;
-  std::vector<TaggedMessages::Control> frames_;
+  std::vector<TaggedMessages::Message> frames_;
   std::map<std::uint64_t, std::shared_ptr<Team>> teams_;
   std::uint64_t last_team_ = 0;
   std::shared_ptr<Team> holder_;

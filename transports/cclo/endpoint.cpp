@@ -1,4 +1,4 @@
-// The transport's table: the packet protocol over tagged messages, and teams on the engine.
+// The transport's table: the packet protocol over TaggedMessages, and teams on the engine.
 #include <cstring>
 
 #include "support/transport_table.hpp"
@@ -9,14 +9,13 @@ namespace stretto::detail::fpga {
 namespace {
 
 constexpr std::size_t eager_bytes = 63 * kib;  // a frame fills one packet at most
-static_assert(sizeof(Frame) <= TaggedMessages::longest_head);
 
 class Endpoint final : public PacketEndpoint {
  public:
   Endpoint(const stretto_host& host, const stretto_roster& roster)
       : PacketEndpoint(
             host, roster,
-            {.copied_bytes = eager_bytes, .has_connections = true, .is_fully_connected = true}),
+            {.longest_payload = eager_bytes, .has_connections = true, .reaches_all_peers = true}),
         driver_(host, open_device(roster), roster),
         card_(driver_) {}
 
@@ -41,10 +40,14 @@ class Endpoint final : public PacketEndpoint {
     return STRETTO_DONE;
   }
 
-  // A peer votes yes only before it has seen the withdrawal, and so before it answers the goodbye.
-  // Any round that still needs this rank has therefore begun by then.
+  // Peers may need this rank's engine for a round that it has voted for. A peer votes yes only
+  // before it sees this rank withdraw, and so before it answers the goodbye. Every such round has
+  // therefore begun once the goodbyes are answered, and is waited for.
   void leave() noexcept {
-    with_lock([&] { driver_.withdraw_teams(); });
+    {
+      const auto lock = driver_.lock();
+      driver_.withdraw_teams();
+    }
     PacketEndpoint::leave();
     explaining(host(), [&] {
       const auto lock = driver_.lock();
@@ -57,73 +60,35 @@ class Endpoint final : public PacketEndpoint {
   }
 
  private:
-  // A send's handle holds its peer and its ticket. A receive's is its id, with the peer of no rank.
-  static constexpr Handle peers = most_ranks + 1;
-
-  template <class Body>
-  std::invoke_result_t<Body> with_lock(Body body) {
+  // A handle holds a peer and its ticket.
+  Handle start_frame(int peer, const Frame& frame, std::size_t payload_bytes) override {
     const auto lock = driver_.lock();
-    return body();
-  }
-
-  Handle start_send(int peer, std::uint32_t tag, TaggedMessages::Bytes head, const void* data,
-                    std::size_t bytes) {
-    const auto lock = driver_.lock();
-    const std::uint64_t ticket =
-        driver_.messages().send(peer, tag, head, {static_cast<const std::byte*>(data), bytes});
+    const std::uint64_t ticket = driver_.messages().send(
+        peer, Driver::frame_tag, {},
+        {reinterpret_cast<const std::byte*>(&frame), sizeof frame + payload_bytes});
     driver_.pump();
-    return ticket * peers + peer;
-  }
-
-  Handle start_frame(int peer, const Frame& frame, const void* payload,
-                     std::size_t bytes) override {
-    return start_send(peer, Driver::frame_tag, std::as_bytes(std::span(&frame, 1)), payload, bytes);
-  }
-
-  Handle start_bulk_send(int peer, std::uint32_t tag, const void* data,
-                         std::size_t bytes) override {
-    return start_send(peer, tag, {}, data, bytes);
-  }
-
-  Handle start_bulk_receive(int peer, std::uint32_t tag, void* data, std::size_t bytes) override {
-    const auto lock = driver_.lock();
-    return driver_.messages().expect(peer, tag, {static_cast<std::byte*>(data), bytes}) * peers +
-           most_ranks;
+    return ticket * most_ranks + peer;
   }
 
   Outcome test(Handle handle) override {
     const auto lock = driver_.lock();
-    TaggedMessages& messages = driver_.messages();
-    if (const auto peer = static_cast<int>(handle % peers); peer != most_ranks) {
-      if (messages.has_sent(peer, handle / peers)) return Outcome::done;
-      return messages.is_severed(peer) ? Outcome::failed : Outcome::pending;
-    }
-    const TaggedMessages::Receipt receipt = messages.test(handle / peers);
-    if (receipt == TaggedMessages::Receipt::received) return Outcome::done;
-    return receipt == TaggedMessages::Receipt::cancelled ? Outcome::failed : Outcome::pending;
-  }
-
-  void cancel_receive(Handle handle) override {
-    with_lock([&] { driver_.messages().cancel(handle / peers); });
-  }
-
-  void sever(int peer) override {
-    with_lock([&] { driver_.messages().sever(peer); });
+    return driver_.messages().has_sent(static_cast<int>(handle % most_ranks), handle / most_ranks)
+               ? Outcome::done
+               : Outcome::pending;
   }
 
   bool poll() override {
     auto lock = driver_.lock();
     const bool advanced = driver_.pump();
-    const std::vector<TaggedMessages::Control> controls = driver_.take_frames();
+    const std::vector<TaggedMessages::Message> messages = driver_.take_frames();
     lock.unlock();
-    for (const TaggedMessages::Control& control : controls) {
+    for (const TaggedMessages::Message& message : messages) {
       Frame frame;
-      if (control.bytes.size() < sizeof frame)
-        raise(ErrorCode::system, "a peer sent a damaged frame");
-      std::memcpy(&frame, control.bytes.data(), sizeof frame);
-      on_frame(frame, control.bytes.data() + sizeof frame, control.bytes.size() - sizeof frame);
+      if (message.bytes.size() < sizeof frame) refuse_frame();
+      std::memcpy(&frame, message.bytes.data(), sizeof frame);
+      on_frame(frame, message.bytes.data() + sizeof frame, message.bytes.size() - sizeof frame);
     }
-    return advanced || !controls.empty();
+    return advanced || !messages.empty();
   }
 
   Driver driver_;
@@ -148,12 +113,11 @@ const stretto_transport* stretto_transport_table() {
   using namespace stretto::detail;
   using namespace stretto::detail::fpga;
   static const stretto_transport table = [] {
-    stretto_transport entries = table_for<PacketEndpoint>("cclo");
+    stretto_transport entries = packet_table<Endpoint>("cclo");
     entries.eager_bytes = eager_bytes;
     entries.latency_seconds = 30e-6;  // a guess: two syncs and two kernel starts
     entries.bytes_per_second = 2e9;
     entries.needs_idle_progress = 1;
-    entries.open = open_endpoint<Endpoint>;
     entries.leave = entry<&Endpoint::leave>;
     entries.team_open = entry<&Endpoint::open_team>;
     entries.team_close = [](void* opened) {

@@ -12,7 +12,7 @@ namespace {
 // The last credit is kept for such a packet, or two ranks could both run out.
 constexpr std::uint32_t credits_worth_a_packet = 2;
 static_assert(packet_credits > credits_worth_a_packet);
-constexpr std::size_t longest_control = 16 * mib;
+constexpr std::size_t longest_message = 16 * mib;
 
 [[noreturn]] void refuse_packet(int peer) {
   raise(ErrorCode::system, "rank {} sent a damaged packet", peer);
@@ -28,36 +28,9 @@ TaggedMessages::TaggedMessages(Engine& engine)
 
 std::uint64_t TaggedMessages::send(int peer, std::uint32_t tag, Bytes head, Bytes body) {
   Peer& to = peers_[peer];
-  if (!to.is_severed) {
-    Outgoing& message = to.outbox.emplace_back(Outgoing{tag, {}, head.size(), body});
-    std::ranges::copy(head, message.head.begin());
-  }
+  Outgoing& message = to.outbox.emplace_back(Outgoing{tag, {}, head.size(), body});
+  std::ranges::copy(head, message.head.begin());
   return ++to.queued;
-}
-
-std::uint64_t TaggedMessages::expect(int peer, std::uint32_t tag, std::span<std::byte> room) {
-  const Receipt receipt = is_severed(peer) ? Receipt::cancelled : Receipt::awaited;
-  expected_.emplace(++last_expected_, Expected{peer, tag, room, receipt});
-  return last_expected_;
-}
-
-TaggedMessages::Receipt TaggedMessages::test(std::uint64_t id) {
-  const Receipt receipt = expected_.at(id).receipt;
-  if (receipt >= Receipt::received) expected_.erase(id);
-  return receipt;
-}
-
-void TaggedMessages::cancel(std::uint64_t id) {
-  Receipt& receipt = expected_.at(id).receipt;
-  if (receipt == Receipt::awaited) receipt = Receipt::cancelled;
-}
-
-void TaggedMessages::sever(int peer) {
-  peers_[peer].is_severed = true;
-  peers_[peer].outbox.clear();
-  for (auto& [id, one] : expected_) {
-    if (one.peer == peer && one.receipt != Receipt::received) one.receipt = Receipt::cancelled;
-  }
 }
 
 EngineCall TaggedMessages::make_call(Opcode opcode, int peer, std::size_t bytes) const {
@@ -121,7 +94,7 @@ bool TaggedMessages::start_receive() {
   return true;
 }
 
-std::optional<TaggedMessages::Control> TaggedMessages::finish_call() {
+std::optional<TaggedMessages::Message> TaggedMessages::finish_call() {
   if (!in_flight_) return std::nullopt;
   const InFlight call = *std::exchange(in_flight_, std::nullopt);
   if (call.received_bytes != 0) {
@@ -133,48 +106,23 @@ std::optional<TaggedMessages::Control> TaggedMessages::finish_call() {
   return std::nullopt;
 }
 
-std::span<std::byte> TaggedMessages::room_for(int source, const Header& header) {
-  Peer& peer = peers_[source];
-  if (header.tag >= first_control_tag) {
-    if (header.message_bytes > longest_control) refuse_packet(source);
-    peer.control.resize(header.message_bytes);
-    return peer.control;
-  }
-  if (peer.received == 0) {
-    const auto match = std::ranges::find_if(expected_, [&](const auto& entry) {
-      const Expected& one = entry.second;
-      return one.peer == source && one.tag == header.tag && one.receipt == Receipt::awaited;
-    });
-    peer.expected = match != expected_.end() ? &match->second : nullptr;
-  }
-  if (peer.expected == nullptr) return {};
-  if (peer.expected->room.size() < header.message_bytes) refuse_packet(source);
-  peer.expected->receipt = Receipt::begun;
-  return peer.expected->room;
-}
-
-std::optional<TaggedMessages::Control> TaggedMessages::unpack(int source, std::size_t bytes) {
+std::optional<TaggedMessages::Message> TaggedMessages::unpack(int source, std::size_t bytes) {
   Peer& peer = peers_[source];
   packet_memory_->read(0, packet_.data(), bytes);
   Header header;
   std::memcpy(&header, packet_.data(), sizeof header);
   peer.credits += header.credits;
   ++peer.owed;
-  if (header.message_bytes == 0 || peer.is_severed) return std::nullopt;
-  if (peer.received >= header.message_bytes) refuse_packet(source);
-  bytes = std::min<std::size_t>(bytes - sizeof header,
-                                header.message_bytes - peer.received);  // less padding
-
-  const std::span<std::byte> room = room_for(source, header);
-  if (!room.empty()) std::memcpy(&room[peer.received], &packet_[sizeof header], bytes);
-  peer.received += bytes;
-  if (peer.received < header.message_bytes) return std::nullopt;
-  peer.received = 0;
-  if (header.tag >= first_control_tag) return Control{source, header.tag, std::move(peer.control)};
-  if (Expected* expected = std::exchange(peer.expected, nullptr)) {
-    expected->receipt = Receipt::received;
-  }
-  return std::nullopt;
+  if (header.message_bytes == 0) return std::nullopt;
+  std::vector<std::byte>& incoming = peer.incoming;
+  if (header.message_bytes > longest_message || incoming.size() >= header.message_bytes)
+    refuse_packet(source);
+  // The last packet is padded.
+  bytes = std::min<std::size_t>(bytes - sizeof header, header.message_bytes - incoming.size());
+  const std::byte* first = packet_.data() + sizeof header;
+  incoming.insert(incoming.end(), first, first + bytes);
+  if (incoming.size() < header.message_bytes) return std::nullopt;
+  return Message{source, header.tag, std::exchange(incoming, {})};
 }
 
 }  // namespace stretto::detail::fpga

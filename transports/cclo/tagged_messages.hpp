@@ -9,7 +9,6 @@
 #include <array>
 #include <cstdint>
 #include <deque>
-#include <map>
 #include <span>
 #include <vector>
 
@@ -21,12 +20,9 @@ class TaggedMessages {
  public:
   using Bytes = std::span<const std::byte>;
 
-  /// A message with a tag from here up is a control message, which is stored as it comes. The
-  /// others need a receive from `expect`.
-  static constexpr std::uint32_t first_control_tag = std::uint32_t{1} << 31;
   static constexpr std::size_t longest_head = 80;
 
-  struct Control {
+  struct Message {
     int peer;
     std::uint32_t tag;
     std::vector<std::byte> bytes;
@@ -41,22 +37,11 @@ class TaggedMessages {
     return peers_[peer].sent >= ticket;
   }
 
-  enum class Receipt : std::uint8_t { awaited, begun, received, cancelled };
-  std::uint64_t expect(int peer, std::uint32_t tag, std::span<std::byte> room);
-  /// Forgets a receive that has ended.
-  Receipt test(std::uint64_t id);
-  /// Has no effect on a receive that has begun.
-  void cancel(std::uint64_t id);
-
-  /// Nothing more is sent to the peer or taken from it.
-  void sever(int peer);
-  [[nodiscard]] bool is_severed(int peer) const { return peers_[peer].is_severed; }
-
   /// Starts to move a packet. The engine must be idle. False if there is nothing to do.
   bool start_call();
-  /// Completes the last call, if it was one of these, and returns the control message that it
+  /// Completes the last call, if it was one of these, and returns the message that it
   /// ended.
-  std::optional<Control> finish_call();
+  std::optional<Message> finish_call();
 
  private:
   struct Header {
@@ -73,25 +58,13 @@ class TaggedMessages {
     std::size_t done = 0;  // of the body
   };
 
-  struct Expected {
-    int peer;
-    std::uint32_t tag;
-    std::span<std::byte> room;
-    Receipt receipt = Receipt::awaited;
-  };
-
   struct Peer {
     std::deque<Outgoing> outbox;
     std::uint64_t queued = 0;
     std::uint64_t sent = 0;
     std::uint32_t credits = packet_credits;
-    std::uint32_t owed = 0;
-    bool is_severed = false;
-
-    // The message that is coming in.
-    std::size_t received = 0;
-    std::vector<std::byte> control;
-    Expected* expected = nullptr;
+    std::uint32_t owed = 0;           // credits that this rank has yet to return
+    std::vector<std::byte> incoming;  // the part of a message that has come
   };
 
   struct InFlight {
@@ -103,16 +76,13 @@ class TaggedMessages {
   bool start_send();
   bool start_receive();
   std::size_t pack(Peer& peer, Header& header);
-  std::optional<Control> unpack(int source, std::size_t bytes);
-  std::span<std::byte> room_for(int source, const Header& header);
+  std::optional<Message> unpack(int source, std::size_t bytes);
   [[nodiscard]] EngineCall make_call(Opcode opcode, int peer, std::size_t bytes) const;
 
   Engine& engine_;
   std::shared_ptr<CardMemory> packet_memory_;
   std::vector<std::byte> packet_;
   std::vector<Peer> peers_;
-  std::map<std::uint64_t, Expected> expected_;
-  std::uint64_t last_expected_ = 0;
   std::optional<InFlight> in_flight_;
   int last_peer_ = 0;
   bool prefers_receive_ = false;

@@ -18,7 +18,7 @@ constexpr int frame_tag = 0;
 /// MPI_Finalize has begun. A program may call it with communicators, and a progress thread, alive.
 std::atomic<bool> is_finalized = false;
 
-/// Makes a call with MPI to itself, so that MPI_THREAD_SERIALIZED is enough, and checks it.
+/// Makes one checked MPI call at a time, so that MPI_THREAD_SERIALIZED is enough.
 template <class... Params, class... Args>
 void call_mpi(const char* name, int (*function)(Params...), Args... args) {
   check_mpi(
@@ -46,38 +46,40 @@ void watch_for_finalize() {
 class MpiEndpoint final : public PacketEndpoint {
  public:
   MpiEndpoint(const stretto_host& host, const stretto_roster& roster)
-      : PacketEndpoint(host, roster, {.copied_bytes = eager_bytes, .has_connections = false}) {
+      : PacketEndpoint(
+            host, roster,
+            {.longest_payload = eager_bytes, .has_connections = false, .reaches_all_peers = true}) {
+    receive_in_bulk();
     if (roster.mpi_communicator == nullptr) {
       raise(ErrorCode::unavailable, "it needs a communicator from world() or adopt()");
     }
     check_mpi_family();
-    gather_from(roster, 0);  // duplicating would wait for ever for a rank that has failed
+    gather_from(roster, 0);  // fails if another rank has, for which MPI would wait for ever
     static std::once_flag once;
     std::call_once(once, watch_for_finalize);
     MPI_Request request = MPI_REQUEST_NULL;
     call_mpi("MPI_Comm_idup", PMPI_Comm_idup, MPI_Comm_f2c(*roster.mpi_communicator), &comm_,
              &request);
-    // All ranks have just met, and the request cannot be abandoned.
+    // No timeout: every rank has just been heard from, and the request cannot be abandoned.
     poll_mpi({.timeout = std::chrono::seconds(0)}, [&] {
       int has_ended = 0;
       check_mpi(PMPI_Test(&request, &has_ended, MPI_STATUS_IGNORE), "MPI_Test");
       return has_ended != 0;
     });
     call_mpi("MPI_Comm_set_errhandler", PMPI_Comm_set_errhandler, comm_, MPI_ERRORS_RETURN);
-    for (Landing& landing : ring_) post(landing);
+    for (Slot& slot : ring_) post(slot);
   }
 
   ~MpiEndpoint() override {
     if (is_finalized) return;
     explaining(host(), [&] {
-      for (Landing& landing : ring_) {
-        if (landing.request == MPI_REQUEST_NULL) continue;
-        call_mpi("MPI_Cancel", PMPI_Cancel, &landing.request);
-        discard(landing.request);
-        if (landing.request != MPI_REQUEST_NULL) landing.memory.leak();
+      for (Slot& slot : ring_) {
+        if (slot.request == MPI_REQUEST_NULL) continue;
+        call_mpi("MPI_Cancel", PMPI_Cancel, &slot.request);
+        discard(slot.request);
+        if (slot.request != MPI_REQUEST_NULL) slot.memory.leak();
       }
-      abandon_requests([&](Handle handle, bool is_receive) {
-        if (is_receive) cancel_receive(handle);
+      abandon_requests([](Handle handle) {
         MPI_Request request = request_of(handle);
         discard(request);
       });
@@ -88,12 +90,13 @@ class MpiEndpoint final : public PacketEndpoint {
   }
 
  private:
-  struct Landing {
+  /// A receive for one frame.
+  struct Slot {
     MPI_Request request = MPI_REQUEST_NULL;
     Scratch memory;
   };
 
-  // MPI_Request is a pointer or an int, and is never 0 while it is active.
+  // MPI_Request is a pointer or an int.
   static Handle handle_of(MPI_Request request) {
     Handle handle = 0;
     std::memcpy(&handle, &request, sizeof(MPI_Request));
@@ -120,14 +123,13 @@ class MpiEndpoint final : public PacketEndpoint {
     return handle_of(request);
   }
 
-  void post(Landing& landing) {
+  void post(Slot& slot) {
     constexpr std::size_t bytes = sizeof(Frame) + eager_bytes;
-    landing.request =
-        request_of(start_receive(MPI_ANY_SOURCE, frame_tag, landing.memory.reserve(bytes), bytes));
+    slot.request =
+        request_of(start_receive(MPI_ANY_SOURCE, frame_tag, slot.memory.reserve(bytes), bytes));
   }
 
-  Handle start_frame(int peer, const Frame& frame, const void* /*payload*/,
-                     std::size_t bytes) override {
+  Handle start_frame(int peer, const Frame& frame, std::size_t bytes) override {
     return start_bulk_send(peer, frame_tag, &frame, sizeof frame + bytes);
   }
 
@@ -166,25 +168,24 @@ class MpiEndpoint final : public PacketEndpoint {
   }
 
   bool take_frame() {
-    Landing& landing = ring_[next_];
+    Slot& slot = ring_[next_];
     MPI_Status status{};
     int has_landed = 0;
-    call_mpi("MPI_Test", PMPI_Test, &landing.request, &has_landed, &status);
+    call_mpi("MPI_Test", PMPI_Test, &slot.request, &has_landed, &status);
     if (has_landed == 0) return false;
     int bytes = 0;
     call_mpi("MPI_Get_count", PMPI_Get_count, &status, MPI_BYTE, &bytes);
-    if (bytes < static_cast<int>(sizeof(Frame)))
-      raise(ErrorCode::system, "a peer sent a damaged frame");
+    if (bytes < static_cast<int>(sizeof(Frame))) refuse_frame();
     Frame frame;
-    std::memcpy(&frame, landing.memory.data(), sizeof frame);
-    on_frame(frame, landing.memory.data() + sizeof frame, bytes - sizeof frame);
-    post(landing);
+    std::memcpy(&frame, slot.memory.data(), sizeof frame);
+    on_frame(frame, slot.memory.data() + sizeof frame, bytes - sizeof frame);
+    post(slot);
     next_ = (next_ + 1) % ring_.size();
     return true;
   }
 
   MPI_Comm comm_ = MPI_COMM_NULL;
-  std::array<Landing, 16> ring_;
+  std::array<Slot, 16> ring_;
   std::size_t next_ = 0;
 };
 
@@ -194,11 +195,10 @@ class MpiEndpoint final : public PacketEndpoint {
 const stretto_transport* stretto_transport_table() {
   using namespace stretto::detail;
   static const stretto_transport table = [] {
-    stretto_transport entries = table_for<PacketEndpoint>("mpi");
+    stretto_transport entries = packet_table<MpiEndpoint>("mpi");
     entries.eager_bytes = eager_bytes;
     entries.latency_seconds = 4e-6;
     entries.bytes_per_second = 4e9;
-    entries.open = open_endpoint<MpiEndpoint>;
     return entries;
   }();
   return &table;

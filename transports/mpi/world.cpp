@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "stretto/detail/mpi_bootstrap.hpp"
+#include "support/float_mode.hpp"
 #include "support/raise.hpp"
 
 namespace stretto::detail {
@@ -16,6 +17,7 @@ const std::atomic<bool>* would_wait_for_ever = nullptr;
 
 // MPI_Finalize waits for all ranks. After a failure it is skipped, so that mpirun ends the job.
 void finalize(int status, void* /*argument*/) {
+  const DefaultFloatMode mode;
   int finished = 0;
   if (status != 0 || *would_wait_for_ever || getpid() != starter) return;
   if (PMPI_Finalized(&finished) != MPI_SUCCESS) return;
@@ -23,6 +25,7 @@ void finalize(int status, void* /*argument*/) {
 }
 
 void start_mpi(const std::atomic<bool>& is_a_rank_missing) {
+  const DefaultFloatMode mode;  // MPI may divide by zero as it starts
   const std::scoped_lock lock(mpi_mutex());
   check_mpi_family();
   int started = 0;

@@ -5,113 +5,85 @@
 #include <thread>
 #include <utility>
 
-#include "support/system.hpp"
-#include "support/transport_table.hpp"
-
 namespace stretto::detail {
 namespace {
 
-constexpr std::size_t bulk_piece_bytes = 64 * mib;
-constexpr std::uint32_t bulk_tags = 32767;  // all that every MPI offers
-// How long a peer gets to finish a message of a failed call, and to answer a goodbye. Closing may
-// discard what its socket has not yet taken, so it gets longer when much is unanswered.
-constexpr std::chrono::seconds cancel_patience(5);
-constexpr std::chrono::seconds goodbye_patience(1);
-constexpr std::chrono::seconds delivery_patience(60);
-constexpr std::size_t socket_buffer_bytes = 32 * kib;
+using namespace std::chrono_literals;
 
-/// Calls `visit(offset, bytes)` for each piece of a bulk transfer.
-template <class Visitor>
-void in_pieces(std::size_t bytes, Visitor visit) {
-  for (std::size_t offset = 0; offset < bytes; offset += bulk_piece_bytes) {
-    visit(offset, std::min(bulk_piece_bytes, bytes - offset));
-  }
+constexpr Clock::duration goodbye_patience = 3s;
+// What each cancelled message gets, even when the time that they share has run out.
+constexpr Clock::duration least_cancel_patience = 250ms;
+
+/// Half the communicator's timeout, within bounds.
+Clock::duration half_timeout(const stretto_roster& roster, std::chrono::seconds least,
+                             std::chrono::seconds most) {
+  using Seconds = std::chrono::duration<double>;
+  if (roster.timeout_seconds == 0) return most;
+  return std::chrono::duration_cast<Clock::duration>(
+      std::clamp<Seconds>(Seconds(roster.timeout_seconds / 2), least, most));
 }
+
+void nap() { std::this_thread::sleep_for(100us); }
 
 }  // namespace
 
-PacketEndpoint::Pending& PacketEndpoint::open_pending(int peer, void* transfer) {
-  Pending& pending = *pendings_.acquire();
-  pending.peer = peer;
-  pending.transfer = transfer;
-  pending.uses_callers_memory = pending.is_receive = false;
-  pending.failures = 0;
-  return pending;
-}
+PacketEndpoint::PacketEndpoint(const stretto_host& host, const stretto_roster& roster,
+                               Traits traits)
+    : host_(host),
+      rank_(roster.rank),
+      traits_(traits),
+      peers_(roster.size),
+      outbox_(*this, host, roster, half_timeout(roster, 10s, 60s)),
+      long_messages_(*this, outbox_, host, roster.size, traits.longest_payload),
+      greeting_patience_(half_timeout(roster, 10s, 30s)),
+      cancel_patience_(half_timeout(roster, 1s, 5s)) {}
 
-bool PacketEndpoint::has_ended(Pending& pending) {
-  std::erase_if(pending.handles, [&](Handle handle) {
-    const Outcome outcome = handle == 0 ? Outcome::done : test(handle);
-    if (outcome == Outcome::failed) ++pending.failures;
-    return outcome != Outcome::pending;
-  });
-  return pending.handles.empty();
-}
-
-// A request that has failed never completes. The library cancels it when it hears of the loss.
-stretto_result PacketEndpoint::keep_if_unfinished(Pending& pending) {
-  if (!has_ended(pending)) {
-    pending_.push(&pending);
-    return STRETTO_ADVANCED;
+void PacketEndpoint::greet(const std::set<int>& peers) {
+  for (const int peer : peers) outbox_.post(peer, {.kind = Frame::Kind::hello});
+  const Clock::time_point deadline = Clock::now() + greeting_patience_;
+  for (const int peer : peers) {
+    while (!peers_[peer].has_spoken || outbox_.queued_for(peer) != 0) {
+      const bool is_late = Clock::now() > deadline;
+      const bool advanced = poll();
+      check_connections();
+      if (outbox_.advance() || advanced) continue;
+      if (is_late) on_error(peer, "it does not answer");
+      nap();
+    }
   }
-  pendings_.release(&pending);
-  return pending.failures != 0 ? STRETTO_STALLED : STRETTO_DONE;
+  check_connections();
 }
 
-stretto_result PacketEndpoint::post_frame(int peer, Frame frame, const void* payload,
-                                          std::size_t bytes, void* transfer) {
-  if (peers_[peer].is_lost) return STRETTO_STALLED;
-  frame.source = rank_;
-  frame.sequence = peers_[peer].sent++;
-  peers_[peer].unanswered_bytes += sizeof frame + bytes;
-  Pending& pending = open_pending(peer, transfer);
-  // A first send lasts until the peer helps to connect, which a late one does not.
-  pending.uses_callers_memory = bytes > traits_.copied_bytes && peers_[peer].has_answered;
-  std::byte* storage =
-      pending.storage.reserve(sizeof frame + (pending.uses_callers_memory ? 0 : bytes));
-  if (!pending.uses_callers_memory) {
-    copy_bytes(storage + sizeof frame, payload, bytes);
-    payload = storage + sizeof frame;
-  }
-  pending.handles.push_back(start_frame(peer, *new (storage) Frame(frame), payload, bytes));
-  return keep_if_unfinished(pending);
+void PacketEndpoint::check_connections() const {
+  if (errors_.empty()) return;
+  raise(ErrorCode::unavailable, "rank {} cannot be reached ({})", errors_.front().first,
+        errors_.front().second);
 }
 
 stretto_result PacketEndpoint::send(int peer, const stretto_envelope* envelope, const void* data,
                                     std::size_t bytes, int eager, void* transfer) {
-  if (eager != 0) return post_frame(peer, {.envelope = *envelope}, data, bytes, transfer);
-  offered_.push(&(*offers_.acquire() = {nullptr, ++last_offer_, data, bytes, transfer}));
-  post_frame(
-      peer,
-      {.kind = Frame::Kind::offer, .offer = last_offer_, .bytes = bytes, .envelope = *envelope});
+  const DefaultFloatMode mode;
+  if (eager != 0) return outbox_.post(peer, {.envelope = *envelope}, data, bytes, transfer);
+  long_messages_.offer(peer, *envelope, data, bytes, transfer);
   return STRETTO_ADVANCED;
 }
 
 stretto_result PacketEndpoint::receive(void* offer, void* data, void* transfer) {
-  Frame frame = static_cast<Held*>(offer)->offer;
-  held_offers_.release(static_cast<Held*>(offer));
+  const DefaultFloatMode mode;
+  const Frame frame = static_cast<Offer*>(offer)->frame;
+  offers_.release(static_cast<Offer*>(offer));
   if (transfer == nullptr) return STRETTO_DONE;
-  frame.kind = Frame::Kind::accept;
-  frame.bulk_tag = last_bulk_tag_ = last_bulk_tag_ % bulk_tags + 1;
-  Pending& pending = open_pending(frame.source, transfer);
-  pending.uses_callers_memory = pending.is_receive = true;
-  pending.offer = frame;
-  in_pieces(frame.bytes, [&](std::size_t offset, std::size_t bytes) {
-    pending.handles.push_back(
-        start_bulk_receive(frame.source, frame.bulk_tag, offset_by(data, offset), bytes));
-  });
-  post_frame(frame.source, frame);
-  return keep_if_unfinished(pending);
+  long_messages_.accept(frame, data, transfer);
+  return STRETTO_ADVANCED;
 }
 
 void PacketEndpoint::on_frame(const Frame& frame, const void* payload, std::size_t bytes) {
-  if (frame.source < 0 || frame.source >= size() || frame.kind > Frame::Kind::farewell) {
-    raise(ErrorCode::system, "a peer sent a damaged frame");
-  }
+  if (frame.source < 0 || frame.source >= size() || frame.kind > Frame::Kind::goodbye_seen)
+    refuse_frame();
   Peer& peer = peers_[frame.source];
-  peer.unanswered_bytes = 0;
-  if (!std::exchange(peer.has_answered, true)) to_connect_.push_back(frame.source);
-  if (frame.sequence == peer.received && !is_holding_frames_) {
+  outbox_.note_frame_from(frame.source);
+  if (!std::exchange(peer.has_spoken, true)) to_connect_.push_back(frame.source);
+  if (frame.sequence == peer.next_sequence && !is_cancelling_) {
     dispatch(frame, payload, bytes);
   } else {
     const auto* first = static_cast<const std::byte*>(payload);
@@ -120,61 +92,43 @@ void PacketEndpoint::on_frame(const Frame& frame, const void* payload, std::size
 }
 
 void PacketEndpoint::dispatch(const Frame& frame, const void* payload, std::size_t bytes) {
-  ++peers_[frame.source].received;
+  ++peers_[frame.source].next_sequence;
   if (frame.kind == Frame::Kind::message) {
     host_.arrived(host_.context, frame.source, &frame.envelope, payload, bytes, nullptr);
+  } else if (frame.kind == Frame::Kind::piece) {
+    long_messages_.on_piece(frame, payload, bytes);
   } else if (frame.kind == Frame::Kind::offer) {
-    Held* held = held_offers_.acquire();
-    held->offer = frame;
-    host_.arrived(host_.context, frame.source, &frame.envelope, nullptr, frame.bytes, held);
+    Offer* offer = offers_.acquire();
+    offer->frame = frame;
+    host_.arrived(host_.context, frame.source, &frame.envelope, nullptr, frame.bytes, offer);
   } else {
     to_answer_.push_back(frame);
   }
 }
 
-void PacketEndpoint::replay_held_frames() {
-  for (auto held = held_frames_.begin(); held != held_frames_.end();) {
-    const auto& [frame, payload] = held->second;
-    if (frame.sequence == peers_[frame.source].received) {
+void PacketEndpoint::dispatch_held_frames() {
+  for (auto next = held_frames_.begin(); next != held_frames_.end();) {
+    const int source = next->first.first;
+    while (const auto held = held_frames_.extract({source, peers_[source].next_sequence})) {
+      const auto& [frame, payload] = held.mapped();
       dispatch(frame, payload.data(), payload.size());
-      held = held_frames_.erase(held);
-    } else {
-      ++held;
     }
+    next = held_frames_.lower_bound({source + 1, 0});
   }
 }
 
 void PacketEndpoint::answer(const Frame& frame) {
   Peer& peer = peers_[frame.source];
-  if (frame.kind == Frame::Kind::accept) {
-    Offered* found = offered_.take([&](const Offered& one) { return one.id == frame.offer; });
-    if (found == nullptr) {
-      post_frame(frame.source, {.kind = Frame::Kind::withdrawn, .bulk_tag = frame.bulk_tag});
-      return;
-    }
-    const Offered offered = *found;
-    offers_.release(found);
-    Pending& pending = open_pending(frame.source, offered.transfer);
-    pending.uses_callers_memory = true;
-    in_pieces(offered.bytes, [&](std::size_t offset, std::size_t bytes) {
-      pending.handles.push_back(
-          start_bulk_send(frame.source, frame.bulk_tag, offset_by(offered.data, offset), bytes));
-    });
-    pending_.push(&pending);
-  } else if (frame.kind == Frame::Kind::withdrawn) {
-    pending_.for_each([&](Pending& pending) {
-      if (!pending.is_receive || pending.peer != frame.source ||
-          pending.offer.bulk_tag != frame.bulk_tag)
-        return;
-      for (const Handle handle : pending.handles) cancel_receive(handle);
-      pending.transfer = nullptr;
-    });
-  } else if (frame.kind == Frame::Kind::goodbye) {
-    if (traits_.has_connections) post_frame(frame.source, {.kind = Frame::Kind::farewell});
-    peer.has_left = true;
-    host_.lost(host_.context, frame.source, 0, nullptr);
-  } else {
-    peer.has_seen_goodbye = true;
+  switch (frame.kind) {
+    case Frame::Kind::accept: long_messages_.on_accept(frame); break;
+    case Frame::Kind::withdrawn: long_messages_.on_withdrawn(frame); break;
+    case Frame::Kind::goodbye:
+      if (traits_.has_connections) outbox_.post(frame.source, {.kind = Frame::Kind::goodbye_seen});
+      peer.has_left = true;
+      host_.lost(host_.context, frame.source, 0, nullptr);
+      break;
+    case Frame::Kind::goodbye_seen: peer.has_seen_goodbye = true; break;
+    default: break;
   }
 }
 
@@ -182,133 +136,114 @@ void PacketEndpoint::on_error(int peer, std::string cause) {
   errors_.emplace_back(peer, std::move(cause));
 }
 
-bool PacketEndpoint::reap() {
-  bool advanced = false;
-  for (Queue<Pending> turn = std::exchange(pending_, {}); !turn.empty();) {
-    Pending* pending = turn.pop();
-    if (!has_ended(*pending)) {
-      pending_.push(pending);
-      continue;
-    }
-    if (pending->transfer != nullptr && pending->failures == 0) {
-      host_.completed(host_.context, pending->transfer);
-    }
-    if (pending->storage.capacity() > mib) pending->storage = {};
-    pendings_.release(pending);
-    advanced = true;
-  }
-  return advanced;
-}
-
-stretto_result PacketEndpoint::progress() {
-  bool advanced = poll();
-  if (!held_frames_.empty()) replay_held_frames();
-  while (!to_connect_.empty()) {
-    const int peer = to_connect_.back();
-    to_connect_.pop_back();
-    if (!peers_[peer].is_lost) connect(peer);  // so that its death is seen
-  }
-  for (const Frame& frame : to_answer_) answer(frame);
-  advanced |= !to_answer_.empty();
-  to_answer_.clear();
-  if (!pending_.empty()) advanced |= reap();
-  // Errors wait for a quiet turn, so that what a peer sent before it went is delivered first.
-  if (advanced || errors_.empty()) return advanced ? STRETTO_ADVANCED : STRETTO_STALLED;
+void PacketEndpoint::report_errors() {
   for (const auto& [rank, cause] : std::exchange(errors_, {})) {
     Peer& peer = peers_[rank];
     if (std::exchange(peer.is_lost, true)) continue;
-    sever(rank);
+    outbox_.close(rank);
+    disconnect(rank);
     // A peer that never spoke to this rank may just as well have finished.
-    host_.lost(host_.context, rank, static_cast<int>(peer.has_answered), cause.c_str());
+    host_.lost(host_.context, rank, static_cast<int>(peer.has_spoken), cause.c_str());
   }
+}
+
+bool PacketEndpoint::has_failed(int peer) const {
+  return peers_[peer].is_lost ||
+         std::ranges::any_of(errors_, [&](const auto& error) { return error.first == peer; });
+}
+
+stretto_result PacketEndpoint::progress() {
+  const DefaultFloatMode mode;
+  cancel_deadline_ = {};
+  bool advanced = poll();
+  dispatch_held_frames();
+  for (const int peer : to_connect_) connect(peer);  // so that its death is seen
+  to_connect_.clear();
+  for (const Frame& frame : to_answer_) answer(frame);
+  advanced |= !to_answer_.empty();
+  to_answer_.clear();
+  advanced |= outbox_.advance();
+  advanced |= long_messages_.advance();
+  // Errors wait for a quiet turn, so that what a peer sent before it went is delivered first.
+  if (advanced || errors_.empty()) return advanced ? STRETTO_ADVANCED : STRETTO_STALLED;
+  report_errors();
   return STRETTO_ADVANCED;
 }
 
-void PacketEndpoint::await_end(Pending& pending) {
+// Polling moves every peer's bulk data, so those that are healthy finish while one that has stopped
+// is waited for. They all share one deadline: a long wait would make this rank look stopped too.
+template <class HasEnded>
+void PacketEndpoint::await_bulk(int peer, HasEnded has_ended) {
   const auto poll_until = [&](Clock::time_point deadline) {
-    while (!has_ended(pending) && Clock::now() < deadline) {
-      if (!poll()) std::this_thread::yield();
+    while (!has_ended()) {
+      const bool advanced = poll();
+      if (Clock::now() > deadline) return has_ended();
+      if (!advanced) nap();
     }
-    return pending.handles.empty();
+    return true;
   };
-  const bool is_lost = peers_[pending.peer].is_lost ||
-                       std::any_of(errors_.begin(), errors_.end(),
-                                   [&](const auto& error) { return error.first == pending.peer; });
-  if (poll_until(Clock::now() + (is_lost ? Clock::duration() : cancel_patience))) return;
-  if (!traits_.has_connections) {
-    // Returning now would leave MPI free to touch the caller's memory.
-    std::fputs(fmt::format("stretto: warning: a call has failed on rank {} of the job, but cannot "
-                           "return until rank {} finishes a message that MPI has begun\n",
-                           rank_, pending.peer)
-                   .c_str(),
-               stderr);
-    while (!poll_until(Clock::now())) {
-      if (!poll()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    }
+  if (has_ended()) return;
+  const Clock::time_point now = Clock::now();
+  if (!has_failed(peer)) {
+    if (cancel_deadline_ == Clock::time_point()) cancel_deadline_ = now + cancel_patience_;
+    if (poll_until(std::max(cancel_deadline_, now + least_cancel_patience))) return;
+  }
+  if (traits_.has_connections) {
+    on_error(peer, "it stopped in the middle of a message");
+    disconnect(peer);
+    if (!std::exchange(peers_[peer].is_cut_off, true)) poll_until(Clock::now() + 100ms);
     return;
   }
-  on_error(pending.peer, "it stopped in the middle of a message");
-  sever(pending.peer);
-  poll_until(Clock::now() + std::chrono::milliseconds(100));
+  // Returning now would leave MPI free to touch the caller's memory.
+  std::fputs(fmt::format("stretto: warning: a call has failed on rank {} of the job, but cannot "
+                         "return until rank {} finishes a message that MPI has begun\n",
+                         rank_, peer)
+                 .c_str(),
+             stderr);
+  while (!poll_until(Clock::now())) std::this_thread::sleep_for(1ms);
 }
 
 void PacketEndpoint::cancel(void* transfer) noexcept {
-  const auto matches = [transfer](const auto& one) { return one.transfer == transfer; };
-  if (Offered* offered = offered_.take(matches)) return offers_.release(offered);
-  Pending* pending = pending_.find(matches);
-  if (pending != nullptr) pending->transfer = nullptr;
-  if (pending == nullptr || !pending->uses_callers_memory) return;
-  is_holding_frames_ = true;
+  const DefaultFloatMode mode;
+  if (outbox_.forget(transfer)) return;
+  is_cancelling_ = true;
   explaining(host_, [&] {
-    // Last first, since a piece must not land in the receive of a later one.
-    if (pending->is_receive) {
-      std::for_each(pending->handles.rbegin(), pending->handles.rend(),
-                    [this](Handle handle) { cancel_receive(handle); });
-    }
-    await_end(*pending);
-    // The sender may yet act on the acceptance, and then needs somewhere to send to.
-    const std::size_t sink = std::min<std::size_t>(pending->offer.bytes, bulk_piece_bytes);
-    for (; pending->is_receive && pending->failures > 0; --pending->failures) {
-      pending->handles.push_back(start_bulk_receive(pending->peer, pending->offer.bulk_tag,
-                                                    pending->storage.reserve(sink), sink));
-    }
+    long_messages_.cancel(transfer,
+                          [this](int peer, auto has_ended) { await_bulk(peer, has_ended); });
     return STRETTO_DONE;
   });
-  is_holding_frames_ = false;
+  is_cancelling_ = false;
 }
 
 bool PacketEndpoint::have_all_peers_left() const {
-  return std::count_if(peers_.begin(), peers_.end(),
-                       [](const Peer& peer) { return peer.has_left; }) == size() - 1;
+  return std::ranges::count_if(peers_, &Peer::has_left) == size() - 1;
 }
 
 void PacketEndpoint::leave() noexcept {
+  const DefaultFloatMode mode;
   explaining(host_, [&] {
-    const bool tells_all =
-        (!traits_.has_connections || traits_.is_fully_connected) && size() <= small_job;
-    std::vector<int> told;
-    std::chrono::seconds patience = goodbye_patience;
+    const bool tells_all = traits_.reaches_all_peers && size() <= small_job;
+    const Clock::time_point start = Clock::now();
+    std::vector<std::pair<int, Clock::time_point>> awaited;
     for (int rank = 0; rank < size(); ++rank) {
       const Peer& peer = peers_[rank];
-      const bool is_known = peer.sent != 0 || peer.has_answered;
-      if (rank == rank_ || peer.has_left || !(is_known || tells_all)) continue;
-      post_frame(rank, {.kind = Frame::Kind::goodbye});
-      if (!traits_.has_connections) continue;
-      told.push_back(rank);
-      if (peer.unanswered_bytes > socket_buffer_bytes && !peer.is_lost)
-        patience = delivery_patience;
+      if (rank == rank_ || !(outbox_.has_posted_to(rank) || peer.has_spoken || tells_all)) continue;
+      awaited.emplace_back(rank, outbox_.delivery_deadline(rank));
+      if (!peer.has_left) outbox_.post(rank, {.kind = Frame::Kind::goodbye});
     }
-    const auto is_finished = [&] {
-      std::erase_if(told, [&](int rank) {
-        return peers_[rank].has_seen_goodbye || peers_[rank].has_left || peers_[rank].is_lost;
-      });
-      return told.empty() && pending_.find([&](const Pending& pending) {
-        return !pending.is_receive && !peers_[pending.peer].is_lost;
-      }) == nullptr;
+    const auto is_settled = [&](const auto& entry) {
+      const auto& [rank, delivery_deadline] = entry;
+      const Peer& peer = peers_[rank];
+      const bool is_answer_due =
+          traits_.has_connections && !peer.has_seen_goodbye && !peer.has_left;
+      if (peer.is_lost || (outbox_.queued_for(rank) == 0 && !is_answer_due)) return true;
+      const Clock::time_point now = Clock::now();
+      return now > start + goodbye_patience && (peer.has_left || now > delivery_deadline);
     };
-    for (const auto deadline = Clock::now() + patience;
-         !is_finished() && Clock::now() < deadline;) {
-      if (progress() == STRETTO_STALLED) std::this_thread::sleep_for(std::chrono::microseconds(50));
+    while (!awaited.empty()) {
+      const bool advanced = progress() == STRETTO_ADVANCED;
+      std::erase_if(awaited, is_settled);
+      if (!advanced && !awaited.empty()) nap();
     }
     return STRETTO_DONE;
   });

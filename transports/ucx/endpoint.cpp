@@ -1,77 +1,141 @@
 // UCP active messages carry frames, and tagged messages carry bulk data.
+//
+// A send that UCX cannot finish at once makes it exchange "wire-up" messages with the peer, and UCX
+// 1.13 aborts if a rank dies while the answer to it is queued. So over TCP two ranks first knock:
+// each sends an empty message of the kind that needs no wire-up. Both sockets are then open and
+// empty, and the first frame asks for the wire-up while nothing can hold up the answer.
 #include <poll.h>
-#include <ucp/api/ucp.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <atomic>
-#include <cstdlib>
-#include <memory>
 #include <mutex>
 #include <optional>
 #include <thread>
 #include <utility>
 
-#include "support/system.hpp"
-#include "support/transport_table.hpp"
 #include "transports/packets/endpoint.hpp"
+#include "transports/ucx/context.hpp"
 #include "transports/ucx/fork_guard.hpp"
+#include "transports/ucx/lifelines.hpp"
+#include "transports/ucx/log.hpp"
+#include "transports/ucx/transports.hpp"
 
 namespace stretto::detail {
 namespace {
 
 constexpr std::size_t eager_bytes = 256 * kib;
 constexpr unsigned frame_handler = 0;
+constexpr unsigned knock_handler = 1;
 
-void check(ucs_status_t status, const char* call) {
-  if (status != UCS_OK) raise(ErrorCode::system, "{} failed: {}", call, ucs_status_string(status));
+std::mutex last_lanes_mutex;
+std::set<std::string> last_lanes;
+
+/// The same for the processes that share a kernel and a network namespace.
+std::uint64_t network_host_id() {
+  struct stat space{};
+  return kernel_id() + (stat("/proc/self/ns/net", &space) == 0 ? space.st_ino : 0);
 }
 
-/// UCX reads its transports' settings from the environment alone. The user's own values win.
-void set_defaults() {
-  static std::once_flag once;
-  std::call_once(once, [] {
-    // With its 8 KiB segments, TCP takes a system call for each; an eager message should take one.
-    for (const auto& [name, value] : {std::pair{"UCX_TCP_TX_SEG_SIZE", "257K"},
-                                      {"UCX_TCP_RX_SEG_SIZE", "257K"},
-                                      {"UCX_KEEPALIVE_INTERVAL", "1s"}}) {
-      checked(setenv(name, value, 0), "setenv");
+/// The few peers that a rank connects to at start-up, and that connect to it: the ranks in its own
+/// place on the next host and the previous one. On a single host, the next rank and the previous.
+std::set<int> neighbours_of(int rank, const std::vector<std::uint64_t>& host_ids) {
+  std::map<std::uint64_t, std::vector<int>> hosts;
+  const bool is_one_host = std::ranges::count(host_ids, host_ids[0]) == std::ssize(host_ids);
+  for (int one = 0; one < std::ssize(host_ids); ++one)
+    hosts[is_one_host ? one : host_ids[one]].push_back(one);
+  std::set<int> neighbours;
+  const std::vector<int>* previous = &hosts.rbegin()->second;
+  for (const auto& [id, ranks] : hosts) {
+    for (std::size_t place = 0; place < ranks.size(); ++place) {
+      const int partner = (*previous)[place % previous->size()];
+      if (ranks[place] == rank) neighbours.insert(partner);
+      if (partner == rank) neighbours.insert(ranks[place]);
     }
-  });
+    previous = &ranks;
+  }
+  neighbours.erase(rank);
+  return neighbours;
 }
-
-template <class T, void (*Release)(T*)>
-using Owned = std::unique_ptr<T, std::integral_constant<decltype(Release), Release>>;
 
 class UcxEndpoint final : public PacketEndpoint {
  public:
   UcxEndpoint(const stretto_host& host, const stretto_roster& roster)
-      : PacketEndpoint(host, roster, {.copied_bytes = 8 * kib, .has_connections = true}),
-        connections_(roster.size) {
+      : PacketEndpoint(
+            host, roster,
+            {.longest_payload = eager_bytes, .has_connections = true, .reaches_all_peers = false}),
+        connections_(roster.size),
+        context_(roster.size, sizeof(Frame) + eager_bytes) {
+    to_knock_.reserve(roster.size);  // a callback must not throw
     open_worker();
-    exchange_addresses(roster);
   }
 
   ~UcxEndpoint() override {
     is_closing_ = true;
-    abandon_requests([&](Handle handle, bool is_receive) {
-      if (is_receive) cancel_receive(handle);
-      closing_.push_back(request_of(handle));
-    });
-    for (int peer = 0; peer < size(); ++peer) sever(peer);
-    if (settle()) return;
+    const QuietLog quiet;
+    abandon_requests([&](Handle handle) { closing_.push_back(request_of(handle)); });
+    for (int peer = 0; peer < size(); ++peer) disconnect(peer);
+    if (come_to_rest()) return;
     // UCX 1.13 aborts if a worker is destroyed while it answers a peer's connection request.
-    static_cast<void>(worker_.release());   // NOLINT(bugprone-unused-return-value)
-    static_cast<void>(context_.release());  // NOLINT(bugprone-unused-return-value)
+    static_cast<void>(worker_.release());          // NOLINT(bugprone-unused-return-value)
+    static_cast<void>(context_.handle.release());  // NOLINT(bugprone-unused-return-value)
   }
 
-  void arm() noexcept { is_armed_ = ucp_worker_arm(worker_.get()) == UCS_OK; }
+  /// UCX opens even where it can reach nobody, so each rank tries its neighbours. If that fails
+  /// the library can still choose another transport.
+  void finish_opening(const stretto_roster& roster) {
+    const std::set<int> neighbours = neighbours_of(rank(), exchange_addresses(roster));
+    std::set<std::string> lanes;
+    for (const int peer : neighbours) {
+      connect(peer);
+      check_connections();
+      lanes.merge(lanes_of(connections_[peer].endpoint));
+    }
+    constexpr std::string_view tcp = "tcp/";
+    const bool is_tcp = !lanes.empty() && std::ranges::all_of(lanes, [&](const std::string& lane) {
+      return lane.starts_with(tcp);
+    });
+    if (!is_tcp) receive_in_bulk();  // over TCP, UCX would copy bulk data just as pieces are
+
+    lifelines_.set_addresses(gather_from(
+        roster, is_tcp ? lifelines_.listen_on(lanes.begin()->substr(tcp.size())) : sockaddr_in{}));
+    for (const int peer : neighbours) lifelines_.watch(peer);
+    greet(neighbours);
+
+    struct Findings {
+      bool has_lifelines;
+      bool can_knock;  // the user's settings may rule out sends that finish at once
+    };
+    const std::vector<Findings> findings = gather_from(
+        roster, Findings{lifelines_.are_all_connected(),
+                         is_tcp && std::ranges::all_of(
+                                       neighbours, [this](int peer) { return try_knock(peer); })});
+    if (!std::ranges::all_of(findings, &Findings::has_lifelines)) lifelines_ = {};
+    knocks_ = std::ranges::all_of(findings, &Findings::can_knock);
+
+    const std::scoped_lock lock(last_lanes_mutex);
+    last_lanes = std::move(lanes);
+  }
+
+  void check_peers() noexcept {
+    explaining(host(), [&] {
+      for (const int peer : lifelines_.take_dead()) on_error(peer, "its process ended");
+      return STRETTO_DONE;
+    });
+  }
+
+  void arm() noexcept {
+    const DefaultFloatMode mode;
+    is_armed_ = context_.has_wake_ups && ucp_worker_arm(worker_.get()) == UCS_OK;
+  }
 
   void sleep(std::int64_t nanoseconds) noexcept {
     pollfd watch{event_descriptor_, POLLIN, 0};
     const timespec nap = to_timespec(nanoseconds);
     if (nanoseconds == 0) return;
-    // While a connection waits for a late peer, UCX signals without end.
-    if (false_alarms_ > 2) {
+    if (!context_.has_wake_ups) {
+      std::this_thread::sleep_for(std::chrono::nanoseconds(nanoseconds / 8));
+    } else if (false_alarms_ > 2) {  // UCX signals without end while a peer is slow to connect
       std::this_thread::sleep_for(std::chrono::nanoseconds(nanoseconds / 4));
       false_alarms_ = 2;
     } else if (!is_armed_ || ppoll(&watch, 1, &nap, nullptr) != 0) {
@@ -81,19 +145,25 @@ class UcxEndpoint final : public PacketEndpoint {
 
  private:
   struct Connection {
-    UcxEndpoint* owner = nullptr;
-    ucp_ep_h endpoint = nullptr;  // null again once it is severed
+    UcxEndpoint* owner = nullptr;  // null until the first attempt to connect
+    ucp_ep_h endpoint = nullptr;   // null again once it is closed
+    bool has_knocked = false;
+    bool has_heard_knock = false;
+    bool has_sent_frame = false;
   };
 
+  // Other handles are UCX's requests.
+  static constexpr Handle done = 0;
   static constexpr Handle failed = 1;
+  static constexpr Handle not_taken = 2;  // by a send that had to finish at once
 
-  /// Whether the worker came to rest in time.
-  bool settle() {
-    const auto deadline = Clock::now() + std::chrono::milliseconds(500);
+  /// Waits until the worker has nothing left to do. False if that takes too long.
+  bool come_to_rest() {
+    const auto deadline = Clock::now() + std::chrono::seconds(3);
     const ucp_request_param_t params{};
     while (Clock::now() < deadline) {
       if (!closing_.empty()) {
-        if (!poll()) std::this_thread::yield();
+        if (!poll()) std::this_thread::sleep_for(std::chrono::microseconds(100));
       } else if (void* flush = ucp_worker_flush_nbx(worker_.get(), &params);
                  UCS_PTR_IS_PTR(flush)) {
         closing_.push_back(flush);
@@ -105,50 +175,66 @@ class UcxEndpoint final : public PacketEndpoint {
   }
 
   void open_worker() {
-    set_defaults();
-    ucp_config_t* config = nullptr;
-    check(ucp_config_read(nullptr, nullptr, &config), "ucp_config_read");
-    const Owned<ucp_config_t, ucp_config_release> owned_config(config);
-    ucp_params_t params{};
-    params.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_TAG_SENDER_MASK;
-    params.features = UCP_FEATURE_AM | UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP;
-    params.tag_sender_mask = tag_for(-1, 0);
-    ucp_context_h context = nullptr;
-    check(ucp_init(&params, config, &context), "ucp_init");
-    context_.reset(context);
-
+    const QuietLog quiet;
     ucp_worker_params_t worker_params{};
     worker_params.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
     worker_params.thread_mode = UCS_THREAD_MODE_SERIALIZED;
     ucp_worker_h worker = nullptr;
-    check(ucp_worker_create(context, &worker_params, &worker), "ucp_worker_create");
+    check_ucx(ucp_worker_create(context_.handle.get(), &worker_params, &worker),
+              "ucp_worker_create");
     worker_.reset(worker);
-    check(ucp_worker_get_efd(worker, &event_descriptor_), "ucp_worker_get_efd");
-    fork_guard_.emplace(event_descriptor_);
+    if (context_.has_wake_ups) {
+      check_ucx(ucp_worker_get_efd(worker, &event_descriptor_), "ucp_worker_get_efd");
+      fork_guard_.emplace(event_descriptor_);
+    }
 
+    set_handler(frame_handler, take_frame);
+    set_handler(knock_handler, take_knock);
+  }
+
+  void set_handler(unsigned id, ucp_am_recv_callback_t callback) {
     ucp_am_handler_param_t handler{};
     handler.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB |
                          UCP_AM_HANDLER_PARAM_FIELD_ARG | UCP_AM_HANDLER_PARAM_FIELD_FLAGS;
-    handler.id = frame_handler;
+    handler.id = id;
     handler.flags = UCP_AM_FLAG_WHOLE_MSG;
-    handler.cb = take_frame;
+    handler.cb = callback;
     handler.arg = this;
-    check(ucp_worker_set_am_recv_handler(worker, &handler), "ucp_worker_set_am_recv_handler");
+    check_ucx(ucp_worker_set_am_recv_handler(worker_.get(), &handler),
+              "ucp_worker_set_am_recv_handler");
   }
 
-  void exchange_addresses(const stretto_roster& roster) {
+  /// Returns each rank's host.
+  std::vector<std::uint64_t> exchange_addresses(const stretto_roster& roster) {
     ucp_worker_attr_t attributes{};
     attributes.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS;
-    check(ucp_worker_query(worker_.get(), &attributes), "ucp_worker_query");
+    check_ucx(ucp_worker_query(worker_.get(), &attributes), "ucp_worker_query");
     const auto* first = reinterpret_cast<const std::byte*>(attributes.address);
     std::vector<std::byte> mine(first, first + attributes.address_length);
     ucp_worker_release_address(worker_.get(), attributes.address);
 
-    const std::vector<std::size_t> lengths = gather_from(roster, mine.size());
-    address_bytes_ = round_up(*std::max_element(lengths.begin(), lengths.end()), 8);
+    struct Introduction {
+      std::uint64_t host;
+      std::size_t address_bytes;
+    };
+    std::vector<std::uint64_t> hosts;
+    for (const Introduction& one :
+         gather_from(roster, Introduction{network_host_id(), mine.size()})) {
+      hosts.push_back(one.host);
+      address_bytes_ = std::max(address_bytes_, round_up(one.address_bytes, 8));
+    }
     mine.resize(address_bytes_);
-    addresses_.resize(address_bytes_ * lengths.size());
+    addresses_.resize(address_bytes_ * hosts.size());
     gather_bytes(roster, mine.data(), addresses_.data(), address_bytes_);
+    return hosts;
+  }
+
+  template <class Start>
+  Handle send_to(int peer, Start start) {
+    connect(peer);
+    if (connections_[peer].endpoint == nullptr) return failed;
+    const QuietLog quiet;
+    return handle_of(peer, start(connections_[peer].endpoint));
   }
 
   static ucs_status_t take_frame(void* self, const void* header, std::size_t header_bytes,
@@ -156,7 +242,7 @@ class UcxEndpoint final : public PacketEndpoint {
     auto& endpoint = *static_cast<UcxEndpoint*>(self);
     try {
       if (header_bytes != sizeof(Frame) || (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0) {
-        raise(ErrorCode::system, "a peer sent a damaged frame");
+        refuse_frame();
       }
       Frame frame;
       std::memcpy(&frame, header, sizeof frame);
@@ -167,9 +253,43 @@ class UcxEndpoint final : public PacketEndpoint {
     return UCS_OK;
   }
 
+  static ucs_status_t take_knock(void* self, const void* header, std::size_t header_bytes,
+                                 void* /*data*/, std::size_t /*bytes*/,
+                                 const ucp_am_recv_param_t* /*param*/) {
+    auto& endpoint = *static_cast<UcxEndpoint*>(self);
+    int peer = -1;
+    if (header_bytes == sizeof peer) std::memcpy(&peer, header, sizeof peer);
+    if (peer >= 0 && peer < endpoint.size() &&
+        !std::exchange(endpoint.connections_[peer].has_heard_knock, true)) {
+      endpoint.to_knock_.push_back(peer);
+    }
+    return UCS_OK;
+  }
+
+  /// False if it has to be tried again.
+  bool try_knock(int peer) {
+    bool& has_knocked = connections_[peer].has_knocked;
+    const int source = rank();
+    ucp_request_param_t params{};
+    params.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL;
+    has_knocked = has_knocked || send_to(peer, [&](ucp_ep_h endpoint) {
+                                   return ucp_am_send_nbx(endpoint, knock_handler, &source,
+                                                          sizeof source, nullptr, 0, &params);
+                                 }) != not_taken;
+    return has_knocked;
+  }
+
+  bool is_ready(int peer) override {
+    if (!knocks_) return true;
+    const Connection& connection = connections_[peer];
+    return try_knock(peer) && (connection.has_heard_knock || connection.endpoint == nullptr);
+  }
+
   void connect(int peer) override {
     Connection& connection = connections_[peer];
     if (std::exchange(connection.owner, this) != nullptr) return;
+    const QuietLog quiet;
+    lifelines_.watch(peer);
     ucp_ep_params_t params{};
     params.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                         UCP_EP_PARAM_FIELD_ERR_HANDLER;
@@ -187,10 +307,12 @@ class UcxEndpoint final : public PacketEndpoint {
   }
 
   void report(std::ptrdiff_t peer, ucs_status_t status) {
-    on_error(static_cast<int>(peer), fmt::format("UCX: {}", ucs_status_string(status)));
+    const std::string detail = QuietLog::take_last_line();
+    on_error(static_cast<int>(peer), fmt::format("UCX: {}{}{}", ucs_status_string(status),
+                                                 detail.empty() ? "" : "; ", detail));
   }
 
-  void sever(int peer) override {
+  void disconnect(int peer) override {
     connections_[peer].owner = this;
     ucp_ep_h endpoint = std::exchange(connections_[peer].endpoint, nullptr);
     if (endpoint == nullptr) return;
@@ -202,52 +324,54 @@ class UcxEndpoint final : public PacketEndpoint {
     if (UCS_PTR_IS_PTR(request)) closing_.push_back(request);
   }
 
-  template <class Start>
-  Handle send_to(int peer, Start start) {
-    connect(peer);
-    if (connections_[peer].endpoint == nullptr) return failed;
-    return handle_of(peer, start(connections_[peer].endpoint));
-  }
-
   Handle handle_of(int peer, void* request) {
     if (!UCS_PTR_IS_ERR(request)) return reinterpret_cast<Handle>(request);
+    if (UCS_PTR_STATUS(request) == UCS_ERR_NO_RESOURCE) return not_taken;
     report(peer, UCS_PTR_STATUS(request));
     return failed;
   }
   static void* request_of(Handle handle) {
     return reinterpret_cast<void*>(handle);  // NOLINT(performance-no-int-to-ptr)
   }
-  static ucp_tag_t tag_for(int source, std::uint32_t tag) {
-    return static_cast<ucp_tag_t>(source) << 32U | tag;
-  }
 
-  Handle start_frame(int peer, const Frame& frame, const void* payload,
-                     std::size_t bytes) override {
+  Handle send_frame(int peer, const Frame& frame, const void* payload, std::size_t bytes,
+                    std::uint32_t attributes) {
     ucp_request_param_t params{};
-    params.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
+    params.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | attributes;
     params.flags = UCP_AM_SEND_FLAG_EAGER;
+    if (!std::exchange(connections_[peer].has_sent_frame, true) && knocks_)
+      params.flags |= UCP_AM_SEND_FLAG_REPLY;  // which needs the wire-up
     return send_to(peer, [&](ucp_ep_h endpoint) {
       return ucp_am_send_nbx(endpoint, frame_handler, &frame, sizeof frame, payload, bytes,
                              &params);
     });
   }
 
+  Outcome try_frame(int peer, const Frame& frame, const void* payload, std::size_t bytes) override {
+    const Handle handle = send_frame(peer, frame, payload, bytes, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL);
+    return handle == not_taken ? Outcome::pending : test(handle);
+  }
+
+  Handle start_frame(int peer, const Frame& frame, std::size_t payload_bytes) override {
+    return send_frame(peer, frame, &frame + 1, payload_bytes, 0);
+  }
+
   Handle start_bulk_send(int peer, std::uint32_t tag, const void* data,
                          std::size_t bytes) override {
     const ucp_request_param_t params{};
     return send_to(peer, [&](ucp_ep_h endpoint) {
-      return ucp_tag_send_nbx(endpoint, data, bytes, tag_for(rank(), tag), &params);
+      return ucp_tag_send_nbx(endpoint, data, bytes, ucx_tag(rank(), tag), &params);
     });
   }
 
   Handle start_bulk_receive(int peer, std::uint32_t tag, void* data, std::size_t bytes) override {
     const ucp_request_param_t params{};
-    return handle_of(peer, ucp_tag_recv_nbx(worker_.get(), data, bytes, tag_for(peer, tag),
+    return handle_of(peer, ucp_tag_recv_nbx(worker_.get(), data, bytes, ucx_tag(peer, tag),
                                             ~ucp_tag_t{0}, &params));
   }
 
   Outcome test(Handle handle) override {
-    if (handle == failed) return Outcome::failed;
+    if (handle <= not_taken) return handle == done ? Outcome::done : Outcome::failed;
     const ucs_status_t status = ucp_request_check_status(request_of(handle));
     if (status == UCS_INPROGRESS) return Outcome::pending;
     ucp_request_free(request_of(handle));
@@ -259,8 +383,10 @@ class UcxEndpoint final : public PacketEndpoint {
   }
 
   bool poll() override {
+    const QuietLog quiet;
     const bool advanced = ucp_worker_progress(worker_.get()) != 0;
     if (advanced) false_alarms_.store(0, std::memory_order_relaxed);
+    std::erase_if(to_knock_, [this](int peer) { return try_knock(peer); });
     std::erase_if(closing_, [&](void* request) {
       return test(reinterpret_cast<Handle>(request)) != Outcome::pending;
     });
@@ -269,15 +395,18 @@ class UcxEndpoint final : public PacketEndpoint {
   }
 
   std::vector<Connection> connections_;
-  Owned<ucp_context, ucp_cleanup> context_;
+  UcxContext context_;
   Owned<ucp_worker, ucp_worker_destroy> worker_;
   int event_descriptor_ = -1;
   std::optional<ForkGuard> fork_guard_;
+  Lifelines lifelines_;
   std::atomic<bool> is_armed_ = false;
-  std::atomic<int> false_alarms_ = 0;
+  std::atomic<int> false_alarms_ = 0;  // wake-ups since anything last moved
   std::vector<std::byte> addresses_;
   std::size_t address_bytes_ = 0;
-  std::vector<void*> closing_;
+  bool knocks_ = false;
+  std::vector<int> to_knock_;   // in answer
+  std::vector<void*> closing_;  // requests that nothing waits for
   bool is_closing_ = false;
   std::exception_ptr exception_;
 };
@@ -285,15 +414,22 @@ class UcxEndpoint final : public PacketEndpoint {
 }  // namespace
 }  // namespace stretto::detail
 
+void stretto_ucx_transports(std::string& names) {
+  using namespace stretto::detail;
+  const std::scoped_lock lock(last_lanes_mutex);
+  names.clear();
+  for (const std::string& lane : last_lanes) names.append(names.empty() ? "" : ", ").append(lane);
+}
+
 const stretto_transport* stretto_transport_table() {
   using namespace stretto::detail;
   static const stretto_transport table = [] {
-    stretto_transport entries = table_for<PacketEndpoint>("ucx");
+    stretto_transport entries = packet_table<UcxEndpoint>("ucx");
     entries.eager_bytes = eager_bytes;
     entries.latency_seconds = 8e-6;
     entries.bytes_per_second = 4e9;
     entries.needs_idle_progress = 1;  // over TCP, what a full socket refuses stays inside UCX
-    entries.open = open_endpoint<UcxEndpoint>;
+    entries.check_peers = entry<&UcxEndpoint::check_peers>;
     entries.arm = entry<&UcxEndpoint::arm>;
     entries.sleep = entry<&UcxEndpoint::sleep>;
     return entries;

@@ -2,8 +2,8 @@
 
 namespace stretto::detail {
 
-/// Makes a forked child let go of the sockets under a worker's event descriptor. Otherwise they
-/// stay open when the parent dies, and its peers see nothing.
+/// Makes a forked child close the sockets that a worker's event descriptor watches. Otherwise they
+/// stay open when the parent dies, and only a lifeline shows that, later and to fewer peers.
 class ForkGuard {
  public:
   explicit ForkGuard(int event_descriptor);
