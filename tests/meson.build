@@ -122,8 +122,12 @@ runs = [
   ['large counts on threads', ['slow'], [conformance], 'threads', 'Slow*'],
   ['large counts on shm', ['slow'], [conformance], 'shm', 'Slow*'],
 ]
+subdir('transports/network')
+runs += [['packet protocol', ['quick', 'address'], [network_test], 'auto', 'Protocol.*']]
 if ucx.found()
   runs += [
+    ['packets on ucx', ['quick'], [network_test], 'ucx', 'Packets.*'],
+    ['stops and connections on ucx', ['quick'], [network_test], 'ucx', 'Ucx.*'],
     ['faults on ucx', ['quick'], [faults_test], 'ucx', faults],
     ['large counts on ucx', ['slow'], [conformance], 'ucx', 'Slow*'],
   ]
@@ -133,6 +137,7 @@ if 'cclo' in transport_modules
   runs += [
     ['cclo', ['quick', 'address'], [cclo_test], 'cclo', '*'],
     ['cclo under threads', ['thread'], [cclo_test], 'cclo', 'Engine.*'],
+    ['packets on cclo', ['quick'], [network_test], 'cclo', 'Packets.*'],
     ['conformance on cclo', ['quick'], [conformance], 'cclo', quick],
     ['conformance on cclo in any order', ['slow'], [conformance], 'cclo', quick, 'any'],
     ['large counts on cclo', ['slow'], [conformance], 'cclo', 'Slow*'],
@@ -155,6 +160,7 @@ if mpi.found() and mpirun.found()
   if 'cclo' in transport_modules
     runs += [['conformance on cclo under mpirun', ['slow'], [mpirun, '-n', '3', conformance], 'cclo', quick]]
   endif
+  runs += [['packets on mpi', ['quick'], [mpirun, '-n', '2', network_test], 'mpi', 'Packets.*']]
   runs += [['large counts on mpi', ['slow'], [mpirun, '-n', '4', conformance], 'mpi', 'Slow*']]
 endif
 

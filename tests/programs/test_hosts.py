@@ -1,7 +1,12 @@
 """Jobs across hosts that are network namespaces."""
 
+import os
+import re
+import subprocess
+import threading
+
 import pytest
-from conftest import BENCH, BUILD, EXAMPLES, FAKE_GPU, run
+from conftest import BENCH, BUILD, EXAMPLES, FAKE_GPU, INFO, LOOPBACK, run
 
 CONFORMANCE = BUILD / "tests/stretto-conformance"
 BRIEFLY = "*RandomCalls/auto:Communicators.*:Messages.*:Failures/Mismatch.*/auto"
@@ -30,6 +35,43 @@ def test_conformance_on_unequal_and_interleaved_hosts(hosts):
 def test_without_ucx_hosts_fall_back_to_mpi(hosts):
     command = ["env", "UCX_TLS=nothing", CONFORMANCE, "--gtest_filter=*RandomCalls/auto"]
     assert "processes on shm+mpi\n" in run_on(hosts, [0, 0, 0, 1], *command)
+
+
+def test_hosts_that_ucx_cannot_join_fall_back_to_mpi(hosts):
+    output = run_on(hosts, [0, 0, 1], "env", "UCX_TLS=self", INFO, "--op", "all_reduce")
+    assert "3 ranks on shm+mpi\n" in output
+    assert "UCX  ERROR" not in output
+
+
+def test_info_names_the_link_that_ucx_uses(hosts):
+    assert "3 ranks on shm+ucx\n  UCX uses tcp/net0\n" in run_on(hosts, [0, 0, 1], INFO)
+
+
+def test_a_host_that_vanishes_gets_no_healthy_rank_evicted(hosts, tmp_path):
+    # Enough ranks that some have not connected to the last host when it goes.
+    placement, finished = [0, 0, 0, 1, 1, 2], tmp_path / "finished"
+    command = hosts.mpirun(placement, [f"{BUILD}/tests/transports/network/link-cut", str(finished)])
+    kept, output = {}, ""
+    with subprocess.Popen(
+        command, env=os.environ | LOOPBACK, stdout=subprocess.PIPE, text=True
+    ) as job:
+        watchdog = threading.Timer(200, job.terminate)
+        watchdog.start()
+        try:
+            for line in job.stdout:
+                output += line
+                if "is ready" in line and output.count("is ready") == len(placement):
+                    hosts.set_link(2, is_up=False)
+                kept = dict(re.findall(r"rank ([0-4]) kept (\w+)", output))
+                if len(kept) == 5:
+                    break
+        finally:
+            hosts.set_link(2, is_up=True)
+            finished.touch()
+            job.terminate()
+            job.communicate()
+            watchdog.cancel()
+    assert list(kept.values()) == ["5"] * 5, output
 
 
 def test_forcing_shm_across_hosts_fails_clearly(hosts):

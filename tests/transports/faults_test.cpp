@@ -1,16 +1,19 @@
-// Processes that die, stop or leave, on the transport that STRETTO_TRANSPORT picks. The bounds on
-// time only tell detection from a timeout; the real figures are printed.
-#include <sys/resource.h>
+// Processes that die, stop or leave, on the transport that STRETTO_TRANSPORT picks. The error's
+// code tells detection from a timeout; times are only printed.
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <array>
 #include <csignal>
 #include <iostream>
-#include <optional>
 #include <thread>
 
 #include "tests/support/processes.hpp"
 #include "tests/support/trial.hpp"
+#include "tests/transports/milestone.hpp"
 
 namespace test {
 namespace {
@@ -22,11 +25,20 @@ void expect_death_of(int rank, const Job& job, const std::function<void()>& call
   EXPECT_TRUE(fails_with(ErrorCode::peer_lost, {"rank " + std::to_string(rank) + " has"}, calls));
   const std::chrono::duration<double, std::milli> delay = job.since_strike();
   std::cout << "noticed after " << delay.count() << " ms\n";
-  EXPECT_LT(delay, 10s);
 }
 
 [[noreturn]] void sleep_for_ever() {
   while (true) pause();
+}
+
+void destroy(Communicator& comm) { const Communicator destroyed = std::move(comm); }
+
+/// Gives a silent rank a few seconds. The result has a generous timeout again.
+Communicator shrink_impatiently(Communicator& comm) {
+  comm.set_timeout(2s);
+  Communicator survivors = comm.shrink();
+  survivors.set_timeout(120s);
+  return survivors;
 }
 
 TEST(Death, InTheMiddleOfALargeAllReduce) {
@@ -48,11 +60,13 @@ TEST(Death, InTheMiddleOfALargeAllReduce) {
 
 TEST(Death, IsSeenByRanksThatAreNotTalkingToIt) {
   for (const bool are_busy : {false, true}) {
+    const Milestone started;
     Job job(3);
     job.run(
         [&](Communicator& comm) {
+          started.reach_and_await(3);
           if (comm.rank() == 2) {
-            job.strike_self(SIGKILL, 1s);
+            job.strike_self(SIGKILL, 300ms);
             sleep_for_ever();
           }
           std::array<int, 1> got{};
@@ -66,32 +80,46 @@ TEST(Death, IsSeenByRanksThatAreNotTalkingToIt) {
   }
 }
 
+// The rank stops after its first step, so that both survivors stall in the same call.
 TEST(Death, AStoppedRankTimesOutAndIsShrunkAway) {
-  Job job(3);
-  job.run(
+  const Milestone started;
+  const Milestone stopping;
+  const Milestone failed;
+  Job(3).run(
       [&](Communicator& comm) {
         std::vector<float> values(4 << 20);
-        comm.barrier();
-        if (comm.rank() == 1) job.strike_self(SIGSTOP, 50ms);
-        EXPECT_TRUE(fails_with(ErrorCode::timeout, {"(all_reduce)", "rank 1 has not arrived"}, [&] {
-          while (true) comm.all_reduce(values, sum);
-        }));
-        Communicator survivors = comm.shrink();
+        started.reach_and_await(3);
+        if (comm.rank() == 1) {
+          const stretto::Request request = comm.async().all_reduce(values, sum);
+          stopping.reach();
+          raise(SIGSTOP);
+        }
+        stopping.await();
+        comm.set_timeout(4s);
+        EXPECT_TRUE(fails_with(ErrorCode::timeout, {"(all_reduce)", "rank 1 has not arrived"},
+                               [&] { comm.all_reduce(values, sum); }));
+        failed.reach_and_await(2);
+        Communicator survivors = shrink_impatiently(comm);
         EXPECT_EQ(survivors.size(), 2);
         EXPECT_TRUE(passes(survivors, {.count = 1 << 20}));
       },
-      1, {.timeout = 3500ms});  // twice this outlasts a survivor's wait to take a message back
+      1);
 }
 
 TEST(Leaving, FailsThoseWhoNeedTheRankButDeliversWhatItSent) {
-  Job(3).run([](Communicator& comm) {
+  const Milestone started;
+  const Milestone left;
+  Job(3).run([&](Communicator& comm) {
     Communicator other = comm.duplicate();
     std::vector<int> large(1 << 20);
+    started.reach_and_await(3);
     if (comm.rank() == 1) {
       comm.send(std::array{5}, 0);
-      std::this_thread::sleep_for(100ms);
+      destroy(other);
+      destroy(comm);
+      left.reach();
     } else if (comm.rank() == 0) {
-      std::this_thread::sleep_for(1500ms);
+      left.await();
       EXPECT_EQ(comm.recv(large, 1).count, 1U);
       EXPECT_TRUE(
           fails_with(ErrorCode::peer_lost, {"rank 1 has left"}, [&] { comm.recv(large, 1); }));
@@ -105,7 +133,7 @@ TEST(Leaving, FailsThoseWhoNeedTheRankButDeliversWhatItSent) {
 TEST(Leaving, DeliversMegabytesToAReceiverThatIsLate) {
   Job(2).run([](Communicator& comm) {
     std::vector<int> values(50000);
-    if (comm.rank() == 0) std::this_thread::sleep_for(2500ms);
+    if (comm.rank() == 0) std::this_thread::sleep_for(500ms);
     for (int i = 0; i < 15; ++i) {
       values.back() = comm.rank() * i;
       comm.rank() == 1 ? comm.send(values, 0) : void(comm.recv(values, 1));
@@ -115,28 +143,34 @@ TEST(Leaving, DeliversMegabytesToAReceiverThatIsLate) {
 }
 
 TEST(Recovery, ARankThatWasLeftOutCannotDisturbTheSurvivors) {
-  Job(3).run(
-      [](Communicator& comm) {
-        if (comm.rank() == 0) {
-          std::this_thread::sleep_for(4s);
-          EXPECT_THROW(comm.shrink().all_reduce(std::array{1}, sum), stretto::Error);
-          return;
-        }
-        Communicator survivors = comm.shrink();
-        EXPECT_EQ(survivors.size(), 2);
-        for (std::uint64_t call = 0; call < 30; ++call) {
-          EXPECT_TRUE(passes(survivors, {.kind = STRETTO_SCAN, .seed = call}));
-          std::this_thread::sleep_for(100ms);
-        }
-      },
-      0, {.timeout = 1s});
+  const Milestone started;
+  const Milestone shrunk;
+  const Milestone refused;
+  Job(3).run([&](Communicator& comm) {
+    started.reach_and_await(3);
+    if (comm.rank() == 0) {
+      shrunk.await(2);
+      comm.set_timeout(1s);
+      EXPECT_THROW(comm.shrink().all_reduce(std::array{1}, sum), stretto::Error);
+      return refused.reach();
+    }
+    Communicator survivors = shrink_impatiently(comm);
+    shrunk.reach();
+    EXPECT_EQ(survivors.size(), 2);
+    std::array is_over{0};
+    for (std::uint64_t call = 0; is_over[0] == 0; ++call) {
+      is_over[0] = static_cast<int>(refused.is_reached());
+      EXPECT_TRUE(passes(survivors, {.kind = STRETTO_SCAN, .seed = call}));
+      survivors.all_reduce(is_over, stretto::min);
+    }
+  });
 }
 
 TEST(Leaving, HarmsNobodyElseEvenWithoutDestruction) {
   Job(3).run([](Communicator& comm) {
     comm.barrier();
     std::array got{comm.rank()};
-    if (comm.rank() != 2) std::this_thread::sleep_for(comm.rank() == 0 ? 2200ms : 1200ms);
+    if (comm.rank() != 2) std::this_thread::sleep_for(comm.rank() == 0 ? 1200ms : 200ms);
     comm.scatter(std::array{7, 7, 7}, got, 2);
     if (comm.rank() == 2) std::exit(0);
     EXPECT_EQ(got[0], 7);
@@ -146,12 +180,14 @@ TEST(Leaving, HarmsNobodyElseEvenWithoutDestruction) {
 }
 
 TEST(Recovery, AbortsInAnyOrderThenShrinks) {
-  Job(4).run([](Communicator& comm) {
+  const Milestone started;
+  Job(4).run([&](Communicator& comm) {
     Communicator other = comm.duplicate();
     if (comm.rank() == 2) return;
     std::vector<int> first(100000);
     std::vector<int> second(100000);
     std::array requests{comm.async().all_reduce(first, sum), other.async().all_reduce(second, sum)};
+    started.reach_and_await(3);  // an abort would fail a slower rank's earlier calls
     std::jthread([&] {
       (comm.rank() % 2 == 0 ? comm : other).abort();
       (comm.rank() % 2 == 0 ? other : comm).abort();
@@ -196,42 +232,69 @@ TEST(Recovery, SurvivorsAgreeWhenAnotherDiesDuringTheShrink) {
   }
 }
 
-TEST(Fork, AChildCannotUseHarmOrImpersonateItsParent) {
+TEST(Fork, AChildCannotUseOrHarmItsParentsCommunicator) {
+  Job(2).run([](Communicator& comm) {
+    std::vector<int> values(500000, 1);
+    stretto::Buffer<int> shared = comm.allocate<int>(1000);
+    shared[0] = 7;
+    stretto::Request request = comm.async().all_reduce(values, sum);
+    const pid_t child = fork();
+    if (child == 0) {
+      const bool is_refused =
+          fails_with(ErrorCode::invalid_argument, {"forked"}, [&] { comm.barrier(); });
+      request = {};
+      shared = {};
+      destroy(comm);
+      _exit(is_refused ? 0 : 1);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(status, 0);
+    request.wait();
+    EXPECT_EQ(values.back() * 10 + shared[0], 27);
+    comm.barrier();
+  });
+}
+
+/// Starts a child in every way that there is. Each lives until its standard input ends.
+void start_children() {
+  const auto linger_if_child = [](long child, bool executes) {
+    ASSERT_NE(child, -1);
+    if (child != 0) return;
+    if (executes) execlp("cat", "cat", nullptr);
+    char byte = 0;
+    _exit(static_cast<int>(read(STDIN_FILENO, &byte, 1)));
+  };
+  for (const bool executes : {false, true}) {
+    linger_if_child(fork(), executes);
+    linger_if_child(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0), executes);  // as _Fork does
+  }
+  pid_t child = 0;
+  std::string name = "cat";
+  const std::array<char*, 2> arguments{name.data(), nullptr};
+  // glibc does this with vfork.
+  EXPECT_EQ(posix_spawnp(&child, "cat", nullptr, nullptr, arguments.data(), environ), 0);
+  EXPECT_EQ(std::system("exec 3<&0; cat <&3 &"), 0);
+}
+
+TEST(Fork, NoChildHidesItsParentsDeath) {
+  std::array<int, 2> input{};
+  ASSERT_EQ(pipe(input.data()), 0);
+  const Milestone started;
   Job job(2);
   job.run(
       [&](Communicator& comm) {
-        std::vector<int> values(500000, 1);
-        stretto::Buffer<int> shared = comm.allocate<int>(1000);
-        shared[0] = 7;
-        stretto::Request request = comm.async().all_reduce(values, sum);
-        if (const pid_t child = fork(); child == 0) {
-          const bool is_refused =
-              fails_with(ErrorCode::invalid_argument, {"forked"}, [&] { comm.barrier(); });
-          request = {};
-          shared = {};
-          {
-            const Communicator destroyed = std::move(comm);
-          }
-          _exit(is_refused ? 0 : 1);
-        } else {
-          int status = -1;
-          waitpid(child, &status, 0);
-          EXPECT_EQ(status, 0);
-        }
-        request.wait();
-        EXPECT_EQ(values.back() * 10 + shared[0], 27);
-        comm.barrier();
+        close(input[1]);
+        started.reach_and_await(2);
         if (comm.rank() == 0) return expect_death_of(1, job, [&] { comm.barrier(); });
-        if (fork() == 0) {
-          close(STDOUT_FILENO);
-          close(STDERR_FILENO);
-          std::this_thread::sleep_for(11s);
-          _exit(0);
-        }
-        job.strike_self(SIGKILL, 10ms);
+        dup2(input[0], STDIN_FILENO);
+        start_children();
+        if (testing::Test::HasFailure()) _exit(1);
+        job.strike_self(SIGKILL, 0ms);
         sleep_for_ever();
       },
       1);
+  for (const int end : input) close(end);
 }
 
 double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
@@ -239,31 +302,42 @@ double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC
 TEST(Load, WaitingRanksSleep) {
   Job(8).run([](Communicator& comm) {
     std::array value{1};
-    for (int call = 0; call < 10000; ++call) comm.all_reduce(value, stretto::max);
+    for (int call = 0; call < 1000; ++call) comm.all_reduce(value, stretto::max);
     const double before = cpu_seconds();
-    if (comm.rank() == 3) std::this_thread::sleep_for(5s);
+    if (comm.rank() == 3) std::this_thread::sleep_for(2s);
     comm.all_reduce(value, sum);
     EXPECT_EQ(value[0], 8);
-    const double share = (cpu_seconds() - before) / 5;
+    const double share = (cpu_seconds() - before) / 2;
     if (comm.rank() == 0) std::cout << "waiting took " << 100 * share << "% of a core\n";
-    EXPECT_LT(share, 0.02);
+    EXPECT_LT(share, 0.12);  // spinning would take 2 cores among 7, or more
   });
 }
 
 // The warning comes after 60 s, or half the timeout if that is sooner.
 TEST(Load, ALongWaitWarnsWhoIsLateAndGoesOn) {
-  Job(3).run(
-      [](Communicator& comm) {
-        if (comm.rank() == 1) std::this_thread::sleep_for(6s);
-        testing::internal::CaptureStderr();
-        comm.barrier();
-        const std::string warning = testing::internal::GetCapturedStderr();
-        const bool names_rank =
-            warning.find("has waited 4.5 s in call 1 (barrier): rank 1 has not arrived") !=
-            std::string::npos;
-        EXPECT_EQ(names_rank, comm.rank() != 1) << warning;
-      },
-      0, {.timeout = 9s});
+  const int warnings = memfd_create("warnings", 0);
+  ASSERT_EQ(fcntl(warnings, F_SETFL, O_APPEND), 0);
+  const auto written = [&] {
+    std::string text(4096, '\0');
+    text.resize(std::max<ssize_t>(pread(warnings, text.data(), text.size(), 0), 0));
+    return text;
+  };
+  const auto has_warned = [&](const std::string& words) {
+    return written().find(words) != std::string::npos;
+  };
+  const Milestone started;
+  Job(3).run([&](Communicator& comm) {
+    dup2(warnings, STDERR_FILENO);
+    started.reach_and_await(3);
+    comm.set_timeout(8s);
+    while (comm.rank() == 1 &&
+           !(has_warned("rank 0 has waited") && has_warned("rank 2 has waited")))
+      std::this_thread::sleep_for(5ms);
+    comm.barrier();
+  });
+  EXPECT_TRUE(has_warned("has waited 4 s in call 1 (barrier): rank 1 has not arrived"))
+      << written();
+  close(warnings);
 }
 
 TEST(Load, AFloodOfUnexpectedMessagesMakesTheSenderWait) {
@@ -273,7 +347,7 @@ TEST(Load, AFloodOfUnexpectedMessagesMakesTheSenderWait) {
     if (comm.rank() == 1) {
       for (data[0] = 0; data[0] < messages; ++data[0]) comm.send(data, 0);
     } else if (comm.rank() == 2) {
-      std::this_thread::sleep_for(1s);
+      std::this_thread::sleep_for(500ms);
       comm.send(data, 0);
     } else {
       const std::size_t before = process_status("VmRSS");
