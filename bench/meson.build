@@ -62,6 +62,7 @@ if mpi.found()
     dependencies: [stretto_dep, mpi],
     override_options: standard,
   )
+  executable('preload-calls', 'preload_calls.cpp', dependencies: mpi, override_options: standard)
   executable(
     'creation',
     'creation.cpp',
