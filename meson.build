@@ -32,9 +32,11 @@ json = dependency('nlohmann_json', required: false, include_type: 'system')
 tbb = dependency('tbb', required: get_option('tbb'), include_type: 'system')
 mpi = dependency(get_option('mpi_pkg'), method: 'pkg-config', required: false, include_type: 'system')
 if not mpi.found() or get_option('mpi').disabled()
-  mpi = dependency('mpi', language: 'c', required: get_option('mpi'), include_type: 'system')
+  mpi = dependency('mpi', language: 'c', required: get_option('mpi').disabled() ? get_option('mpi') : false, include_type: 'system')
 endif
+mpi_folder = ''
 if mpi.found()
+  mpi_folder = mpi.get_variable(pkgconfig: 'libdir', default_value: '')
   mpi = declare_dependency(
     dependencies: mpi,
     compile_args: ['-DOMPI_SKIP_MPICXX', '-DMPICH_SKIP_MPICXX'],
@@ -43,6 +45,17 @@ endif
 
 public_headers = include_directories('include')
 all_headers = include_directories('include', '.')
+
+# The libraries find their MPI at run time. Only tests and benchmarks are built against one.
+serves_mpi = get_option('mpi').require(
+  host_machine.cpu_family() in ['x86_64', 'aarch64'],
+  error_message: 'MPI is supported on x86-64 and AArch64',
+).allowed()
+any_mpi = declare_dependency(
+  sources: files('support/any_mpi/mpi.cpp'),
+  include_directories: include_directories('support/any_mpi'),
+  dependencies: dl,
+)
 
 # A wheel keeps the libraries inside its package, where there can be no symbolic links.
 is_wheel = get_option('wheel')
@@ -109,7 +122,7 @@ foreach name, module : gpu_modules
   )
 endforeach
 
-if mpi.found()
+if serves_mpi
   # Here, so that it lies beside libstretto.
   subdir('bindings/mpi')
   modules += shared_library(
@@ -117,10 +130,13 @@ if mpi.found()
     preload_sources,
     cpp_args: '-fno-plt',
     include_directories: all_headers,
-    dependencies: [stretto_dep, mpi],
+    dependencies: [stretto_dep, any_mpi],
+    # With the newer tag, the loader would ignore the program's run path in finding our libstdc++,
+    # and the program would have to make do with that one instead of its own.
+    link_args: '-Wl,--disable-new-dtags',
     install_rpath: '$ORIGIN',
-    gnu_symbol_visibility: 'hidden',
-    override_options: library_options,
+    gnu_symbol_visibility: 'inlineshidden',
+    override_options: library_options + ['optimization=2'],
     install: true,
     install_dir: library_dir,
   )

@@ -68,14 +68,18 @@ def hosts():
 
 
 @pytest.fixture(scope="session")
-def mpich_build(tmp_path_factory):
-    """A user's project, with Stretto as a subproject from git, built against MPICH."""
-    if not (ROOT / ".git").exists():
-        pytest.skip("the source is not a git checkout")
+def mpich():
     if shutil.which("mpirun.mpich") is None:
         pytest.skip("MPICH is not installed")
     if "pmix" in run("mpichversion").lower():
         pytest.skip("this MPICH is built for PMIx, so its own mpirun starts lone ranks")
+
+
+@pytest.fixture(scope="session")
+def mpich_build(tmp_path_factory, mpich):
+    """A user's project, with Stretto as a subproject from git, built against MPICH."""
+    if not (ROOT / ".git").exists():
+        pytest.skip("the source is not a git checkout")
     tmp_path = tmp_path_factory.mktemp("mpich")
     (tmp_path / "subprojects").mkdir()
     (tmp_path / "subprojects/stretto.wrap").write_text(

@@ -210,7 +210,14 @@ if mpi.found()
   # A plain MPI program: it knows nothing of Stretto.
   executable(
     'mpi-program',
-    files('bindings/mpi/main.cpp', 'bindings/mpi/random_calls.cpp', 'bindings/mpi/situations.cpp'),
+    files(
+      'bindings/mpi/bending.cpp',
+      'bindings/mpi/main.cpp',
+      'bindings/mpi/random_calls.cpp',
+      'bindings/mpi/requests.cpp',
+      'bindings/mpi/situations.cpp',
+      'bindings/mpi/types.cpp',
+    ),
     dependencies: [mpi, threads],
     override_options: unoptimised,
   )

@@ -14,8 +14,18 @@ built_in_transport_sources = files(
 
 packets = files('packets/endpoint.cpp', 'packets/long_messages.cpp', 'packets/outbox.cpp')
 transport_modules = {}
-if mpi.found()
-  transport_modules += {'mpi': {'sources': packets + files('mpi/endpoint.cpp', 'mpi/world.cpp'), 'dependency': mpi}}
+if serves_mpi
+  # Which MPI world() loads when neither the program nor its launcher says.
+  prefers_open_mpi = not mpi.found() or cpp.has_header_symbol('mpi.h', 'OPEN_MPI', dependencies: mpi)
+  preferred_mpi = declare_dependency(
+    dependencies: any_mpi,
+    compile_args: [
+      '-DSTRETTO_PREFERS_OPEN_MPI=' + prefers_open_mpi.to_string(),
+      '-DSTRETTO_PREFERRED_MPI_FOLDER="@0@"'.format(mpi_folder),
+    ],
+  )
+  mpi_sources = files('mpi/endpoint.cpp', 'mpi/host.cpp', 'mpi/world.cpp')
+  transport_modules += {'mpi': {'sources': packets + mpi_sources, 'dependency': preferred_mpi}}
 endif
 ucx = dependency('ucx', version: '>=1.13', required: get_option('ucx'), include_type: 'system')
 if ucx.found()

@@ -1,207 +1,260 @@
 #include "bindings/mpi/communicators.hpp"
 
 #include <algorithm>
-#include <cstdio>
-#include <memory>
 #include <mutex>
 #include <numeric>
-#include <stretto/mpi.hpp>
-#include <string_view>
-#include <unordered_set>
+#include <unordered_map>
 #include <utility>
 
-#include "bindings/mpi/datatypes.hpp"
-#include "bindings/mpi/errors.hpp"
+#include "bindings/mpi/entry.hpp"
+#include "bindings/mpi/memory.hpp"
+#include "bindings/mpi/process.hpp"
+#include "bindings/mpi/requests.hpp"
 #include "support/variables.hpp"
 
 namespace stretto::preload {
 namespace {
 
-using detail::check_mpi;
-
-struct Process {
-  std::once_flag prepared;
-  int rank = 0;
-  int key = MPI_KEYVAL_INVALID;
-  MPI_Comm self = MPI_COMM_NULL;
-  /// Probing it makes MPI progress, as long as nothing is found. MPICH skips that on `self`.
-  MPI_Comm silent = MPI_COMM_WORLD;
-  bool wants_summary = false;
-  std::atomic<bool> has_finished = false;
+struct Communicators {
+  int key = 0;
   std::mutex mutex;
-  std::unordered_set<Adopted*> live;
+  std::unordered_map<Communicator*, std::shared_ptr<Communicator>> live;
+  /// MPICH may delete an attribute from within any call, even one that Stretto is making under its
+  /// locks. So the Stretto communicator waits here to be freed.
+  std::vector<std::shared_ptr<Communicator>> freed;
 };
 
 /// Never destroyed, since a program may finalize MPI from a static object's destructor.
-Process& process() {
-  static auto* only = new Process;
-  return *only;
+Communicators& communicators() {
+  static auto* const all = new Communicators;
+  return *all;
 }
 
-thread_local MPI_Comm being_freed = MPI_COMM_NULL;
-
-/// With the process's mutex held.
-void retire(Adopted& adopted) {
-  generation.fetch_add(1);
-  count_served(std::exchange(adopted.served, {}));
-  stretto_comm_free(std::exchange(adopted.comm, nullptr));
-}
+thread_local const MPI_Comm* being_freed = nullptr;
 
 int on_free(MPI_Comm /*comm*/, int /*key*/, void* value, void* /*state*/) {
-  const std::unique_ptr<Adopted> adopted(static_cast<Adopted*>(value));
-  const std::scoped_lock lock(process().mutex);
-  process().live.erase(adopted.get());
-  retire(*adopted);
+  Communicators& all = communicators();
+  const std::scoped_lock lock(all.mutex);
+  generation.fetch_add(1);
+  if (auto node = all.live.extract(static_cast<Communicator*>(value))) {
+    node.mapped()->handle = MPI_COMM_WORLD;
+    all.freed.push_back(std::move(node.mapped()));
+  }
   return MPI_SUCCESS;
 }
 
-int on_finalize(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*state*/) {
-  {
-    const std::scoped_lock lock(process().mutex);
-    process().has_finished = true;
-    for (Adopted* adopted : process().live) retire(*adopted);
-  }
-  if (process().wants_summary) print_summary(process().rank);
-  const int result =
-      process().silent == MPI_COMM_WORLD ? MPI_SUCCESS : PMPI_Comm_free(&process().silent);
-  return result == MPI_SUCCESS ? PMPI_Comm_free(&process().self) : result;
+void release_freed() {
+  std::vector<std::shared_ptr<Communicator>> freed;  // destroyed without the lock
+  const std::scoped_lock lock(communicators().mutex);
+  freed.swap(communicators().freed);
 }
 
-/// A late peer may be waiting for a message of this rank's that only MPI's own progress can move.
-/// That progress cannot wake a sleeper, so the thread stays awake, as it would inside MPI.
-int advance_host_mpi(void* /*context*/) {
-  constexpr int rare_tag = 32767;
-  int is_found = 0;
-  const int result =
-      PMPI_Iprobe(MPI_ANY_SOURCE, rare_tag, process().silent, &is_found, MPI_STATUS_IGNORE);
-  return result == MPI_SUCCESS ? 1 : -1;
-}
-
-stretto_options options() {
-  stretto_options result{};
-  // What UCX has yet to send would stay unsent while the program waits inside MPI.
-  if (detail::variable("STRETTO_TRANSPORT", "auto") == "auto") result.transport = "shm+mpi";
-  if (detail::variable("STRETTO_TIMEOUT").empty()) result.timeout = "0";
-  result.progress_thread = "0";
-  result.while_waiting = advance_host_mpi;
-  return result;
-}
-
-/// Processes of another job may run without this library.
-bool is_within_world(MPI_Comm comm, int size) {
-  if (comm == MPI_COMM_WORLD) return true;
-  MPI_Group group = MPI_GROUP_NULL;
-  MPI_Group world = MPI_GROUP_NULL;
-  check_mpi(PMPI_Comm_group(comm, &group), "MPI_Comm_group");
-  check_mpi(PMPI_Comm_group(MPI_COMM_WORLD, &world), "MPI_Comm_group");
-  std::vector<int> ranks(size);
-  std::vector<int> world_ranks(size);
+/// The ranks in `other` of the first `count` ranks of `comm`.
+std::vector<int> translate_ranks(MPI_Comm comm, int count, MPI_Comm other) {
+  MPI_Group group{};
+  MPI_Group other_group{};
+  check(PMPI_Comm_group(comm, &group), "MPI_Comm_group");
+  check(PMPI_Comm_group(other, &other_group), "MPI_Comm_group");
+  std::vector<int> ranks(count);
+  std::vector<int> other_ranks(count);
   std::iota(ranks.begin(), ranks.end(), 0);
-  check_mpi(PMPI_Group_translate_ranks(group, size, ranks.data(), world, world_ranks.data()),
-            "MPI_Group_translate_ranks");
-  check_mpi(PMPI_Group_free(&group), "MPI_Group_free");
-  check_mpi(PMPI_Group_free(&world), "MPI_Group_free");
-  return std::count(world_ranks.begin(), world_ranks.end(), MPI_UNDEFINED) == 0;
+  check(PMPI_Group_translate_ranks(group, count, ranks.data(), other_group, other_ranks.data()),
+        "MPI_Group_translate_ranks");
+  check(PMPI_Group_free(&group), "MPI_Group_free");
+  check(PMPI_Group_free(&other_group), "MPI_Group_free");
+  return other_ranks;
 }
 
-Adopted* adopt(MPI_Comm comm) {
-  auto adopted = std::make_unique<Adopted>();
+/// Involves no other rank.
+Communicator& record(MPI_Comm handle) {
+  const auto comm = std::make_shared<Communicator>();
+  comm->handle = handle;
   int joins_two_groups = 0;
-  check_mpi(PMPI_Comm_test_inter(comm, &joins_two_groups), "MPI_Comm_test_inter");
-  check_mpi(PMPI_Comm_rank(comm, &adopted->rank), "MPI_Comm_rank");
-  check_mpi(PMPI_Comm_size(comm, &adopted->size), "MPI_Comm_size");
-  if (joins_two_groups == 0 && is_within_world(comm, adopted->size)) {
-    const stretto_options chosen = options();
-    const int status = stretto_adopt(MPI_Comm_c2f(comm), &chosen, &adopted->comm);
-    // Creation fails on all ranks alike. Unless a setting is at fault, the program can go on.
-    const bool lacks_resources =
-        status == STRETTO_SYSTEM || (status == STRETTO_UNAVAILABLE && chosen.transport != nullptr);
-    if (!lacks_resources) check(status);
-    static std::atomic_flag has_warned;
-    if (lacks_resources && adopted->rank == 0 && !has_warned.test_and_set()) {
-      std::fprintf(stderr, "stretto: warning: a communicator is left to the host MPI: %s\n",
-                   stretto_last_error());
-    }
-  }
-  check_mpi(PMPI_Comm_set_attr(comm, process().key, adopted.get()), "MPI_Comm_set_attr");
-  const std::scoped_lock lock(process().mutex);
-  process().live.insert(adopted.get());
-  return adopted.release();
+  check(PMPI_Comm_test_inter(handle, &joins_two_groups), "MPI_Comm_test_inter");
+  check(PMPI_Comm_rank(handle, &comm->channel.rank), "MPI_Comm_rank");
+  check(PMPI_Comm_size(handle, &comm->channel.size), "MPI_Comm_size");
+  if (comm->channel.size == 1) comm->fate = Fate::one_rank;
+  if (joins_two_groups != 0) comm->fate = Fate::two_groups;
+  check(PMPI_Comm_set_attr(handle, communicators().key, comm.get()), "MPI_Comm_set_attr");
+  const std::scoped_lock lock(communicators().mutex);
+  communicators().live.emplace(comm.get(), comm);
+  return *comm;
 }
 
-int make_key(MPI_Comm_delete_attr_function* on_delete) {
-  int key = MPI_KEYVAL_INVALID;
-  check_mpi(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &key, nullptr),
-            "MPI_Comm_create_keyval");
-  return key;
-}
-
-void prepare(bool is_collective) {
-  Process& own = process();
-  own.wants_summary = is_summary_wanted();
-  check_mpi(PMPI_Comm_rank(MPI_COMM_WORLD, &own.rank), "MPI_Comm_rank");
-  check_mpi(PMPI_Comm_split(MPI_COMM_SELF, 0, 0, &own.self), "MPI_Comm_split");
-  check_mpi(PMPI_Comm_set_errhandler(own.self, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
-  learn_predefined_types();
-  own.key = make_key(on_free);
-  if (is_collective) {
-    check_mpi(PMPI_Comm_dup(MPI_COMM_WORLD, &own.silent), "MPI_Comm_dup");
-    adopt(MPI_COMM_WORLD);  // every later communicator then shares its connections
-  }
-  // MPI_Finalize first deletes these attributes, the latest first. So ours goes after the
-  // program's, whose callbacks may communicate, and before that of the mpi transport.
-  check_mpi(PMPI_Comm_set_attr(MPI_COMM_SELF, make_key(on_finalize), nullptr), "MPI_Comm_set_attr");
-}
-
-Adopted* attribute_of(MPI_Comm comm) {
-  Adopted* adopted = nullptr;
+Communicator& recorded(MPI_Comm handle) {
+  Communicator* comm = nullptr;
   int is_set = 0;
-  check_mpi(PMPI_Comm_get_attr(comm, process().key, &adopted, &is_set), "MPI_Comm_get_attr");
-  return is_set != 0 ? adopted : nullptr;
+  check(PMPI_Comm_get_attr(handle, communicators().key, &comm, &is_set), "MPI_Comm_get_attr");
+  return is_set != 0 ? *comm : record(handle);
+}
+
+void open_channel(Communicator& comm, stretto_comm* opened) {
+  comm.channel.comm.reset(opened);
+  comm.fate = Fate::served;
+  comm.quick_kinds = wants_summary ? 0 : ~process.skipped.kinds[blocking];
+}
+
+/// The host MPI's progress cannot wake a sleeper, so the thread stays awake, as it would in there.
+int while_waiting(void* /*context*/) {
+  advance_host_mpi();
+  return 1;
+}
+
+/// `create` takes the options and a place for the result. It fails on all ranks alike.
+template <class Create>
+void create_channel(Communicator& comm, Create create) {
+  stretto_options options{};
+  // What UCX has yet to send would stay unsent while the program waits inside MPI.
+  if (detail::variable("STRETTO_TRANSPORT", "auto") == "auto") options.transport = "shm+mpi";
+  if (detail::variable("STRETTO_TIMEOUT").empty()) options.timeout = "0";
+  options.progress_thread = "0";
+  options.while_waiting = while_waiting;
+  stretto_comm* created = nullptr;
+  const int status = create(&options, &created);
+  // Unless a setting is at fault, the program can go on.
+  if (status == STRETTO_SYSTEM || (status == STRETTO_UNAVAILABLE && options.transport != nullptr)) {
+    comm.fate = Fate::no_resources;
+    static std::atomic_flag has_warned;
+    if (comm.channel.rank == 0 && !has_warned.test_and_set()) {
+      warn(std::string("a communicator is left to the host MPI: ") + stretto_last_error());
+    }
+    return;
+  }
+  check(status);
+  open_channel(comm, created);
+}
+
+/// Blocking, because Open MPI confuses a non-blocking one with those of a pending MPI_Comm_idup.
+int all_gather_on(const void* mine, void* all, std::size_t bytes, void* comm) {
+  const int count = static_cast<int>(bytes);
+  return PMPI_Allgather(mine, count, MPI_BYTE, all, count, MPI_BYTE,
+                        static_cast<Communicator*>(comm)->handle);
+}
+
+enum class Kinship { copy, part };
+
+/// Follows a call of all the ranks of `parent`, which returned `result` and stored `made`. If
+/// Stretto cannot follow suit, the new communicator is set up at its first collective instead.
+int derive(int result, MPI_Comm parent, const MPI_Comm* made, Kinship kinship) try {
+  Communicator* origin = result == MPI_SUCCESS ? find(parent) : nullptr;
+  if (origin == nullptr || origin->fate != Fate::served) return result;
+  release_freed();
+  const MPI_Comm handle = MPI_Comm::load(made);
+  Communicator* child = handle != MPI_COMM_NULL ? &recorded(handle) : nullptr;
+  // A callback that copies an attribute may have set it up already.
+  const bool joins = child != nullptr && child->fate == Fate::not_set_up;
+  await_requests_on(origin->channel);
+  stretto_comm* from = origin->channel.comm.get();
+  stretto_comm* derived = nullptr;
+  int status = STRETTO_OK;
+  if (kinship == Kinship::part) {
+    const int color = joins ? translate_ranks(handle, 1, parent)[0] : -1;
+    status = stretto_split(from, color, joins ? child->channel.rank : 0, &derived);
+  } else if (joins) {
+    status = stretto_duplicate(from, &derived);
+  }
+  if (status == STRETTO_OK && joins) open_channel(*child, derived);
+  return result;
+} catch (...) {
+  return report(parent, current_failure());
+}
+
+/// Otherwise a callback that runs after ours would record the dying communicator again.
+int free_with(int (*function)(MPI_Comm*), MPI_Comm* place) {
+  if (!process.is_serving || place == nullptr) return function(place);
+  const MPI_Comm handle = MPI_Comm::load(place);
+  const MPI_Comm* outer = std::exchange(being_freed, &handle);
+  generation.fetch_add(1);
+  const int result = function(place);
+  being_freed = outer;
+  return result;
 }
 
 }  // namespace
 
-int start() noexcept {
-  try {
-    detail::check_mpi_family();
-  } catch (const Error& error) {
-    // No handle of ours means anything to this MPI, so not even its error handler can be called.
-    std::fprintf(stderr, "stretto: %s\n", error.what());
-    std::_Exit(EXIT_FAILURE);
+void Communicator::set_up() {
+  release_freed();
+  // Processes of another job may run without this library.
+  if (std::ranges::count(translate_ranks(handle, channel.size, MPI_COMM_WORLD), MPI_UNDEFINED) >
+      0) {
+    fate = Fate::other_job;
+    return;
   }
-  try {
-    std::call_once(process().prepared, prepare, true);
-    return MPI_SUCCESS;
-  } catch (...) {
-    return handle_exception(MPI_COMM_WORLD);
-  }
+  // It shares the world's connections.
+  create_channel(*this, [&](const stretto_options* options, stretto_comm** created) {
+    return stretto_bootstrap(channel.rank, channel.size, all_gather_on, this, options, created);
+  });
 }
 
-MPI_Comm private_self() { return process().self; }
-
-Adopted* look_up(MPI_Comm comm, Recent& recent) {
-  int has_started = 0;
-  check_mpi(PMPI_Initialized(&has_started), "MPI_Initialized");
-  if (has_started == 0 || process().has_finished || comm == MPI_COMM_NULL || comm == being_freed) {
-    return nullptr;
-  }
-  std::call_once(process().prepared, prepare, false);  // if MPI was started behind our back
-  const std::uint64_t seen = generation.load();
-  Adopted* adopted = attribute_of(comm);
-  if (adopted == nullptr) adopted = adopt(comm);
-  recent = {comm, seen, adopted->comm != nullptr ? adopted : nullptr};
-  return recent.adopted;
+void Communicator::do_chores(std::int64_t tick) noexcept {
+  advance_host_mpi();
+  if (std::exchange(last_tick, tick) == tick) return;
+  look_for_gpu_runtime();
+  release_freed();
 }
 
-int free_communicator(MPI_Comm* comm) {
-  if (comm == nullptr) return PMPI_Comm_free(comm);
-  // Otherwise a callback that runs after ours would adopt the dying communicator again.
-  const auto outer = std::exchange(being_freed, *comm);
+std::string start_communicators() {
+  check(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_free, &communicators().key, nullptr),
+        "MPI_Comm_create_keyval");
+  Communicator& world = record(MPI_COMM_WORLD);
+  if (world.fate != Fate::not_set_up || process.skipped == NameSet::all()) return "";
+  create_channel(world, [](const stretto_options* options, stretto_comm** created) {
+    return stretto_adopt(MPI_Comm_c2f(MPI_COMM_WORLD), options, created);
+  });
+  gpu_copier = world.channel.comm.get();
+  return stretto_transport_name(world.channel.comm.get());
+}
+
+void finish_communicators() {
+  decltype(Communicators::live) live;  // destroyed without the lock
+  release_freed();
+  const std::scoped_lock lock(communicators().mutex);
   generation.fetch_add(1);
-  const int result = PMPI_Comm_free(comm);
-  being_freed = outer;
-  return result;
+  live.swap(communicators().live);
 }
+
+Communicator* look_up(MPI_Comm handle, Recent& recent) noexcept try {
+  if (!process.is_serving || handle == MPI_COMM_NULL) return nullptr;
+  if (being_freed != nullptr && handle == *being_freed) return nullptr;
+  const std::uint64_t seen = generation.load();
+  recent = {handle.value(), seen, &recorded(handle)};
+  return recent.comm;
+} catch (...) {
+  return nullptr;  // the host MPI will say what is wrong with the handle
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define CONSTRUCTOR(name, kinship, parameters, arguments)                            \
+  ENTRY(name, (MPI_Comm parent UNWRAP parameters, MPI_Comm * made)) {                \
+    return derive(NEXT(name)(parent UNWRAP arguments, made), parent, made, kinship); \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+// MPI_Comm_idup may not wait, and only the members of the result call MPI_Comm_create_group.
+CONSTRUCTOR(MPI_Comm_dup, Kinship::copy, (), ())
+CONSTRUCTOR(MPI_Comm_dup_with_info, Kinship::copy, (, MPI_Info info), (, info))
+CONSTRUCTOR(MPI_Comm_create, Kinship::part, (, MPI_Group group), (, group))
+CONSTRUCTOR(MPI_Comm_split, Kinship::part, (, int color, int key), (, color, key))
+CONSTRUCTOR(MPI_Comm_split_type, Kinship::part, (, int type, int key, MPI_Info info),
+            (, type, key, info))
+CONSTRUCTOR(MPI_Cart_create, Kinship::part,
+            (, int dimensions, const int* lengths, const int* wraps, int reorder),
+            (, dimensions, lengths, wraps, reorder))
+CONSTRUCTOR(MPI_Cart_sub, Kinship::part, (, const int* kept), (, kept))
+CONSTRUCTOR(MPI_Graph_create, Kinship::part,
+            (, int nodes, const int* ends, const int* edges, int reorder),
+            (, nodes, ends, edges, reorder))
+CONSTRUCTOR(MPI_Dist_graph_create, Kinship::part,
+            (, int nodes, const int* sources, const int* degrees, const int* targets,
+             const int* weights, MPI_Info info, int reorder),
+            (, nodes, sources, degrees, targets, weights, info, reorder))
+CONSTRUCTOR(MPI_Dist_graph_create_adjacent, Kinship::part,
+            (, int in_degree, const int* sources, const int* in_weights, int out_degree,
+             const int* targets, const int* out_weights, MPI_Info info, int reorder),
+            (, in_degree, sources, in_weights, out_degree, targets, out_weights, info, reorder))
+
+ENTRY(MPI_Comm_free, (MPI_Comm * comm)) { return free_with(NEXT(MPI_Comm_free), comm); }
+
+ENTRY(MPI_Comm_disconnect, (MPI_Comm * comm)) { return free_with(NEXT(MPI_Comm_disconnect), comm); }
 
 }  // namespace stretto::preload

@@ -1,5 +1,5 @@
-// The Stretto communicator behind each MPI communicator. It is made at the first collective, kept
-// in an attribute, and freed with it.
+// The Stretto communicator behind each MPI communicator. It is derived from the parent's when the
+// program makes one, kept in an attribute, and freed with it.
 #pragma once
 
 #include <mpi.h>
@@ -8,64 +8,74 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <vector>
+#include <ctime>
+#include <memory>
+#include <string>
 
+#include "bindings/mpi/channel.hpp"
 #include "bindings/mpi/summary.hpp"
 
 namespace stretto::preload {
 
-/// Counts and offsets for a _v form, kept so that a repeated call allocates nothing.
-struct BlockLists {
-  std::vector<std::size_t> counts;
-  std::vector<std::size_t> offsets;
+/// MPI lets one thread at a time start collectives on a communicator. Requests share it, since
+/// they may outlive the handle.
+struct Communicator : std::enable_shared_from_this<Communicator> {
+  /// Whose error handler is called: the world's, once this one has been freed.
+  std::atomic<MPI_Comm> handle;
+  Channel channel;
+  /// `served` if the channel is open.
+  Fate fate = Fate::not_set_up;
+  /// A bit for each blocking kind that is served and need not be counted.
+  std::uint32_t quick_kinds = 0;
+  std::uint32_t calls = 0;
+  std::int64_t last_tick = 0;
+
+  /// Opens the channel of a communicator that could not be derived. Collective.
+  void set_up();
+
+  /// Precedes each served call, and now and then does what needs no doing every time. A rank that
+  /// always comes last never waits, and so would never advance the host MPI without this.
+  void keep_house() {
+    constexpr unsigned most_calls_between = 64;
+    timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    const std::int64_t tick = now.tv_sec + (now.tv_nsec << 32);
+    if (tick != last_tick || ++calls % most_calls_between == 0) do_chores(tick);
+  }
+
+ private:
+  void do_chores(std::int64_t tick) noexcept;
 };
 
-/// MPI lets one thread at a time make collective calls on a communicator.
-struct Adopted {
-  stretto_comm* comm = nullptr;  // null if the host MPI keeps this communicator's calls
-  int rank = 0;
-  int size = 0;
-  Tally served = {};
-  BlockLists input = {};
-  BlockLists output = {};
-};
-
-/// Follows MPI_Init, and returns an MPI error code.
-int start() noexcept;
-
-/// MPI_Comm_free. The program's own attribute callbacks may still make collective calls.
-int free_communicator(MPI_Comm* comm);
-
-/// A private communicator of this process alone.
-MPI_Comm private_self();
+/// Sets up the world, and returns the name of its transport. Collective.
+std::string start_communicators();
+void finish_communicators();
 
 /// Grows whenever a communicator is freed, since MPI reuses handles.
 inline std::atomic<std::uint64_t> generation = 1;
 
 struct Recent {
-  MPI_Comm handle;
+  std::uintptr_t handle;
   std::uint64_t generation;
-  Adopted* adopted;
+  Communicator* comm;
 };
 
-/// A handle is a pointer or an int.
-template <unsigned Bits, class Handle>
-std::size_t hash_handle(Handle handle) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  return (std::uint64_t)handle * 0x9e3779b97f4a7c15U >> (64 - Bits);
+Communicator* look_up(MPI_Comm handle, Recent& recent) noexcept;
+
+template <unsigned Bits>
+std::size_t hash_handle(std::uintptr_t handle) {
+  return handle * 0x9e3779b97f4a7c15U >> (64 - Bits);
 }
 
-Adopted* look_up(MPI_Comm comm, Recent& recent);
-
-/// Null if calls on `comm` go to the host MPI. The first call on a communicator is collective.
-inline Adopted* find(MPI_Comm comm) {
+/// Null unless the library is serving and the handle is a communicator's.
+inline Communicator* find(MPI_Comm handle) noexcept {
   // Reading an attribute takes longer than a whole call may.
   constexpr unsigned bits = 3;
   [[gnu::tls_model("initial-exec")]] thread_local std::array<Recent, 1U << bits> recents{};
-  Recent& recent = recents[hash_handle<bits>(comm)];
-  const bool is_current =
-      recent.handle == comm && recent.generation == generation.load(std::memory_order_acquire);
-  return is_current ? recent.adopted : look_up(comm, recent);
+  Recent& recent = recents[hash_handle<bits>(handle.value())];
+  const bool is_current = recent.handle == handle.value() &&
+                          recent.generation == generation.load(std::memory_order_acquire);
+  return is_current ? recent.comm : look_up(handle, recent);
 }
 
 }  // namespace stretto::preload

@@ -1,189 +1,297 @@
 #include "bindings/mpi/datatypes.hpp"
 
-#include <bit>
-#include <climits>
+#include <algorithm>
 #include <initializer_list>
 #include <mutex>
-#include <stretto/mpi.hpp>
+#include <span>
 
 #include "bindings/mpi/errors.hpp"
 
 namespace stretto::preload {
 namespace {
 
-using detail::check_mpi;
+using SharedLayout = std::shared_ptr<const Layout>;
 
-constexpr unsigned arithmetic =
-    1U << STRETTO_SUM | 1U << STRETTO_PRODUCT | 1U << STRETTO_MIN | 1U << STRETTO_MAX;
-constexpr unsigned bitwise = 1U << STRETTO_BIT_AND | 1U << STRETTO_BIT_OR | 1U << STRETTO_BIT_XOR;
-constexpr unsigned logical =
-    1U << STRETTO_LOGICAL_AND | 1U << STRETTO_LOGICAL_OR | 1U << STRETTO_LOGICAL_XOR;
+int layout_key = 0;
 
-/// The stretto_type of 1, 2, 4 and 8 bytes.
-using Family = std::array<stretto_type, 4>;
-constexpr Family signed_integers{STRETTO_I8, STRETTO_I16, STRETTO_I32, STRETTO_I64};
-constexpr Family unsigned_integers{STRETTO_U8, STRETTO_U16, STRETTO_U32, STRETTO_U64};
-constexpr Family floats{STRETTO_OPAQUE, STRETTO_OPAQUE, STRETTO_F32, STRETTO_F64};
-
-void learn(const Family& family, unsigned operators, std::initializer_list<MPI_Datatype> types,
-           unsigned parts = 1) {
-  for (MPI_Datatype type : types) {
-    int bytes = 0;
-    if (type != MPI_DATATYPE_NULL) check_mpi(PMPI_Type_size(type, &bytes), "MPI_Type_size");
-    const unsigned part_bytes = bytes / parts;
-    if (!std::has_single_bit(part_bytes) || part_bytes > 8) continue;
-    const stretto_type code = family[std::countr_zero(part_bytes)];
-    if (code == STRETTO_OPAQUE) continue;
-    slot_of(type) = {type, static_cast<std::uint8_t>(bytes), static_cast<std::uint8_t>(code),
-                     static_cast<std::uint8_t>(parts), static_cast<std::uint16_t>(operators)};
-  }
-}
-
-int combiner_of(MPI_Datatype type) {
+/// How many arguments of each sort a datatype's constructor had.
+struct Envelope {
   int combiner = 0;
-#if MPI_VERSION >= 4
-  // The classic calls refuse a type that was made with large counts.
-  MPI_Count unused = 0;
-  check_mpi(PMPI_Type_get_envelope_c(type, &unused, &unused, &unused, &unused, &combiner),
+  MPI_Count integers = 0;
+  MPI_Count addresses = 0;
+  MPI_Count large_counts = 0;
+  MPI_Count types = 0;
+
+  explicit Envelope(MPI_Datatype type) {
+    // The classic call refuses a type that was made with large counts.
+    if (PMPI_Type_get_envelope_c != nullptr) {
+      check(PMPI_Type_get_envelope_c(type, &integers, &addresses, &large_counts, &types, &combiner),
             "MPI_Type_get_envelope_c");
-#else
-  int unused = 0;
-  check_mpi(PMPI_Type_get_envelope(type, &unused, &unused, &unused, &combiner),
-            "MPI_Type_get_envelope");
-#endif
-  return combiner;
-}
-
-bool is_predefined(int combiner) {
-  return combiner == MPI_COMBINER_NAMED || combiner == MPI_COMBINER_F90_REAL ||
-         combiner == MPI_COMBINER_F90_COMPLEX || combiner == MPI_COMBINER_F90_INTEGER;
-}
-
-/// Having no gaps is not enough, since a type may list its parts in any order.
-bool keeps_order(MPI_Datatype type) {
-  const int combiner = combiner_of(type);
-  if (combiner != MPI_COMBINER_CONTIGUOUS && combiner != MPI_COMBINER_DUP) {
-    return is_predefined(combiner);
+      return;
+    }
+    std::array<int, 3> counts{};
+    check(PMPI_Type_get_envelope(type, counts.data(), &counts[1], &counts[2], &combiner),
+          "MPI_Type_get_envelope");
+    integers = counts[0];
+    addresses = counts[1];
+    types = counts[2];
   }
-  int count = 0;
-  MPI_Aint address = 0;
-  MPI_Datatype part = MPI_DATATYPE_NULL;
-#if MPI_VERSION >= 4
-  MPI_Count large_count = 0;
-  check_mpi(PMPI_Type_get_contents_c(type, 1, 0, 1, 1, &count, &address, &large_count, &part),
-            "MPI_Type_get_contents_c");
-#else
-  check_mpi(PMPI_Type_get_contents(type, 1, 0, 1, &count, &address, &part),
-            "MPI_Type_get_contents");
-#endif
-  const bool is_dense = layout_of(part).is_dense;
-  if (!is_predefined(combiner_of(part))) check_mpi(PMPI_Type_free(&part), "MPI_Type_free");
-  return is_dense;
-}
 
-/// Any number of elements as one, for calls whose count is an int.
-class WholeType {
- public:
-  WholeType(std::size_t count, MPI_Datatype element) {
-    constexpr std::size_t chunk = std::size_t{1} << 30;
-    std::array<MPI_Datatype, 2> parts{MPI_DATATYPE_NULL, element};
-    check_mpi(PMPI_Type_contiguous(chunk, element, parts.data()), "MPI_Type_contiguous");
-    const std::array counts{static_cast<int>(count / chunk), static_cast<int>(count % chunk)};
-    const std::array<MPI_Aint, 2> offsets{
-        0, static_cast<MPI_Aint>(count / chunk * chunk) * layout_of(element).extent};
-    const int skipped = count < chunk ? 1 : 0;
-    check_mpi(PMPI_Type_create_struct(2 - skipped, &counts[skipped], &offsets[skipped],
-                                      &parts[skipped], &type_),
-              "MPI_Type_create_struct");
-    check_mpi(PMPI_Type_free(parts.data()), "MPI_Type_free");
-    check_mpi(PMPI_Type_commit(&type_), "MPI_Type_commit");
-  }
-  WholeType(const WholeType&) = delete;
-  WholeType& operator=(const WholeType&) = delete;
-  ~WholeType() { PMPI_Type_free(&type_); }
-
-  [[nodiscard]] MPI_Datatype get() const { return type_; }
-
- private:
-  MPI_Datatype type_ = MPI_DATATYPE_NULL;
+  /// Otherwise it is predefined, or one of Fortran's kinds.
+  [[nodiscard]] bool is_derived() const { return types != 0; }
 };
 
-/// MPI_Pack stops at 2 GiB, and in some MPIs refuses MPI_BOTTOM. A message has neither limit.
-bool needs_message(const Elements& elements) {
-  return elements.bytes > INT_MAX || elements.buffer == MPI_BOTTOM;
+/// The arguments of a derived type's constructor.
+struct Arguments {
+  /// In the order of the constructor's parameters, whether it had large counts or not.
+  std::vector<MPI_Count> numbers;
+  std::vector<SharedLayout> parts;
+};
+
+SharedLayout decode(MPI_Datatype type);
+
+Arguments arguments_of(MPI_Datatype type, const Envelope& envelope) {
+  std::vector<int> integers(envelope.integers);
+  std::vector<MPI_Aint> addresses(envelope.addresses);
+  std::vector<MPI_Count> large(envelope.large_counts);
+  std::vector<MPI_Datatype> types(envelope.types);
+  check(large.empty()
+            ? PMPI_Type_get_contents(
+                  type, static_cast<int>(integers.size()), static_cast<int>(addresses.size()),
+                  static_cast<int>(types.size()), integers.data(), addresses.data(), types.data())
+            : PMPI_Type_get_contents_c(type, envelope.integers, envelope.addresses,
+                                       envelope.large_counts, envelope.types, integers.data(),
+                                       addresses.data(), large.data(), types.data()),
+        "MPI_Type_get_contents");
+
+  Arguments arguments{{integers.begin(), integers.end()}, {}};
+  std::vector<MPI_Count>& numbers = arguments.numbers;
+  numbers.insert(numbers.end(), addresses.begin(), addresses.end());
+  // Only an array's constructors have ints before their large counts.
+  const int before = envelope.combiner == MPI_COMBINER_SUBARRAY ? 1
+                     : envelope.combiner == MPI_COMBINER_DARRAY ? 3
+                                                                : 0;
+  numbers.insert(numbers.begin() + before, large.begin(), large.end());
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    MPI_Datatype part = MPI_Datatype::load(MPI_Datatype::at(types.data(), i));
+    arguments.parts.push_back(decode(part));
+    if (Envelope(part).is_derived()) check(PMPI_Type_free(&part), "MPI_Type_free");
+  }
+  return arguments;
 }
 
-void send_to_self(const Elements& from, const Elements& to) {
-  const WholeType sent(from.count, from.type);
-  const WholeType received(to.count, to.type);
-  static std::mutex mutex;
-  const std::scoped_lock lock(mutex);
-  check_mpi(PMPI_Sendrecv(from.buffer, 1, sent.get(), 0, 0, to.buffer, 1, received.get(), 0, 0,
-                          private_self(), MPI_STATUS_IGNORE),
-            "MPI_Sendrecv");
+SharedLayout repeated(std::size_t count, std::ptrdiff_t stride, const SharedLayout& part) {
+  const auto layout = std::make_shared<Layout>();
+  layout->add(0, count, stride, part);
+  return layout;
+}
+
+/// The indices that an array type takes along one axis: blocks, `period` apart, up to `end`.
+struct Axis {
+  MPI_Count length;
+  MPI_Count first;
+  MPI_Count block;
+  MPI_Count period;
+  MPI_Count end;
+};
+
+void add_array(Layout& layout, std::vector<Axis> axes, MPI_Count order, SharedLayout part) {
+  if (order == MPI_ORDER_C) std::ranges::reverse(axes);
+  std::ptrdiff_t step = part->extent;
+  for (const auto& [length, first, block, period, end] : axes) {
+    const auto next = std::make_shared<Layout>();
+    const MPI_Count whole =
+        block == 0 || first + block > end ? 0 : (end - first - block) / period + 1;
+    const MPI_Count rest = first + whole * period;
+    next->add(first * step, whole, period * step, repeated(block, step, part));
+    if (block != 0 && rest < end) next->add(rest * step, end - rest, step, part);
+    part = next;
+    step *= length;
+  }
+  layout.add(0, 1, 0, part);
+}
+
+void add_subarray(Layout& layout, std::span<const MPI_Count> numbers, const SharedLayout& part) {
+  const auto count = static_cast<std::size_t>(numbers[0]);
+  std::vector<Axis> axes;
+  for (std::size_t i = 1; i <= count; ++i) {
+    const MPI_Count block = numbers[count + i];
+    const MPI_Count first = numbers[2 * count + i];
+    axes.push_back({numbers[i], first, block, block, first + block});
+  }
+  add_array(layout, axes, numbers.back(), part);
+}
+
+void add_distributed_array(Layout& layout, std::span<const MPI_Count> numbers,
+                           const SharedLayout& part) {
+  MPI_Count ranks = numbers[0];
+  MPI_Count rank = numbers[1];
+  const auto count = static_cast<std::size_t>(numbers[2]);
+  std::vector<Axis> axes;
+  for (std::size_t i = 3; i < 3 + count; ++i) {
+    const MPI_Count length = numbers[i];
+    const MPI_Count distribution = numbers[count + i];
+    MPI_Count block = numbers[2 * count + i];
+    const MPI_Count sharers = numbers[3 * count + i];
+    ranks /= sharers;
+    const MPI_Count place = rank / ranks;
+    rank %= ranks;
+    const MPI_Count fair_share = (length + sharers - 1) / sharers;
+    if (distribution == MPI_DISTRIBUTE_NONE) {
+      block = fair_share;
+    } else if (block == MPI_DISTRIBUTE_DFLT_DARG) {
+      block = distribution == MPI_DISTRIBUTE_BLOCK ? fair_share : 1;
+    }
+    axes.push_back({length, place * block, block, sharers * block, length});
+  }
+  add_array(layout, axes, numbers.back(), part);
+}
+
+/// The constructors that list their blocks.
+void add_listed(Layout& layout, int combiner, const Arguments& arguments) {
+  const auto& [numbers, parts] = arguments;
+  const bool has_one_length =
+      combiner == MPI_COMBINER_INDEXED_BLOCK || combiner == MPI_COMBINER_HINDEXED_BLOCK;
+  const bool counts_elements =
+      combiner == MPI_COMBINER_INDEXED_BLOCK || combiner == MPI_COMBINER_INDEXED;
+  const auto count = static_cast<std::size_t>(numbers[0]);
+  for (std::size_t i = 0; i < count; ++i) {
+    const SharedLayout& part = parts[combiner == MPI_COMBINER_STRUCT ? i : 0];
+    const MPI_Count offset = numbers[1 + (has_one_length ? 1 : count) + i];
+    layout.add(offset * (counts_elements ? part->extent : 1), numbers[has_one_length ? 1 : 1 + i],
+               part->extent, part);
+  }
+}
+
+void add_derived(Layout& layout, int combiner, const Arguments& arguments) {
+  const std::vector<MPI_Count>& numbers = arguments.numbers;
+  const SharedLayout& part = arguments.parts[0];
+  const auto is = [combiner](std::initializer_list<int> some) {
+    return std::ranges::count(some, combiner) != 0;
+  };
+  if (is({MPI_COMBINER_DUP, MPI_COMBINER_RESIZED})) {
+    layout.add(0, 1, 0, part);
+  } else if (is({MPI_COMBINER_CONTIGUOUS})) {
+    layout.add(0, numbers[0], part->extent, part);
+  } else if (is({MPI_COMBINER_VECTOR, MPI_COMBINER_HVECTOR})) {
+    layout.add(0, numbers[0], numbers[2] * (is({MPI_COMBINER_VECTOR}) ? part->extent : 1),
+               repeated(numbers[1], part->extent, part));
+  } else if (is({MPI_COMBINER_INDEXED, MPI_COMBINER_HINDEXED, MPI_COMBINER_INDEXED_BLOCK,
+                 MPI_COMBINER_HINDEXED_BLOCK, MPI_COMBINER_STRUCT})) {
+    add_listed(layout, combiner, arguments);
+  } else if (is({MPI_COMBINER_SUBARRAY})) {
+    add_subarray(layout, numbers, part);
+  } else if (is({MPI_COMBINER_DARRAY})) {
+    add_distributed_array(layout, numbers, part);
+  } else {
+    throw Failure{MPI_ERR_OTHER, "a datatype has the unknown combiner " + std::to_string(combiner)};
+  }
+}
+
+/// The only gap that a predefined type may have within it is between a value and its int index.
+void add_basic(Layout& layout, MPI_Datatype type) {
+  int bytes = 0;
+  MPI_Aint low = 0;
+  MPI_Aint width = 0;
+  check(PMPI_Type_size(type, &bytes), "MPI_Type_size");
+  check(PMPI_Type_get_true_extent(type, &low, &width), "MPI_Type_get_true_extent");
+  if (bytes <= 0) return;
+  const int index_bytes = width > bytes && bytes > 4 ? 4 : 0;
+  layout.add_bytes(0, bytes - index_bytes);
+  layout.add_bytes(width - index_bytes, index_bytes);
+}
+
+SharedLayout decode(MPI_Datatype type) {
+  if (const Layout* known = predefined(type).layout) return {SharedLayout(), known};
+  const auto layout = std::make_shared<Layout>();
+  check(PMPI_Type_get_extent(type, &layout->lower_bound, &layout->extent), "MPI_Type_get_extent");
+  if (const Envelope envelope(type); envelope.is_derived()) {
+    add_derived(*layout, envelope.combiner, arguments_of(type, envelope));
+  } else {
+    add_basic(*layout, type);
+  }
+  return layout;
+}
+
+void learn(Numbers numbers, std::initializer_list<MPI_Datatype> types) {
+  for (const MPI_Datatype type : types) {
+    int bytes = 0;
+    if (type.value() == 0 || PMPI_Type_size(type, &bytes) != MPI_SUCCESS || bytes <= 0) continue;
+    // MPICH tells the size of a type that is newer than itself, and aborts at any other question.
+    Layout plain;
+    plain.extent = bytes;
+    plain.add_bytes(0, bytes);
+    const bool may_have_gaps =
+        numbers == Numbers::real_and_int || type == MPI_SHORT_INT || type == MPI_LONG_INT;
+    const auto* layout = new Layout(may_have_gaps ? *decode(type) : plain);
+    predefined(type) = {type.value(), static_cast<std::uint8_t>(layout->is_dense() ? bytes : 0),
+                        numbers, layout};
+  }
+}
+
+void learn_predefined_types() {
+  learn(Numbers::c_signed, {MPI_CHAR, MPI_SIGNED_CHAR, MPI_SHORT, MPI_INT, MPI_LONG, MPI_LONG_LONG,
+                            MPI_INT8_T, MPI_INT16_T, MPI_INT32_T, MPI_INT64_T});
+  learn(Numbers::c_unsigned,
+        {MPI_UNSIGNED_CHAR, MPI_UNSIGNED_SHORT, MPI_UNSIGNED, MPI_UNSIGNED_LONG,
+         MPI_UNSIGNED_LONG_LONG, MPI_UINT8_T, MPI_UINT16_T, MPI_UINT32_T, MPI_UINT64_T});
+  learn(Numbers::fortran_integer, {MPI_AINT, MPI_OFFSET, MPI_COUNT, MPI_INTEGER, MPI_INTEGER1,
+                                   MPI_INTEGER2, MPI_INTEGER4, MPI_INTEGER8});
+  learn(Numbers::byte, {MPI_BYTE});
+  learn(Numbers::boolean, {MPI_C_BOOL, MPI_CXX_BOOL});
+  learn(Numbers::fortran_logical,
+        {MPI_LOGICAL, MPI_LOGICAL1, MPI_LOGICAL2, MPI_LOGICAL4, MPI_LOGICAL8});
+  learn(Numbers::none, {MPI_CHARACTER, MPI_PACKED});
+  learn(Numbers::real,
+        {MPI_FLOAT, MPI_DOUBLE, MPI_REAL, MPI_DOUBLE_PRECISION, MPI_REAL4, MPI_REAL8});
+  learn(Numbers::complex,
+        {MPI_C_FLOAT_COMPLEX, MPI_C_DOUBLE_COMPLEX, MPI_CXX_FLOAT_COMPLEX, MPI_CXX_DOUBLE_COMPLEX,
+         MPI_COMPLEX, MPI_DOUBLE_COMPLEX, MPI_COMPLEX8, MPI_COMPLEX16});
+  learn(Numbers::integer_and_int, {MPI_SHORT_INT, MPI_2INT, MPI_LONG_INT, MPI_2INTEGER});
+  learn(Numbers::real_and_int, {MPI_FLOAT_INT, MPI_DOUBLE_INT, MPI_LONG_DOUBLE_INT});
+  learn(Numbers::two_reals, {MPI_2REAL, MPI_2DOUBLE_PRECISION});
+}
+
+const SharedLayout* attribute_of(MPI_Datatype type) {
+  const SharedLayout* layout = nullptr;
+  int is_set = 0;
+  check(PMPI_Type_get_attr(type, layout_key, &layout, &is_set), "MPI_Type_get_attr");
+  return is_set != 0 ? layout : nullptr;
 }
 
 }  // namespace
 
-// The operators of each type are those that the MPI standard defines on it.
-void learn_predefined_types() {
-  learn(signed_integers, arithmetic | bitwise | logical,
-        {MPI_SIGNED_CHAR, MPI_SHORT, MPI_INT, MPI_LONG, MPI_LONG_LONG, MPI_INT8_T, MPI_INT16_T,
-         MPI_INT32_T, MPI_INT64_T});
-  learn(unsigned_integers, arithmetic | bitwise | logical,
-        {MPI_UNSIGNED_CHAR, MPI_UNSIGNED_SHORT, MPI_UNSIGNED, MPI_UNSIGNED_LONG,
-         MPI_UNSIGNED_LONG_LONG, MPI_UINT8_T, MPI_UINT16_T, MPI_UINT32_T, MPI_UINT64_T});
-  learn(signed_integers, arithmetic | bitwise, {MPI_AINT, MPI_OFFSET, MPI_COUNT, MPI_INTEGER});
-  learn(unsigned_integers, bitwise, {MPI_BYTE});
-  learn(unsigned_integers, logical, {MPI_C_BOOL, MPI_CXX_BOOL});
-  learn(unsigned_integers, 0, {MPI_CHAR, MPI_CHARACTER, MPI_LOGICAL, MPI_PACKED});
-  learn(floats, arithmetic, {MPI_FLOAT, MPI_DOUBLE, MPI_REAL, MPI_DOUBLE_PRECISION});
-  learn(floats, 1U << STRETTO_SUM,
-        {MPI_C_FLOAT_COMPLEX, MPI_C_DOUBLE_COMPLEX, MPI_CXX_FLOAT_COMPLEX, MPI_CXX_DOUBLE_COMPLEX,
-         MPI_COMPLEX, MPI_DOUBLE_COMPLEX},
-        2);
-#ifdef MPI_INTEGER8  // an MPI built without Fortran lacks these
-  learn(signed_integers, arithmetic | bitwise,
-        {MPI_INTEGER1, MPI_INTEGER2, MPI_INTEGER4, MPI_INTEGER8});
-  learn(floats, arithmetic, {MPI_REAL4, MPI_REAL8});
-  learn(floats, 1U << STRETTO_SUM, {MPI_COMPLEX8, MPI_COMPLEX16}, 2);
-#endif
-}
-
-Layout ask_for_layout(MPI_Datatype type) {
-  if (type == MPI_DATATYPE_NULL) refuse(MPI_ERR_TYPE);
-  MPI_Count bytes = 0;
-  MPI_Aint lower_bound = 0;
-  MPI_Aint extent = 0;
-  check_mpi(PMPI_Type_size_x(type, &bytes), "MPI_Type_size_x");
-  check_mpi(PMPI_Type_get_extent(type, &lower_bound, &extent), "MPI_Type_get_extent");
-  return {static_cast<std::size_t>(bytes), extent,
-          bytes == 0 || (lower_bound == 0 && extent == bytes && keeps_order(type))};
-}
-
-// Among like machines, MPI's packed form is the data's bytes end to end.
-void pack(Elements elements, void* packed) {
-  if (elements.bytes == 0) return;
-  if (needs_message(elements)) {
-    send_to_self(elements, {packed, elements.bytes, MPI_PACKED, elements.bytes});
-    return;
+void start_datatypes() {
+  const auto on_delete = [](MPI_Datatype /*type*/, int /*key*/, void* layout, void* /*state*/) {
+    delete static_cast<SharedLayout*>(layout);
+    return MPI_SUCCESS;
+  };
+  check(PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, on_delete, &layout_key, nullptr),
+        "MPI_Type_create_keyval");
+  // Asking about a type that this MPI was built without is an error, on one of these two.
+  std::array<std::pair<MPI_Comm, MPI_Errhandler>, 2> handlers{
+      {{MPI_COMM_WORLD, {}}, {MPI_COMM_SELF, {}}}};
+  for (auto& [comm, handler] : handlers) {
+    check(PMPI_Comm_get_errhandler(comm, &handler), "MPI_Comm_get_errhandler");
+    check(PMPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
   }
-  int position = 0;
-  check_mpi(PMPI_Pack(elements.buffer, static_cast<int>(elements.count), elements.type, packed,
-                      static_cast<int>(elements.bytes), &position, private_self()),
-            "MPI_Pack");
+  learn_predefined_types();
+  for (auto& [comm, handler] : handlers) {
+    check(PMPI_Comm_set_errhandler(comm, handler), "MPI_Comm_set_errhandler");
+    check(PMPI_Errhandler_free(&handler), "MPI_Errhandler_free");
+  }
 }
 
-void unpack(const void* packed, Elements elements) {
-  if (elements.bytes == 0) return;
-  if (needs_message(elements)) {
-    send_to_self({const_cast<void*>(packed), elements.bytes, MPI_PACKED, elements.bytes}, elements);
-    return;
-  }
-  int position = 0;
-  check_mpi(PMPI_Unpack(packed, static_cast<int>(elements.bytes), &position, elements.buffer,
-                        static_cast<int>(elements.count), elements.type, private_self()),
-            "MPI_Unpack");
+std::shared_ptr<const Layout> layout_of(MPI_Datatype type) {
+  if (predefined(type).layout != nullptr) return decode(type);
+  if (const SharedLayout* known = attribute_of(type)) return *known;
+  // A second thread would replace the attribute while a third was reading it.
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  if (const SharedLayout* known = attribute_of(type)) return *known;
+  auto kept = std::make_unique<SharedLayout>(decode(type));
+  check(PMPI_Type_set_attr(type, layout_key, kept.get()), "MPI_Type_set_attr");
+  return *kept.release();
 }
 
 }  // namespace stretto::preload

@@ -1,8 +1,9 @@
 #include "bindings/mpi/summary.hpp"
 
 #include <atomic>
+#include <chrono>
 #include <cstdio>
-#include <string>
+#include <sstream>
 
 #include "bindings/mpi/errors.hpp"
 #include "support/variables.hpp"
@@ -10,50 +11,89 @@
 namespace stretto::preload {
 namespace {
 
-constexpr std::array<const char*, Tally().size()> names{
-    "Barrier",   "Bcast",      "Scatter",   "Gather",
-    "Allgather", "Alltoall",   "Reduce",    "Reduce_scatter_block",
-    "Allreduce", "Scan",       "Exscan",    "Scatterv",
-    "Gatherv",   "Allgatherv", "Alltoallv", "Reduce_scatter"};
+constexpr std::array<const char*, static_cast<std::size_t>(Fate::count)> fate_texts{
+    "served",
+    "passed on (STRETTO_MPI_SKIP)",
+    "passed on (never served)",
+    "passed on (this operator on this type)",
+    "passed on (bad arguments)",
+    "passed on (one rank)",
+    "passed on (an intercommunicator)",
+    "passed on (processes of another job)",
+    "passed on (the communicator could not be set up)",
+    "passed on (the communicator awaits its first blocking collective)",
+    "passed on (between hosts it needs MPI_THREAD_MULTIPLE)"};
 
-using SharedTally = std::array<std::atomic<std::uint64_t>, names.size()>;
-SharedTally served;
-SharedTally passed_on;
+struct Tally {
+  std::atomic<std::uint64_t> calls;
+  std::atomic<std::uint64_t> nanoseconds;
+};
 
-std::string describe(const SharedTally& tally) {
-  std::uint64_t total = 0;
-  std::string parts;
-  for (std::size_t kind = 0; kind < names.size(); ++kind) {
-    const std::uint64_t calls = tally[kind];
-    if (calls == 0) continue;
-    parts.append(total == 0 ? " (" : ", ").append(names[kind]).append(" ");
-    parts.append(std::to_string(calls));
-    total += calls;
+Tally tallies[form_count][kind_count][fate_texts.size()];
+
+/// Such as "3 calls (Barrier 1, Scan 2)".
+class CallList {
+ public:
+  void add(Name name, std::uint64_t calls) {
+    if (calls == 0) return;
+    parts_ += (total_ == 0 ? " (" : ", ") + name.text() + " " + std::to_string(calls);
+    total_ += calls;
   }
-  return std::to_string(total) + (total == 1 ? " call" : " calls") + parts +
-         (total == 0 ? "" : ")");
-}
+
+  [[nodiscard]] std::string text() const {
+    return std::to_string(total_) + (total_ == 1 ? " call" : " calls") + parts_ +
+           (total_ == 0 ? "" : ")");
+  }
+
+ private:
+  std::uint64_t total_ = 0;
+  std::string parts_;
+};
 
 }  // namespace
 
-bool is_summary_wanted() {
+void read_summary_setting() {
   const std::string value = detail::variable("STRETTO_LOG", "off");
   if (value != "off" && value != "summary") {
     throw Failure{MPI_ERR_ARG, "STRETTO_LOG: '" + value + "' is not one of off, summary"};
   }
-  return value == "summary";
+  wants_summary = value == "summary";
 }
 
-void count_served(const Tally& calls) {
-  for (std::size_t kind = 0; kind < calls.size(); ++kind) served[kind] += calls[kind];
+std::int64_t Stopwatch::now() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-void count_passed_on(stretto_kind kind) { passed_on[kind].fetch_add(1, std::memory_order_relaxed); }
+void Stopwatch::record() const {
+  Tally& tally = tallies[name_.form][name_.kind][static_cast<std::size_t>(fate)];
+  tally.calls.fetch_add(calls_, std::memory_order_relaxed);
+  tally.nanoseconds.fetch_add(now() - start_, std::memory_order_relaxed);
+}
 
 void print_summary(int rank) {
-  const std::string line = "stretto: rank " + std::to_string(rank) + " served " + describe(served) +
-                           " and passed on " + describe(passed_on) + "\n";
-  std::fputs(line.c_str(), stderr);
+  const std::string speaker = "stretto: rank " + std::to_string(rank);
+  CallList served;
+  CallList passed_on;
+  std::ostringstream details;
+  details.imbue(std::locale::classic());
+  details.precision(3);
+  for (const Form form : {blocking, non_blocking, persistent}) {
+    for (Kind kind = 0; kind < kind_count; ++kind) {
+      const Name name{kind, form};
+      std::uint64_t others = 0;
+      for (std::size_t fate = 0; fate < fate_texts.size(); ++fate) {
+        const Tally& tally = tallies[form][kind][fate];
+        if (tally.calls == 0) continue;
+        if (Fate(fate) != Fate::served) others += tally.calls;
+        details << speaker << "   " << name.text() << ": " << tally.calls << ' ' << fate_texts[fate]
+                << " in " << static_cast<double>(tally.nanoseconds) / 1e9 << " s\n";
+      }
+      served.add(name, tallies[form][kind][static_cast<std::size_t>(Fate::served)].calls);
+      passed_on.add(name, others);
+    }
+  }
+  const std::string totals = " served " + served.text() + " and passed on " + passed_on.text();
+  std::fputs((speaker + totals + "\n" + details.str()).c_str(), stderr);
 }
 
 }  // namespace stretto::preload

@@ -59,7 +59,7 @@ Communicator Communicator::world(const Options& options) {
   if (launch.ranks > 1 && bootstrap.size == 1) {
     detail::raise(ErrorCode::unavailable,
                   "{} shows at least {} ranks, but MPI sees only one: start the program with the "
-                  "mpirun of the MPI that Stretto was built with",
+                  "launcher of the MPI that it uses",
                   launch.variable, launch.ranks);
   }
   return Communicator(bootstrap, options);

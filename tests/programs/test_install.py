@@ -36,7 +36,7 @@ def test_the_library_links_no_wire_and_its_programs_run(prefix, libdir):
 
 @pytest.mark.slow
 def test_meson_subproject_from_git_built_with_mpich(mpich_build):
-    assert "sees only one" in mpirun(2, mpich_build / "program", status=None)
+    assert mpirun(2, mpich_build / "program") == EXPECTED
     for transport in ["shm", "mpi"]:
         output = run("mpirun.mpich", "-n", 2, mpich_build / "program", STRETTO_TRANSPORT=transport)
         assert f"2 ranks on {transport}: 3\n" in output

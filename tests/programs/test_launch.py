@@ -24,6 +24,14 @@ def test_a_program_that_starts_mpi_itself(transport):
     assert output == "the even ranks add up to 6\n"
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("mpich")
+@pytest.mark.parametrize("transport", ["shm", "mpi"])
+def test_world_loads_the_mpi_of_its_launcher(transport):
+    output = run("mpirun.mpich", "-n", 2, EXAMPLES / "all_reduce", STRETTO_TRANSPORT=transport)
+    assert f"2 ranks on {transport}: 3\n" in output
+
+
 def test_another_launcher_never_runs_lone_copies():
     output = run("sh", "-c", f"{EXAMPLES}/all_reduce; exit $?", PMI_SIZE=4, status=None)
     assert "PMI_SIZE shows at least 4 ranks" in output

@@ -7,6 +7,7 @@
 #include "stretto/detail/mpi_bootstrap.hpp"
 #include "support/raise.hpp"
 #include "support/transport_table.hpp"
+#include "transports/mpi/host.hpp"
 #include "transports/packets/endpoint.hpp"
 
 namespace stretto::detail {
@@ -53,7 +54,7 @@ class MpiEndpoint final : public PacketEndpoint {
     if (roster.mpi_communicator == nullptr) {
       raise(ErrorCode::unavailable, "it needs a communicator from world() or adopt()");
     }
-    check_mpi_family();
+    use_loaded_mpi();
     gather_from(roster, 0);  // fails if another rank has, for which MPI would wait for ever
     static std::once_flag once;
     std::call_once(once, watch_for_finalize);

@@ -8,6 +8,7 @@
 #include "stretto/detail/mpi_bootstrap.hpp"
 #include "support/float_mode.hpp"
 #include "support/raise.hpp"
+#include "transports/mpi/host.hpp"
 
 namespace stretto::detail {
 namespace {
@@ -27,7 +28,7 @@ void finalize(int status, void* /*argument*/) {
 void start_mpi(const std::atomic<bool>& is_a_rank_missing) {
   const DefaultFloatMode mode;  // MPI may divide by zero as it starts
   const std::scoped_lock lock(mpi_mutex());
-  check_mpi_family();
+  use_or_load_mpi();
   int started = 0;
   check_mpi(PMPI_Initialized(&started), "MPI_Initialized");
   if (started != 0) return;
@@ -49,7 +50,7 @@ void stretto_mpi_world(const stretto::Options& options, const std::atomic<bool>&
 }
 
 void stretto_mpi_adopt(int handle, const stretto::Options& options, stretto::Bootstrap& bootstrap) {
-  stretto::detail::check_mpi_family();
+  stretto::detail::use_loaded_mpi();
   stretto::detail::check_mpi_is_running();
   bootstrap = stretto::detail::mpi_bootstrap(MPI_Comm_f2c(handle), options);
 }

@@ -35,29 +35,6 @@ inline void check_mpi_is_running() {
   }
 }
 
-/// A program's own MPI takes the place of ours, and one of another family has other handles.
-inline void check_mpi_family() {
-  // Larger than any family's MPI_MAX_LIBRARY_VERSION_STRING.
-  std::array<char, 16384> text{};
-  int length = 0;
-  check_mpi(PMPI_Get_library_version(text.data(), &length), "MPI_Get_library_version");
-  std::string version(text.data());
-  version = version.substr(0, version.find_first_of(",\n"));
-#ifdef OPEN_MPI
-  constexpr bool was_built_with_open_mpi = true;
-#else
-  constexpr bool was_built_with_open_mpi = false;
-#endif
-  const bool is_open_mpi = version.find("Open MPI") != std::string::npos ||
-                           version.find("Spectrum") != std::string::npos;
-  if (is_open_mpi != was_built_with_open_mpi) {
-    throw Error(ErrorCode::unavailable, "the program uses '" + version +
-                                            "', but Stretto was built with " +
-                                            (was_built_with_open_mpi ? "Open MPI" : "another MPI") +
-                                            "; rebuild Stretto with the program's MPI");
-  }
-}
-
 inline void mpi_all_gather(MPI_Comm comm, std::span<const std::byte> mine, std::span<std::byte> all,
                            const Options& options) {
   // A collective cannot be cancelled, so after a timeout its memory is left to MPI.
@@ -95,7 +72,11 @@ inline Bootstrap mpi_bootstrap(MPI_Comm comm, const Options& options) {
   bootstrap.all_gather = [comm, options](auto mine, auto all) {
     mpi_all_gather(comm, mine, all, options);
   };
+#if defined(MPI_ABI_VERSION) && MPI_ABI_VERSION >= 1
+  bootstrap.mpi_communicator = MPI_Comm_toint(comm);
+#else
   bootstrap.mpi_communicator = static_cast<int>(MPI_Comm_c2f(comm));
+#endif
   return bootstrap;
 }
 

@@ -39,6 +39,9 @@ std::vector<Description> make_descriptions() {
   return all;
 }
 
+/// A collective's name, its three forms, and the host MPI's own blocking form.
+#define FORMS(name, started) #name, MPI_##name, MPI_##started, PERSISTENT(name), PMPI_##name
+
 /// One seeded call, made first through the host MPI and then through whatever serves MPI_ names.
 class Trial {
  public:
@@ -64,39 +67,39 @@ class Trial {
 
     const auto kind = shared_() % 9;
     if (kind == 0) {
-      compare("Bcast", MPI_Bcast, PMPI_Bcast,
+      compare(FORMS(Bcast, Ibcast),
               [&](auto call, void*, void* out) { call(out, received, r, root_, comm_); });
     } else if (kind == 1) {
-      compare("Scatter", MPI_Scatter, PMPI_Scatter, [&](auto call, void* in, void* out) {
+      compare(FORMS(Scatter, Iscatter), [&](auto call, void* in, void* out) {
         call(in, sent, at_root(s), root_in_place(out), received, r, root_, comm_);
       });
     } else if (kind == 2) {
-      compare("Gather", MPI_Gather, PMPI_Gather, [&](auto call, void* in, void* out) {
+      compare(FORMS(Gather, Igather), [&](auto call, void* in, void* out) {
         call(root_in_place(in), sent, s, out, received, at_root(r), root_, comm_);
       });
     } else if (kind == 3) {
-      compare("Allgather", MPI_Allgather, PMPI_Allgather, [&](auto call, void* in, void* out) {
+      compare(FORMS(Allgather, Iallgather), [&](auto call, void* in, void* out) {
         call(in_place(in), sent, s, out, received, r, comm_);
       });
     } else if (kind == 4) {
-      compare("Alltoall", MPI_Alltoall, PMPI_Alltoall, [&](auto call, void* in, void* out) {
+      compare(FORMS(Alltoall, Ialltoall), [&](auto call, void* in, void* out) {
         call(in_place(in), sent, s, out, received, r, comm_);
       });
     } else if (kind == 5) {
       const Blocks from = place(send, [&](int to) { return between(root_, to); });
-      compare("Scatterv", MPI_Scatterv, PMPI_Scatterv, [&](auto call, void* in, void* out) {
+      compare(FORMS(Scatterv, Iscatterv), [&](auto call, void* in, void* out) {
         call(from.base(in), from.counts.data(), from.offsets.data(), at_root(s), root_in_place(out),
              between(root_, rank_) / receive.ints, r, root_, comm_);
       });
     } else if (kind == 6) {
       const Blocks to = place(receive, [&](int from) { return between(from, root_); });
-      compare("Gatherv", MPI_Gatherv, PMPI_Gatherv, [&](auto call, void* in, void* out) {
+      compare(FORMS(Gatherv, Igatherv), [&](auto call, void* in, void* out) {
         call(root_in_place(in), between(rank_, root_) / send.ints, s, to.base(out),
              to.counts.data(), to.offsets.data(), at_root(r), root_, comm_);
       });
     } else if (kind == 7) {
       const Blocks to = place(receive, [&](int from) { return between(from, 0); });
-      compare("Allgatherv", MPI_Allgatherv, PMPI_Allgatherv, [&](auto call, void* in, void* out) {
+      compare(FORMS(Allgatherv, Iallgatherv), [&](auto call, void* in, void* out) {
         call(in_place(in), between(rank_, 0) / send.ints, s, to.base(out), to.counts.data(),
              to.offsets.data(), r, comm_);
       });
@@ -106,7 +109,7 @@ class Trial {
       };
       const Blocks from = place(send, [&](int to) { return pair(rank_, to); });
       const Blocks to = place(receive, [&](int from) { return pair(from, rank_); });
-      compare("Alltoallv", MPI_Alltoallv, PMPI_Alltoallv, [&](auto call, void* in, void* out) {
+      compare(FORMS(Alltoallv, Ialltoallv), [&](auto call, void* in, void* out) {
         call(in_place(from.base(in)), from.counts.data(), from.offsets.data(), s, to.base(out),
              to.counts.data(), to.offsets.data(), r, comm_);
       });
@@ -126,24 +129,24 @@ class Trial {
       call(in_place(in), out, n, type, op, comm_);
     };
     const auto kind = shared_() % 6;
-    if (kind == 0) compare("Allreduce", MPI_Allreduce, PMPI_Allreduce, plain);
+    if (kind == 0) compare(FORMS(Allreduce, Iallreduce), plain);
     // Whether a logical operator turns a lone operand into 0 or 1 is not specified.
-    if (kind == 1) compare("Scan", MPI_Scan, PMPI_Scan, plain, rank_ < 1 ? 0 : SIZE_MAX);
-    if (kind == 2) compare("Exscan", MPI_Exscan, PMPI_Exscan, plain, rank_ < 2 ? 0 : SIZE_MAX);
+    if (kind == 1) compare(FORMS(Scan, Iscan), plain, rank_ < 1 ? 0 : SIZE_MAX);
+    if (kind == 2) compare(FORMS(Exscan, Iexscan), plain, rank_ < 2 ? 0 : SIZE_MAX);
     if (kind == 3) {
-      compare("Reduce_scatter_block", MPI_Reduce_scatter_block, PMPI_Reduce_scatter_block, plain,
+      compare(FORMS(Reduce_scatter_block, Ireduce_scatter_block), plain,
               is_in_place_ ? n * sizeof(T) : SIZE_MAX);
     }
     if (kind == 4) {
       const auto call_with = [&](auto call, void* in, void* out) {
         call(in_place(in), out, counts.data(), type, op, comm_);
       };
-      compare("Reduce_scatter", MPI_Reduce_scatter, PMPI_Reduce_scatter, call_with,
+      compare(FORMS(Reduce_scatter, Ireduce_scatter), call_with,
               is_in_place_ ? counts[rank_] * sizeof(T) : SIZE_MAX);
     }
     if (kind == 5) {
       // MPICH's own reduce in place fails at other roots.
-      compare("Reduce", MPI_Reduce, PMPI_Reduce, [&](auto call, void* in, void* out) {
+      compare(FORMS(Reduce, Ireduce), [&](auto call, void* in, void* out) {
         call(root_ == 0 ? root_in_place(in) : in, rank_ == root_ ? out : nullptr, n, type, op,
              root_, comm_);
       });
@@ -159,14 +162,13 @@ class Trial {
     [[nodiscard]] void* base(void* memory) const { return static_cast<int*>(memory) + origin; }
   };
 
-  /// In random order, with gaps.
+  /// With gaps, and perhaps in random order.
   template <class IntsOf>
   Blocks scatter_blocks(const Description& as, IntsOf ints_of) {
     std::vector<int> order(size_);
     std::iota(order.begin(), order.end(), 0);
-    std::shuffle(order.begin(), order.end(), own_);
-    // On one rank, MPICH 4.0 ignores the offset.
-    const int before = size_ == 1 ? 0 : static_cast<int>(own_() % 3);
+    if (own_() % 2 == 0) std::shuffle(order.begin(), order.end(), own_);
+    const int before = static_cast<int>(own_() % 3);
     Blocks blocks{order, order, before * as.extent};
     int next = -before;
     for (const int rank : order) {
@@ -178,7 +180,9 @@ class Trial {
   }
 
   int length() {
-    constexpr std::array longest{1, 3, 40, 1000, 20000};
+    constexpr std::array longest{1, 3, 3, 40, 40, 1000, 20000};
+    // Rarely, long enough to be cut into pieces.
+    if (shared_() % 64 == 0) return 90'000;
     return static_cast<int>(shared_() % (longest[shared_() % longest.size()] + 1));
   }
 
@@ -201,9 +205,17 @@ class Trial {
     return rank_ == root_ ? type : MPI_DATATYPE_NULL;
   }
 
-  template <class Function, class Call>
-  void compare(const char* name, Function served, Function host, Call call,
-               std::size_t defined_bytes = SIZE_MAX) {
+  template <class... Parameters, class Start, class Make, class Call>
+  void compare(const char* name, int (*blocking)(Parameters...), Start start, Make make,
+               int (*host)(Parameters...), Call call, std::size_t defined_bytes = SIZE_MAX) {
+    const auto served = [&, form = shared_() % 4](Parameters... arguments) {
+      if (form < 2) return blocking(arguments...);
+      MPI_Request request = MPI_REQUEST_NULL;
+      form == 2 ? start(arguments..., &request) : make(arguments..., MPI_INFO_NULL, &request);
+      if (form == 3) MPI_Start(&request);
+      MPI_Wait(&request, MPI_STATUS_IGNORE);
+      return form == 3 ? MPI_Request_free(&request) : 0;
+    };
     std::vector<char> input = input_;
     const std::vector<char> before = output_;
     std::vector<char> expected = output_;
@@ -237,18 +249,18 @@ void run_random_calls(MPI_Comm comm, unsigned seed, int calls) {
   const std::vector<MPI_Op> on_floats{MPI_SUM, MPI_PROD, MPI_MIN, MPI_MAX};
   const std::vector<MPI_Op> on_integers{MPI_SUM, MPI_PROD, MPI_MIN,  MPI_MAX, MPI_BAND,
                                         MPI_BOR, MPI_BXOR, MPI_LAND, MPI_LOR, MPI_LXOR};
-  const std::vector<MPI_Op>& on_lone_integers = size_of(comm) == 1 ? on_floats : on_integers;
   std::mt19937 seeds(seed);
   for (int call = 0; call < calls; ++call) {
     Trial trial(comm, seeds());
-    switch (call % 16) {
-      case 0: trial.reduce<int>(MPI_INT, on_lone_integers); break;
-      case 1: trial.reduce<std::uint64_t>(MPI_UINT64_T, on_lone_integers); break;
-      case 2: trial.reduce<short>(MPI_SHORT, on_lone_integers); break;
+    switch (call % 18) {
+      case 0: trial.reduce<int>(MPI_INT, on_integers); break;
+      case 1: trial.reduce<std::uint64_t>(MPI_UINT64_T, on_integers); break;
+      case 2: trial.reduce<short>(MPI_SHORT, on_integers); break;
       case 3: trial.reduce<float>(MPI_FLOAT, on_floats); break;
       case 4: trial.reduce<double>(MPI_DOUBLE, on_floats); break;
-      case 5: trial.reduce<std::complex<double>>(MPI_C_DOUBLE_COMPLEX, {MPI_SUM}); break;
+      case 5: trial.reduce<std::complex<double>>(MPI_C_DOUBLE_COMPLEX, {MPI_SUM, MPI_PROD}); break;
       case 6: trial.reduce<bool>(MPI_C_BOOL, {MPI_LAND, MPI_LOR, MPI_LXOR}); break;
+      case 7: trial.reduce<unsigned char>(MPI_UNSIGNED_CHAR, {MPI_MIN, MPI_MAX}); break;
       default: trial.move_data(descriptions);
     }
   }

@@ -11,18 +11,11 @@
 
 namespace {
 
-int sum_of_ones(MPI_Comm comm) {
-  int value = 1;
-  MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, comm);
-  return value;
-}
-
 void random_calls() {
   run_random_calls(MPI_COMM_WORLD, 1, 400);
-  run_random_calls(MPI_COMM_SELF, 2, 100);
   MPI_Comm part = MPI_COMM_NULL;
-  MPI_Comm_split(MPI_COMM_WORLD, rank_in() % 2, -rank_in(), &part);
-  run_random_calls(part, 3, 200);
+  MPI_Comm_split(MPI_COMM_WORLD, rank_in() < 2 ? 0 : 1, -rank_in(), &part);
+  if (size_of(part) > 1) run_random_calls(part, 3, 200);
   MPI_Comm_free(&part);
 }
 
@@ -54,24 +47,111 @@ void message_across_a_barrier() {
   expect(rank_in() != 0 || data.back() == 1, "the message arrives");
 }
 
+/// The loop ends only once rank 0's MPI has answered rank 1's synchronous send.
+void progress_without_waiting() {
+  int word = 0;
+  int has_ended = 0;
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (rank_in() == 0) MPI_Irecv(&word, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (rank_in() == 1) MPI_Issend(&word, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, &request);
+  for (int all = 0; all == 0;) {
+    // This only makes rank 0 likely to come last, which is the case that needs the test.
+    if (rank_in() == 0) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    rank_in() == 1 ? MPI_Test(&request, &has_ended, MPI_STATUS_IGNORE) : has_ended = 1;
+    MPI_Allreduce(&has_ended, &all, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
+  }
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+/// One from MPI_Comm_idup is set up at its first blocking collective.
+void first_call_while_a_copy_is_pending() {
+  for (int turn = 0; turn < 10; ++turn) {
+    std::array<MPI_Comm, 2> comms{};
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Comm_idup(MPI_COMM_WORLD, comms.data(), &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Comm_idup(comms[0], &comms[1], &request);
+    int has_ended = 0;
+    for (int i = 0; i < turn && rank_in() == 0; ++i)
+      MPI_Test(&request, &has_ended, MPI_STATUS_IGNORE);
+    expect(sum_of_ones(comms[0]) == size_of(), "the parent's first call");
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    for (MPI_Comm& comm : comms) MPI_Comm_free(&comm);
+  }
+}
+
+/// MPICH deletes the attributes of rank 0's communicator from within whichever call ends the send.
+void communicator_freed_with_a_send_pending() {
+  std::vector<char> data(4 << 20);
+  const int count = static_cast<int>(data.size());
+  MPI_Comm comm = forgiving_world();
+  MPI_Barrier(comm);
+  if (rank_in() == 0) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Issend(data.data(), count, MPI_CHAR, 1, 0, comm, &request);
+    MPI_Request_free(&request);
+    MPI_Comm_free(&comm);
+  }
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (rank_in() == 1) MPI_Recv(data.data(), count, MPI_CHAR, 0, 0, comm, MPI_STATUS_IGNORE);
+  if (rank_in() != 0) MPI_Comm_free(&comm);
+  expect(sum_of_ones() == size_of(), "the call that ends the send");
+  PMPI_Barrier(MPI_COMM_WORLD);
+}
+
+/// A non-blocking first call is served only on a communicator that was derived as it was made.
+void every_constructor() {
+  MPI_Comm world = MPI_COMM_WORLD;
+  const int size = size_of();
+  const int next = (rank_in() + 1) % size;
+  const int previous = (rank_in() + size - 1) % size;
+  const int zero = 0;
+  const int one = 1;
+  MPI_Group group = MPI_GROUP_NULL;
+  MPI_Comm_group(world, &group);
+  MPI_Group_excl(group, 1, &one, &group);
+  std::array<MPI_Comm, 8> comms{};
+  MPI_Comm_dup_with_info(world, MPI_INFO_NULL, comms.data());
+  MPI_Comm_split(world, 0, -rank_in(), &comms[1]);
+  MPI_Comm_split_type(world, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &comms[2]);
+  MPI_Cart_create(world, 2, std::array{size, 1}.data(), std::array{0, 0}.data(), 1, &comms[3]);
+  MPI_Cart_sub(comms[3], std::array{1, 0}.data(), &comms[4]);
+  MPI_Dist_graph_create_adjacent(world, 1, &previous, &one, 1, &next, &one, MPI_INFO_NULL, 0,
+                                 &comms[5]);
+  MPI_Dist_graph_create(world, 1, &previous, &one, &zero, &one, MPI_INFO_NULL, 0, &comms[6]);
+  MPI_Comm_create(world, group, &comms[7]);
+  for (MPI_Comm& comm : comms) {
+    if (comm == MPI_COMM_NULL) continue;
+    const int rank = rank_in(comm);
+    std::vector<int> ranks(size_of(comm));
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Iallgather(&rank, 1, MPI_INT, ranks.data(), 1, MPI_INT, comm, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    expect(std::ranges::is_sorted(ranks) && ranks.back() == size_of(comm) - 1, "the ranks' order");
+    MPI_Comm_free(&comm);
+  }
+}
+
 void passed_on() {
   const int rank = rank_in();
-  std::array best{rank, rank};
-  MPI_Allreduce(MPI_IN_PLACE, best.data(), 1, MPI_2INT, MPI_MAXLOC, MPI_COMM_WORLD);
-  expect(best[1] == size_of() - 1, "MPI_MAXLOC");
-  MPI_Op first = MPI_OP_NULL;
-  MPI_Op_create([](void* in, void* out, int*,
-                   MPI_Datatype*) { *static_cast<int*>(out) = *static_cast<int*>(in); },
-                0, &first);
-  int value = rank + 7;
-  MPI_Scan(MPI_IN_PLACE, &value, 1, MPI_INT, first, MPI_COMM_WORLD);
-  expect(value == 7, "a user's operator");
+  long double value = 1;
+  MPI_Scan(MPI_IN_PLACE, &value, 1, MPI_LONG_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+  expect(value == rank + 1, "a type that is left to the host");
+  const std::vector<int> zeros(size_of());
+  const std::vector<MPI_Datatype> types(size_of(), MPI_INT);
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Ialltoallw(zeros.data(), zeros.data(), zeros.data(), types.data(), &value, zeros.data(),
+                 zeros.data(), types.data(), MPI_COMM_WORLD, &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  MPI_Ibarrier(MPI_COMM_WORLD, &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
   MPI_Comm half = MPI_COMM_NULL;
   MPI_Comm between = MPI_COMM_NULL;
   MPI_Comm_split(MPI_COMM_WORLD, rank % 2, 0, &half);
   MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, 1 - rank % 2, 0, &between);
   MPI_Barrier(between);
-  expect(sum_of_ones(half) == size_of(half), "a served call");
+  expect(sum_of_ones(half) == size_of(half) && sum_of_ones() == size_of(), "sums");
 }
 
 void buffers_in_gaps_and_at_absolute_addresses() {
@@ -120,14 +200,16 @@ void buffers_in_gaps_and_at_absolute_addresses() {
 void past_two_gibibytes() {
   constexpr int count = (1 << 29) + 3;
   MPI_Datatype all = MPI_DATATYPE_NULL;
-  MPI_Type_vector(1, count, count, MPI_INT, &all);
+  // Its two parts change places, so it must be packed.
+  MPI_Type_indexed(2, std::array{count - 5, 5}.data(), std::array{5, 0}.data(), MPI_INT, &all);
   MPI_Type_commit(&all);
   std::vector<int> data(count);
   if (rank_in() == 0) std::iota(data.begin(), data.end(), 0);
   MPI_Bcast(data.data(), rank_in() == 0 ? 1 : count, rank_in() == 0 ? all : MPI_INT, 0,
             MPI_COMM_WORLD);
-  for (int i = 0; i < count; i += 997) expect(data[i] == i, "a long packed broadcast");
-  expect(data.back() == count - 1, "its last element");
+  for (int i = 0; i < count - 5 && rank_in() != 0; i += 997)
+    expect(data[i] == i + 5, "a long packed broadcast");
+  expect(rank_in() == 0 || data.back() == 4, "its last element");
 }
 
 void many_communicators() {
@@ -143,7 +225,7 @@ void many_communicators() {
 }
 
 void collectives_in_attribute_callbacks() {
-  const auto on_delete = [](MPI_Comm comm, int, void*, void*) {
+  const auto on_delete = [](MPI_Comm comm, int, void*, void*) -> int {
     MPI_Comm used = comm == MPI_COMM_SELF ? MPI_COMM_WORLD : comm;
     expect(sum_of_ones(used) == size_of(), "a collective in a callback");
     return MPI_SUCCESS;
@@ -156,12 +238,6 @@ void collectives_in_attribute_callbacks() {
   MPI_Barrier(copy);
   MPI_Comm_free(&copy);
   MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
-}
-
-int class_of(int code) {
-  int error_class = 0;
-  MPI_Error_class(code, &error_class);
-  return error_class;
 }
 
 int handled = 0;
@@ -185,12 +261,27 @@ void error_handlers() {
   std::array<char, MPI_MAX_ERROR_STRING> text{};
   int length = 0;
   MPI_Error_string(code, text.data(), &length);
-  expect(handled == 4 && std::string(text.data()).find("count is") != std::string::npos,
-         text.data());
+  const std::string message = text.data();
+  expect(handled == 4 && class_of(code) == MPI_ERR_ARG &&
+             message.find("count is") != message.npos &&
+             message.find("STRETTO_MPI_SKIP=Allreduce") != message.npos,
+         message);
   MPI_Comm_free(&comm);
 }
 
 void mismatch() { rank_in() == 0 ? MPI_Barrier(MPI_COMM_WORLD) : sum_of_ones(MPI_COMM_WORLD); }
+
+void two_roots() {
+  int word = 0;
+  std::vector<int> all(size_of());
+  MPI_Gather(&word, 1, MPI_INT, all.data(), 1, MPI_INT, rank_in(), MPI_COMM_WORLD);
+}
+
+void two_operators() {
+  int word = 0;
+  MPI_Allreduce(MPI_IN_PLACE, &word, 1, MPI_INT, rank_in() == 0 ? MPI_MIN : MPI_MAX,
+                MPI_COMM_WORLD);
+}
 
 void late_rank() {
   if (rank_in() == 1) std::this_thread::sleep_for(std::chrono::seconds(2));
@@ -199,11 +290,15 @@ void late_rank() {
 
 }  // namespace
 
-const std::map<std::string, std::function<void()>>& situations() {
-  static const std::map<std::string, std::function<void()>> all{
+Situations general_situations() {
+  return {
       {"random", random_calls},
       {"threads", threads},
       {"progress", message_across_a_barrier},
+      {"always-last", progress_without_waiting},
+      {"idup", first_call_while_a_copy_is_pending},
+      {"pending-send", communicator_freed_with_a_send_pending},
+      {"constructors", every_constructor},
       {"passed-on", passed_on},
       {"addresses", buffers_in_gaps_and_at_absolute_addresses},
       {"long", past_two_gibibytes},
@@ -211,7 +306,8 @@ const std::map<std::string, std::function<void()>>& situations() {
       {"callbacks", collectives_in_attribute_callbacks},
       {"handlers", error_handlers},
       {"mismatch", mismatch},
+      {"roots", two_roots},
+      {"two-operators", two_operators},
       {"late", late_rank},
   };
-  return all;
 }

@@ -1,0 +1,281 @@
+#include "bindings/mpi/operators.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <mutex>
+#include <unordered_map>
+
+#include "bindings/mpi/entry.hpp"
+#include "bindings/mpi/imports.hpp"
+#include "bindings/mpi/process.hpp"
+#include "support/any_mpi/libraries.hpp"
+#include "support/bytes.hpp"
+#include "support/per_thread.hpp"
+
+namespace stretto::preload {
+
+/// Sets `right` to the combination of `left` and `right`, as MPI's functions do.
+struct UserOperator : std::function<void(void* left, void* right, MPI_Count, MPI_Datatype)> {
+  using function::function;
+};
+
+namespace {
+
+using Function = decltype(stretto_operator::function);
+
+template <class T>
+T load(const std::byte* place) {
+  T value;
+  std::memcpy(&value, place, sizeof value);
+  return value;
+}
+
+/// MPI_MINLOC and MPI_MAXLOC on packed pairs. A NaN wins, as it does in MPI_MIN and MPI_MAX.
+template <class Value, class Index, bool Maximum>
+void locate(void* left, const void* right, std::size_t count, void* /*context*/) {
+  constexpr std::size_t pair_bytes = sizeof(Value) + sizeof(Index);
+  const auto beats = [](Value a, Value b) {
+    if constexpr (std::is_floating_point_v<Value>) {
+      if (std::isunordered(a, b)) return !std::isnan(b);
+    }
+    return Maximum ? a > b : a < b;
+  };
+  auto* ours = static_cast<std::byte*>(left);
+  const auto* theirs = static_cast<const std::byte*>(right);
+  for (std::size_t i = 0; i < count; ++i, ours += pair_bytes, theirs += pair_bytes) {
+    const auto a = load<Value>(ours);
+    const auto b = load<Value>(theirs);
+    if (beats(b, a) ||
+        (!beats(a, b) && load<Index>(theirs + sizeof a) < load<Index>(ours + sizeof a))) {
+      std::memcpy(ours, theirs, pair_bytes);
+    }
+  }
+}
+
+template <bool Maximum>
+Function locator_for(Numbers numbers, std::size_t pair_bytes) {
+  const auto has = [&](Numbers sort, std::size_t value_bytes, std::size_t index_bytes = 4) {
+    return numbers == sort && pair_bytes == value_bytes + index_bytes;
+  };
+  if (has(Numbers::integer_and_int, 2)) return locate<std::int16_t, int, Maximum>;
+  if (has(Numbers::integer_and_int, 4)) return locate<std::int32_t, int, Maximum>;
+  if (has(Numbers::integer_and_int, 8)) return locate<std::int64_t, int, Maximum>;
+  if (has(Numbers::real_and_int, 4)) return locate<float, int, Maximum>;
+  if (has(Numbers::real_and_int, 8)) return locate<double, int, Maximum>;
+  if (has(Numbers::real_and_int, sizeof(long double))) return locate<long double, int, Maximum>;
+  if (has(Numbers::two_reals, 4)) return locate<float, float, Maximum>;
+  if (has(Numbers::two_reals, 8, 8)) return locate<double, double, Maximum>;
+  return nullptr;
+}
+
+template <class Real>
+void multiply_complex(void* left, const void* right, std::size_t count, void* /*context*/) {
+  using Complex = std::array<Real, 2>;
+  for (std::size_t offset = 0; offset < count * sizeof(Complex); offset += sizeof(Complex)) {
+    const auto [a, b] = load<Complex>(detail::offset_by(left, offset));
+    const auto [c, d] = load<Complex>(detail::offset_by(right, offset));
+    const Complex product{a * c - b * d, a * d + b * c};
+    std::memcpy(detail::offset_by(left, offset), &product, sizeof product);
+  }
+}
+
+/// For the predefined reductions that Stretto lacks. Null for any other.
+Function function_for(const Predefined& type, MPI_Op op) {
+  if (type.layout == nullptr) return nullptr;
+  if (op == MPI_MAXLOC) return locator_for<true>(type.numbers, type.layout->bytes);
+  if (op == MPI_MINLOC) return locator_for<false>(type.numbers, type.layout->bytes);
+  if (op != MPI_PROD || type.numbers != Numbers::complex || type.dense_bytes > 16) return nullptr;
+  return type.dense_bytes == 8 ? multiply_complex<float> : multiply_complex<double>;
+}
+
+/// Lays packed elements out as their type says, in aligned memory, and returns their origin.
+std::byte* lay_out(const Layout& layout, const std::byte* packed, std::size_t count,
+                   detail::Scratch& scratch) {
+  // A function may well copy whole structs, with their padding.
+  Bounds element = layout.bounds;
+  element.include({layout.lower_bound, layout.lower_bound + layout.extent});
+  const Bounds all = element.repeated(0, count, layout.extent);
+  const std::ptrdiff_t low = all.low & -static_cast<std::ptrdiff_t>(detail::cache_line);
+  std::byte* origin = displaced(scratch.reserve(all.high - low), -low);
+  unpack(layout, origin, 0, count * layout.bytes, packed);
+  return origin;
+}
+
+void apply_users_function(void* left, const void* right, std::size_t units, void* context) {
+  const auto& reduction = *static_cast<const Reduction*>(context);
+  const Layout& layout = *reduction.layout;
+  auto& scratch = detail::per_thread<std::array<detail::Scratch, 2>, Reduction>();
+  // So little at a time that the copies stay in the nearest cache.
+  const std::size_t most = std::max<std::size_t>(8 * detail::kib / reduction.unit, 1);
+  for (std::size_t done = 0; done < units; done += most) {
+    const std::size_t bytes = std::min(most, units - done) * reduction.unit;
+    const std::size_t count = bytes / layout.bytes;
+    std::byte* ours = detail::offset_by(left, done * reduction.unit);
+    std::byte* origin = displaced(ours, -layout.bounds.low);
+    const bool is_usable = layout.is_dense() && std::bit_cast<std::uintptr_t>(origin) % 16 == 0;
+    if (!is_usable) origin = lay_out(layout, ours, count, scratch[0]);
+    std::byte* result =
+        lay_out(layout, detail::offset_by(right, done * reduction.unit), count, scratch[1]);
+    (*reduction.user)(origin, result, static_cast<MPI_Count>(count), reduction.datatype);
+    pack(layout, result, 0, bytes, ours);
+  }
+}
+
+class UserOperators {
+ public:
+  static UserOperators& all() {
+    static auto* const only = new UserOperators;
+    return *only;
+  }
+
+  std::shared_ptr<const UserOperator> find(MPI_Op op) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = known_.find(op.value());
+    return found != known_.end() ? found->second : nullptr;
+  }
+
+  /// Follows the host's constructor, which has returned `result`.
+  int add(int result, const MPI_Op* op, UserOperator function) {
+    if (result != MPI_SUCCESS || !process.is_serving) return result;
+    const std::scoped_lock lock(mutex_);
+    known_[MPI_Op::load(op).value()] = std::make_shared<const UserOperator>(std::move(function));
+    return result;
+  }
+
+  void remove(MPI_Op op) {
+    decltype(known_)::node_type removed;  // destroyed without the lock
+    const std::scoped_lock lock(mutex_);
+    removed = known_.extract(op.value());
+  }
+
+ private:
+  std::mutex mutex_;
+  std::unordered_map<std::uintptr_t, std::shared_ptr<const UserOperator>> known_;
+};
+
+/// An MPI's C++ and Java bindings go on to tell it, privately, another way to call the function.
+bool is_called_privately(std::string_view creator) {
+  const std::string_view name = creator.substr(creator.rfind('/') + 1);
+  return name.starts_with("libmpi") &&
+         (name.find("cxx") != name.npos || name.find("java") != name.npos);
+}
+
+template <class Count>
+using MpiFunction = void(void* left, void* right, Count* count, void* type);
+
+template <class Count>
+int note_operator(int result, MpiFunction<Count>* function, const MPI_Op* op, const void* creator) {
+  const std::string file = file_of(creator);
+  if (is_called_privately(file)) return result;
+  const bool is_fortran = is_fortran_binding(file);
+  return UserOperators::all().add(
+      result, op, [=](void* left, void* right, MPI_Count count, MPI_Datatype type) {
+        auto length = static_cast<Count>(count);
+        int fortran_type = is_fortran ? MPI_Type_c2f(type) : 0;
+        function(left, right, &length, is_fortran ? static_cast<void*>(&fortran_type) : &type);
+      });
+}
+
+template <class Word>
+void spread(std::byte* data, std::size_t count) {
+  constexpr Word sign = Word{1} << (8 * sizeof(Word) - 1);
+  while (count-- != 0) {
+    const auto value = load<Word>(data + count * sizeof(Word));
+    const std::array<Word, 2> both{value, static_cast<Word>(value ^ sign)};
+    std::memcpy(data + count * sizeof both, &both, sizeof both);
+  }
+}
+
+template <class Word>
+void keep(std::byte* data, std::size_t count, bool is_signed) {
+  const Word sign = is_signed ? Word{1} << (8 * sizeof(Word) - 1) : 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    const Word value = load<Word>(data + (2 * i + (is_signed ? 1 : 0)) * sizeof(Word)) ^ sign;
+    std::memcpy(data + i * sizeof value, &value, sizeof value);
+  }
+}
+
+template <class Visit>
+void with_word_of(std::size_t width, Visit visit) {
+  switch (width) {
+    case 1: return visit(std::uint8_t{});
+    case 2: return visit(std::uint16_t{});
+    case 4: return visit(std::uint32_t{});
+    default: return visit(std::uint64_t{});
+  }
+}
+
+}  // namespace
+
+// With its sign bit flipped, a signed number is in order as an unsigned one.
+void spread_into_both_orders(std::byte* data, std::size_t bytes, std::size_t width) {
+  with_word_of(width, [&](auto word) { spread<decltype(word)>(data, bytes / sizeof word); });
+}
+
+void keep_one_order(std::byte* data, std::size_t bytes, std::size_t width, bool is_signed) {
+  with_word_of(width,
+               [&](auto word) { keep<decltype(word)>(data, bytes / sizeof word, is_signed); });
+}
+
+bool Reduction::choose(MPI_Op handle, MPI_Datatype of, std::size_t bytes, bool is_one_block) {
+  const Predefined& known = predefined(of);
+  if (const Builtin builtin = builtin_for(known, handle); builtin.op != STRETTO_NO_OP) {
+    is_in_both_orders = builtin.orders_integers && bytes <= longest_in_both_orders;
+    is_signed = known.numbers != Numbers::c_unsigned;
+    type = is_in_both_orders ? builtin_for(known, MPI_SUM).type : builtin.type;
+    unit = builtin.bytes;
+    op.op = builtin.op;
+    return true;
+  }
+  layout = layout_of(of);
+  unit = layout->bytes;
+  op = {STRETTO_USER_OP, 1, function_for(known, handle), this};
+  if (op.function == nullptr) {
+    user = UserOperators::all().find(handle);
+    if (user == nullptr) return false;
+    op.function = apply_users_function;
+    datatype = of;
+    // MPIs do not cut up a short vector, and some programs' functions count on that.
+    if (is_one_block && bytes <= 2 * detail::kib) unit = bytes;
+  }
+  type = STRETTO_BYTES(unit);
+  return unit <= UINT32_MAX;
+}
+
+ENTRY(MPI_Op_create, (MpiFunction<int> * function, int commutes, MPI_Op* op)) {
+  return note_operator(NEXT(MPI_Op_create)(function, commutes, op), function, op,
+                       __builtin_return_address(0));
+}
+
+ENTRY(MPI_Op_create_c, (MpiFunction<MPI_Count> * function, int commutes, MPI_Op* op)) {
+  return note_operator(NEXT(MPI_Op_create_c)(function, commutes, op), function, op,
+                       __builtin_return_address(0));
+}
+
+// MPICH 5's own bindings use this. Its state must last while either library may call the function.
+ENTRY(MPIX_Op_create_x, (void (*function)(void*, void*, MPI_Count, MPI_Datatype, void*),
+                         void (*destroy)(void*), int commutes, void* state, MPI_Op* op)) {
+  const auto next = NEXT(MPIX_Op_create_x);
+  if (!process.is_serving || function == nullptr)
+    return next(function, destroy, commutes, state, op);
+  const auto owner = std::make_shared<std::shared_ptr<void>>();
+  auto bound = std::make_unique<UserOperator>(
+      [function, state, owner](void* left, void* right, MPI_Count count, MPI_Datatype type) {
+        function(left, right, count, type, state);
+      });
+  const int result =
+      next([](void* left, void* right, MPI_Count count, MPI_Datatype type,
+              void* self) { (*static_cast<UserOperator*>(self))(left, right, count, type); },
+           [](void* self) { delete static_cast<UserOperator*>(self); }, commutes, bound.get(), op);
+  if (result != MPI_SUCCESS) return result;
+  if (destroy != nullptr) owner->reset(state, destroy);
+  return UserOperators::all().add(result, op, *bound.release());
+}
+
+ENTRY(MPI_Op_free, (MPI_Op * op)) {
+  if (process.is_serving && op != nullptr) UserOperators::all().remove(MPI_Op::load(op));
+  return NEXT(MPI_Op_free)(op);
+}
+
+}  // namespace stretto::preload

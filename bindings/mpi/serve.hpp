@@ -1,0 +1,11 @@
+#pragma once
+
+#include "bindings/mpi/transfer.hpp"
+
+namespace stretto::preload {
+
+/// Runs or starts a collective, and returns its MPI error code. Or else it changes `fate` to say
+/// why the caller must pass the call on. `request` is null for a blocking call.
+int serve(Name name, const Call& call, MPI_Comm handle, MPI_Request* request, Fate& fate) noexcept;
+
+}  // namespace stretto::preload
