@@ -15,6 +15,8 @@ namespace {
 
 constexpr std::size_t eager_bytes = 32 * kib;
 constexpr int frame_tag = 0;
+// Many, because MPI searches the frames that are left for every bulk receive.
+constexpr std::size_t most_frames_a_turn = 16384;
 
 /// MPI_Finalize has begun. A program may call it with communicators, and a progress thread, alive.
 std::atomic<bool> is_finalized = false;
@@ -164,7 +166,7 @@ class MpiEndpoint final : public PacketEndpoint {
 
   bool poll() override {
     std::size_t landed = 0;
-    while (landed < ring_.size() && take_frame()) ++landed;
+    while (landed < most_frames_a_turn && take_frame()) ++landed;
     return landed != 0;
   }
 

@@ -157,7 +157,12 @@ stretto_result PacketEndpoint::progress() {
   cancel_deadline_ = {};
   bool advanced = poll();
   dispatch_held_frames();
-  for (const int peer : to_connect_) connect(peer);  // so that its death is seen
+  for (const int peer : to_connect_) {
+    connect(peer);  // so that its death is seen
+    // A newcomer that got any other answer would take the end of the connection for a death.
+    if (is_leaving_ && !outbox_.has_posted_to(peer))
+      outbox_.post(peer, {.kind = Frame::Kind::goodbye});
+  }
   to_connect_.clear();
   for (const Frame& frame : to_answer_) answer(frame);
   advanced |= !to_answer_.empty();
@@ -222,6 +227,7 @@ bool PacketEndpoint::have_all_peers_left() const {
 void PacketEndpoint::leave() noexcept {
   const DefaultFloatMode mode;
   explaining(host_, [&] {
+    is_leaving_ = true;
     const bool tells_all = traits_.reaches_all_peers && size() <= small_job;
     const Clock::time_point start = Clock::now();
     std::vector<std::pair<int, Clock::time_point>> awaited;

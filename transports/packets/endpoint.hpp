@@ -93,6 +93,7 @@ class PacketEndpoint : public Network {
   LongMessages long_messages_;
   Pool<Offer> offers_;
 
+  bool is_leaving_ = false;
   Clock::duration greeting_patience_;
   Clock::duration cancel_patience_;
   Clock::time_point cancel_deadline_;  // shared by all cancels since the last `progress`

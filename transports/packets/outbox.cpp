@@ -10,8 +10,9 @@ using Outcome = Network::Outcome;
 constexpr std::chrono::milliseconds stuck_after(10);
 // A socket takes this much without its peer. More may be lost if the connection is closed early.
 constexpr std::size_t socket_buffer_bytes = 32 * kib;
-// For one peer, while its queue moves. Open MPI walks all its waiting sends on every call.
-constexpr std::size_t most_started = 128;
+// For one peer, unless sends behind them complete early. Open MPI walks all its waiting sends on
+// every call.
+constexpr std::size_t most_started = 32;
 // The memory of a longer queue is given back as it drains.
 constexpr std::size_t usual_queue_length = 16;
 
@@ -46,14 +47,13 @@ stretto_result Outbox::post(int peer, Frame frame, const void* payload, std::siz
   to.queue.push(copy);
   ++to.queued;
   if (to.unstarted == nullptr) to.unstarted = copy;
-  start_frames(peer);
+  start_frames(peer, to.is_stuck && transfer != nullptr ? to.queued : most_started);
   if (to.queued == 1) {
     const Outcome outcome = to.started != 0 ? network_.test(copy->handle) : Outcome::pending;
     if (outcome != Outcome::pending) {
       drop_oldest(to);
       return result_of(outcome);
     }
-    to.moved_at = Clock::now();
     busy_.push_back(peer);
   }
   if (transfer == nullptr || to.is_stuck) return STRETTO_DONE;
@@ -67,11 +67,9 @@ bool Outbox::is_ready(int rank) {
   return peer.is_ready = peer.is_ready || network_.is_ready(rank);
 }
 
-// A stuck queue is started whole. Its sends complete, and this rank may not come back to it.
-void Outbox::start_frames(int rank) {
+void Outbox::start_frames(int rank, std::size_t count) {
   Peer& peer = peers_[rank];
-  while (peer.unstarted != nullptr && (peer.started < most_started || peer.is_stuck) &&
-         is_ready(rank)) {
+  while (peer.unstarted != nullptr && peer.started < count && is_ready(rank)) {
     Copy& copy = *peer.unstarted;
     const auto* frame = std::launder(reinterpret_cast<const Frame*>(copy.memory.data()));
     copy.handle = network_.start_frame(rank, *frame, copy.payload_bytes);
@@ -100,23 +98,31 @@ bool Outbox::advance() {
 bool Outbox::advance(int rank, Clock::time_point now) {
   Peer& peer = peers_[rank];
   const std::size_t before = peer.queued;
-  for (start_frames(rank); peer.started != 0; start_frames(rank)) {
+  start_frames(rank, most_started);
+  while (peer.started != 0) {
     Copy& oldest = *peer.queue.front();
     const Outcome outcome = network_.test(oldest.handle);
     if (outcome == Outcome::pending) break;
     if (outcome == Outcome::failed) forget(oldest.transfer);
     complete(oldest);
     drop_oldest(peer);
+    start_frames(rank, most_started);
   }
   if (peer.queued != before) {
-    peer.moved_at = now;
+    peer.still_since.reset();
     peer.is_stuck = false;
     return true;
   }
-  if (peer.is_stuck || now - peer.moved_at < stuck_after) return false;
+  if (!peer.still_since) peer.still_since = now;
+  if (peer.is_stuck || now - *peer.still_since < stuck_after) return false;
   peer.is_stuck = true;
-  start_frames(rank);
-  peer.queue.for_each([this](Copy& copy) { complete(copy); });
+  std::size_t count = 0;
+  peer.queue.for_each([&](Copy& copy) {
+    ++count;
+    if (copy.transfer == nullptr) return;
+    start_frames(rank, count);  // this rank may not come back once the send is complete
+    complete(copy);
+  });
   return true;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory_resource>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
@@ -75,7 +76,7 @@ class Outbox {
   struct Peer {
     Queue<Copy> queue;
     std::size_t queued = 0;
-    Clock::time_point moved_at;
+    std::optional<Clock::time_point> still_since;
     std::size_t started = 0;    // those at the front, which the network has been given
     Copy* unstarted = nullptr;  // the first of the rest
     bool is_ready = false;
@@ -87,7 +88,8 @@ class Outbox {
   };
 
   bool is_ready(int rank);
-  void start_frames(int rank);
+  /// Gives the network the first `count` frames of the queue, if it is ready for them.
+  void start_frames(int rank, std::size_t count);
   void drop_oldest(Peer& peer);
   bool advance(int rank, Clock::time_point now);
   void complete(Copy& copy);

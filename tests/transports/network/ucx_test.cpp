@@ -44,6 +44,23 @@ void await_stop(pid_t pid) {
     std::ifstream("/proc/" + std::to_string(pid) + "/stat") >> word >> word >> word;
 }
 
+/// Each of three ranks begins long messages to and from the others. Rank 1 then stops, and all
+/// abort.
+void cancel_while_stopped(Communicator& comm, Communicator& doomed, pid_t sleeper,
+                          const Milestone& posted) {
+  std::vector<std::vector<int>> buffers(12, std::vector<int>(1 << 20));
+  std::vector<stretto::Request> requests;
+  for (int i = 0; i < 6; ++i) {
+    const int peer = (comm.rank() + 1 + i % 2) % 3;
+    requests.push_back(doomed.async().send(buffers[i], peer));
+    requests.push_back(doomed.async().recv(buffers[6 + i], peer));
+  }
+  comm.barrier();  // the offers have been accepted, and most of the data has yet to move
+  posted.reach_and_await(3);
+  comm.rank() == 1 ? void(raise(SIGSTOP)) : await_stop(sleeper);
+  doomed.abort();
+}
+
 class Ucx : public testing::Test {
   // So that a stopped rank soon holds up its peers.
   Variable send_buffer_{"UCX_TCP_SNDBUF", "64K"};
@@ -56,20 +73,7 @@ TEST_F(Ucx, CancellingMessagesThatHaveBegunCutsNobodyOff) {
   run_stoppable(3, [&](Communicator& comm) {
     Communicator doomed = comm.duplicate();
     const pid_t sleeper = pid_of(comm, 1);
-    std::vector<std::vector<int>> buffers(12, std::vector<int>(1 << 20));
-    std::vector<stretto::Request> requests;
-    for (int i = 0; i < 6; ++i) {
-      const int peer = (comm.rank() + 1 + i % 2) % 3;
-      requests.push_back(doomed.async().send(buffers[i], peer));
-      requests.push_back(doomed.async().recv(buffers[6 + i], peer));
-    }
-    comm.barrier();  // the offers have been accepted, and most of the data has yet to move
-    posted.reach_and_await(3);
-    if (comm.rank() == 1) raise(SIGSTOP);
-    if (comm.rank() != 1) await_stop(sleeper);
-    doomed.abort();
-    requests.clear();
-    buffers.clear();
+    cancel_while_stopped(comm, doomed, sleeper, posted);
     cancelled.reach();
     if (comm.rank() == 0) {
       cancelled.await(2);
@@ -77,6 +81,25 @@ TEST_F(Ucx, CancellingMessagesThatHaveBegunCutsNobodyOff) {
     }
     EXPECT_TRUE(passes(comm, {.count = 200000}));
   });
+}
+
+TEST_F(Ucx, CancellingBulkDataCutsNoHealthyRankOff) {
+  const Variable transports("UCX_TLS", "posix,self");
+  const Variable failures("UCX_MM_ERROR_HANDLING", "y");
+  const Milestone posted;
+  const Milestone cancelled;
+  Job(3).run(
+      [&](Communicator& comm) {
+        Communicator doomed = comm.duplicate();
+        cancel_while_stopped(comm, doomed, pid_of(comm, 1), posted);
+        cancelled.reach_and_await(2);
+        doomed.set_timeout(2s);
+        Communicator survivors = doomed.shrink();
+        survivors.set_timeout(120s);
+        EXPECT_EQ(survivors.size(), 2);
+        EXPECT_TRUE(passes(survivors, {.count = 200000}));
+      },
+      1);
 }
 
 TEST_F(Ucx, EagerSendsToAStoppedRankCompleteAndOutliveTheSendersCommunicator) {
