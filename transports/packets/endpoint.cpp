@@ -142,8 +142,9 @@ void PacketEndpoint::report_errors() {
     if (std::exchange(peer.is_lost, true)) continue;
     outbox_.close(rank);
     disconnect(rank);
-    // A peer that never spoke to this rank may just as well have finished.
-    host_.lost(host_.context, rank, static_cast<int>(peer.has_spoken), cause.c_str());
+    // A peer that never spoke to this rank, or knows that it is leaving, owes it no goodbye.
+    const bool has_died = peer.has_spoken && !peer.has_seen_goodbye;
+    host_.lost(host_.context, rank, static_cast<int>(has_died), cause.c_str());
   }
 }
 

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <deque>
-#include <numeric>
+#include <functional>
 #include <random>
 
 #include "transports/packets/endpoint.hpp"
@@ -43,6 +43,7 @@ struct Library {
   };
 
   std::deque<Arrival> arrivals;
+  std::vector<int> losses;  // 1 for a death
   stretto_host callbacks{
       this,
       [](void* self, int, const stretto_envelope* envelope, const void* data, std::size_t bytes,
@@ -53,7 +54,9 @@ struct Library {
              offer});
       },
       [](void*, void* transfer) { static_cast<Transfer*>(transfer)->complete(); },
-      [](void*, int, int, const char*) { ADD_FAILURE() << "a peer was lost"; },
+      [](void* self, int, int has_died, const char*) {
+        static_cast<Library*>(self)->losses.push_back(has_died);
+      },
       [](const char* cause) { ADD_FAILURE() << cause; }};
 };
 
@@ -104,7 +107,10 @@ class Rank final : public Library, public PacketEndpoint {
     return true;
   }
 
+  using PacketEndpoint::on_error;
+
   std::size_t tests = 0;
+  std::function<void()> while_polling = [] {};
 
  private:
   Handle start_frame(int /*peer*/, const Frame& frame, std::size_t payload_bytes) override {
@@ -115,7 +121,10 @@ class Rank final : public Library, public PacketEndpoint {
     ++tests;
     return travelling_.contains(handle) ? Outcome::pending : Outcome::done;
   }
-  bool poll() override { return false; }
+  bool poll() override {
+    while_polling();
+    return false;
+  }
 
   std::map<Handle, std::pair<const Frame*, std::size_t>> travelling_;
   Handle last_handle_ = 0;
@@ -168,6 +177,21 @@ TEST(Protocol, ReorderedFramesAndCancelledMessagesHarmNoOtherMessage) {
 
 TEST(Protocol, TenTimesTheMessagesTakeAboutTenTimesTheWork) {
   EXPECT_LT(exchange(3000, 1, false), 15 * exchange(300, 1, false));
+}
+
+TEST(Protocol, APeerThatClosesAfterAcknowledgingAGoodbyeHasNotDied) {
+  Rank first(0);
+  Rank second(1);
+  first.while_polling = [&] {
+    first.carry(second);
+    second.progress();
+    second.carry(first);
+  };
+  first.leave();
+  first.on_error(1, "the connection has ended");
+  while (first.losses.empty()) first.progress();
+  EXPECT_EQ(first.losses, std::vector{0});
+  EXPECT_EQ(second.losses, std::vector{0});
 }
 
 TEST(Protocol, AnEagerSendCompletesThoughTheNetworkTakesNothing) {
