@@ -45,6 +45,7 @@ TEST(Packets, ManyLongMessagesMayBePendingAtOnce) {
     std::vector<std::vector<int>> in(messages, std::vector<int>(count));
     std::vector<std::vector<int>> out;
     std::vector<stretto::Request> requests;
+    requests.reserve(2UL * messages);
     for (int tag = 0; tag < messages; ++tag) {
       requests.push_back(comm.async().send(out.emplace_back(count, tag), 1 - comm.rank(), tag));
     }

@@ -98,9 +98,10 @@ class Rank final : public Library, public PacketEndpoint {
   }
 
   /// Hands the peer a frame, which overtakes `overtaken` others. False if there is none.
-  bool carry(Rank& peer, std::size_t overtaken = 0) {
+  bool carry(Rank& peer, std::ptrdiff_t overtaken = 0) {
     if (travelling_.empty()) return false;
-    const auto chosen = std::next(travelling_.begin(), std::min(overtaken, travelling_.size() - 1));
+    const auto chosen =
+        std::next(travelling_.begin(), std::min(overtaken, std::ssize(travelling_) - 1));
     const auto [frame, bytes] = chosen->second;
     peer.on_frame(*frame, frame + 1, bytes);
     travelling_.erase(chosen);
@@ -140,6 +141,7 @@ Bytes contents(std::size_t number, std::size_t bytes) {
 /// Sends messages of random lengths, and returns how often the network was asked about a request.
 std::size_t exchange(std::size_t messages, unsigned seed, bool cancels) {
   std::mt19937 random(seed);
+  std::uniform_int_distribution overtaken(0, 2);
   Rank sender(0);
   Rank receiver(1);
   std::vector<Transfer> sends(messages);
@@ -151,8 +153,8 @@ std::size_t exchange(std::size_t messages, unsigned seed, bool cancels) {
     sender.start_send(number, sends[number]);
   }
   for (bool has_moved = true; has_moved;) {
-    has_moved = sender.carry(receiver, random() % 3);
-    has_moved |= receiver.carry(sender, random() % 3);
+    has_moved = sender.carry(receiver, overtaken(random));
+    has_moved |= receiver.carry(sender, overtaken(random));
     has_moved |= sender.progress() == STRETTO_ADVANCED;
     has_moved |= receiver.progress() == STRETTO_ADVANCED;
     receiver.receive_into(receives);
