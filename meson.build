@@ -74,9 +74,11 @@ subdir('transports')
 quick_clearing = cpp.get_supported_arguments('-mmemset-strategy=libcall:-1:noalign')
 libstretto = shared_library(
   'stretto',
-  runtime_sources + built_in_transport_sources,
+  core_sources + built_in_transport_sources,
   include_directories: all_headers,
-  cpp_args: quick_clearing + (tbb.found() ? ['-DSTRETTO_HAS_TBB'] : []),
+  # Calls within the library then go straight to their functions.
+  link_args: '-Wl,-Bsymbolic-functions',
+  cpp_args: quick_clearing + ['-fno-semantic-interposition'] + (tbb.found() ? ['-DSTRETTO_HAS_TBB'] : []),
   link_whole: [arithmetic, schedules],
   dependencies: [threads, dl, fmt, highway, tbb],
   gnu_symbol_visibility: 'inlineshidden',

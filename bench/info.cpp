@@ -9,8 +9,8 @@
 #include "bench/shape.hpp"
 #include "bench/stretto_contender.hpp"
 #include "bench/timing.hpp"
-#include "collectives/runtime/modules.hpp"
-#include "collectives/runtime/settings.hpp"
+#include "collectives/setup/modules.hpp"
+#include "collectives/setup/settings.hpp"
 #include "support/variables.hpp"
 #include "transports/ucx/transports.hpp"
 

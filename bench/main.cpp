@@ -4,7 +4,7 @@
 #include "bench/dtypes.hpp"
 #include "bench/simulator.hpp"
 #include "bench/sweep.hpp"
-#include "collectives/runtime/settings.hpp"
+#include "collectives/setup/settings.hpp"
 
 namespace bench {
 namespace {

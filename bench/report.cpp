@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <system_error>
 
-#include "collectives/runtime/settings.hpp"
+#include "collectives/setup/settings.hpp"
 #include "support/output_file.hpp"
 
 namespace bench {

@@ -183,10 +183,10 @@ class Simulation {
 void run_simulation(const Config& config) {
   const Model& model = config.model;
   const Placement placement = adjacent_placement(model.ranks, model.ranks_per_host);
-  const Wire wire =
+  const LinkModel wire =
       placement.hosts() > 1
-          ? Wire{model.latency_us / 1e6, model.gigabytes_per_second * 1e9}
-          : Wire{model.local_latency_us / 1e6, model.local_gigabytes_per_second * 1e9};
+          ? LinkModel{model.latency_us / 1e6, model.gigabytes_per_second * 1e9}
+          : LinkModel{model.local_latency_us / 1e6, model.local_gigabytes_per_second * 1e9};
 
   Shape shape = shape_of(config);
   Report report(config, model.ranks, "simulator");

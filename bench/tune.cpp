@@ -7,8 +7,9 @@
 #include "bench/shape.hpp"
 #include "bench/stretto_contender.hpp"
 #include "bench/timing.hpp"
-#include "collectives/runtime/settings.hpp"
-#include "collectives/runtime/tuning.hpp"
+#include "collectives/call/descriptions.hpp"
+#include "collectives/setup/settings.hpp"
+#include "collectives/setup/tuning.hpp"
 #include "support/output_file.hpp"
 
 namespace bench {

@@ -1,5 +1,5 @@
-// What the library asks of the cclo module beyond the transport table. Any thread may call it, and
-// a failure is an Error. Both sides are built together, so this is not part of the API.
+// What the library asks of a transport with an FPGA card, through the table's `extension`. Any thread
+// may call it, and a failure is an Error. It changes between releases, so it is not part of the API.
 #pragma once
 
 #include <chrono>
@@ -11,6 +11,8 @@
 #include "stretto/transport.h"
 
 namespace stretto::detail {
+
+inline constexpr const char* card_extension = "stretto-card-" STRETTO_VERSION;
 
 class CardMemory {
  public:
@@ -68,5 +70,3 @@ class CardDriver {
 };
 
 }  // namespace stretto::detail
-
-extern "C" STRETTO_EXPORT stretto::detail::CardDriver* stretto_card_driver(void* endpoint);

@@ -25,7 +25,7 @@ HWY_INLINE void copy_lines(std::uint8_t* to, std::uint8_t* from, const std::uint
                            std::size_t bytes) {
   const hn::CappedTag<std::uint8_t, cache_line> d;
   constexpr std::size_t ahead = 16 * cache_line;
-  const std::size_t claimed = !Streams && bytes > long_copy_bytes && has_mesh() ? bytes : 0;
+  const std::size_t claimed = !Streams && bytes > long_copy_bytes && is_intel_server() ? bytes : 0;
   prefetch_to_write(to, std::min(ahead, claimed));
   for (std::size_t line = 0; line < bytes; line += cache_line) {
     if (line + ahead < claimed) prefetch_to_write(to + line + ahead);

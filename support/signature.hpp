@@ -3,6 +3,8 @@
 #pragma once
 
 #include <array>
+#include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 
@@ -24,17 +26,23 @@ inline SignatureWords words_of(const stretto_signature& signature) {
   return {word_at(&signature, 0), word_at(&signature, 1), word_at(&signature, 2)};
 }
 
-inline void store(const SignatureWords& words, stretto_signature& signature) {
-  for (std::size_t i = 0; i < words.size(); ++i) {
-    std::memcpy(reinterpret_cast<char*>(&signature) + i * sizeof words[i], &words[i],
-                sizeof words[i]);
-  }
+inline void set_call(stretto_signature& signature, std::uint32_t call) {
+  auto word = std::bit_cast<std::uint64_t>(std::array{call, signature.detail});
+  asm("" : "+r"(word));  // keeps the compiler from storing only the half that changes
+  std::memcpy(reinterpret_cast<char*>(&signature) + offsetof(stretto_signature, call), &word, sizeof word);
 }
 
 inline bool are_equal(const stretto_signature& a, const stretto_signature& b) {
   const SignatureWords x = words_of(a);
   const SignatureWords y = words_of(b);
   return ((x[0] ^ y[0]) | (x[1] ^ y[1]) | (x[2] ^ y[2])) == 0;
+}
+
+/// The hash of a series of signatures, given that of all but the last. Its high bits are the best.
+inline std::uint64_t hash_onto(std::uint64_t hash, const SignatureWords& words) {
+  constexpr std::uint64_t odd = 0x9e3779b97f4a7c15;
+  for (const std::uint64_t word : words) hash = (std::rotl(hash, 29) + word) * odd;
+  return hash;
 }
 
 /// Before a long call, ranks ask each other how to run it, and before a traced one when they came.

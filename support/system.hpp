@@ -1,6 +1,7 @@
 // Small facts about this process and its host.
 #pragma once
 
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <unistd.h>
 
@@ -45,6 +46,18 @@ inline void prefetch_to_write(const void* address) {
 inline void prefetch_to_write(const void* address, std::size_t bytes) {
   for (std::size_t line = 0; line < bytes; line += cache_line)
     prefetch_to_write(offset_by(address, line));
+}
+
+inline std::size_t page_bytes() {
+  static const auto bytes = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  return bytes;
+}
+
+/// Zeroed. The caller unmaps them.
+inline void* map_private_pages(std::size_t bytes) {
+  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) raise_errno(fmt::format("mapping {} bytes", bytes));
+  return memory;
 }
 
 inline std::uint64_t random_id() {

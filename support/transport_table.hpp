@@ -45,7 +45,12 @@ struct Entry<Method> {
   static Result call(void* self, Args... args) noexcept {
     auto& object = *static_cast<Class*>(self);
     if constexpr (std::is_same_v<Result, stretto_result>) {
-      return explaining(object.host(), [&] { return (object.*Method)(args...); });
+      try {
+        return (object.*Method)(args...);
+      } catch (const std::exception& error) {
+        object.host().explain(error.what());
+        return STRETTO_FAILED;
+      }
     } else {
       static_assert(NoExcept, "an entry that cannot report a failure must not throw");
       return (object.*Method)(args...);
@@ -61,6 +66,7 @@ template <class Endpoint>
 constexpr stretto_transport table_for(const char* name) {
   stretto_transport table{};
   table.version = STRETTO_TRANSPORT_VERSION;
+  table.size = sizeof table;
   table.name = name;
   table.close = [](void* endpoint) { delete static_cast<Endpoint*>(endpoint); };
   table.send = entry<&Endpoint::send>;

@@ -76,8 +76,8 @@ collectives_test = executable(
 faults_test = executable(
   'faults-test',
   files(
-    '../collectives/runtime/cpus.cpp',
-    '../transports/common/control.cpp',
+    '../collectives/setup/cpus.cpp',
+    '../transports/shared/control.cpp',
     'transports/chaos_test.cpp',
     'transports/containers_test.cpp',
     'transports/damage_test.cpp',

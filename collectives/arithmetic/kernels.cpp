@@ -162,6 +162,23 @@ constexpr KernelSet make_set() {
           sizeof(typename Format::Lane)};
 }
 
+/// The last step of an average of integers. Vector units do not divide them.
+template <class T>
+void add_and_divide(const void* left, const void* right, const KernelTargets& targets,
+                    std::size_t count, double ranks) {
+  using Wide = std::conditional_t<std::is_signed_v<T>, std::int64_t, std::uint64_t>;
+  const auto divisor = static_cast<Wide>(static_cast<int>(ranks));
+  for (std::size_t offset = 0; offset < count * sizeof(T); offset += sizeof(T)) {
+    std::make_unsigned_t<T> a = 0;
+    std::make_unsigned_t<T> b = 0;
+    std::memcpy(&a, offset_by(left, offset), sizeof a);
+    std::memcpy(&b, offset_by(right, offset), sizeof b);
+    const auto mean = static_cast<T>(static_cast<T>(a + b) / divisor);
+    std::memcpy(offset_by(targets.first, offset), &mean, sizeof mean);
+    if (targets.second != nullptr) std::memcpy(offset_by(targets.second, offset), &mean, sizeof mean);
+  }
+}
+
 using Row = decltype(KernelTable::sets)::value_type;
 
 template <class Format>
@@ -180,6 +197,8 @@ constexpr Row integer_row() {
   using Bits = Plain<std::make_unsigned_t<T>>;  // unsigned arithmetic wraps
   Row row{};
   row[STRETTO_SUM] = make_set<Bits, Op::left, Op::sum>();
+  row[STRETTO_AVERAGE] = row[STRETTO_SUM];
+  for (auto& by_result : row[STRETTO_AVERAGE].combine) by_result[0] = add_and_divide<T>;
   if constexpr (sizeof(T) == 1) {
     constexpr Kernel multiply = Loop<WidenedByte, WidenedByte, Op::product>::run;
     row[STRETTO_PRODUCT] = row[STRETTO_SUM];
@@ -203,14 +222,27 @@ constexpr Row bool_row() {
   row[STRETTO_SUM] = row[STRETTO_MAX] = row[STRETTO_BIT_OR] = row[STRETTO_LOGICAL_OR];
   row[STRETTO_PRODUCT] = row[STRETTO_MIN] = row[STRETTO_BIT_AND] = row[STRETTO_LOGICAL_AND];
   row[STRETTO_BIT_XOR] = row[STRETTO_LOGICAL_XOR];
+  row[STRETTO_AVERAGE] = {};
   return row;
 }
 
-constexpr KernelTable table = {
-    {integer_row<std::int8_t>(), integer_row<std::uint8_t>(), integer_row<std::int16_t>(),
-     integer_row<std::uint16_t>(), integer_row<std::int32_t>(), integer_row<std::uint32_t>(),
-     integer_row<std::int64_t>(), integer_row<std::uint64_t>(), bool_row(), float_row<Half>(),
-     float_row<Brain>(), float_row<Plain<float>>(), float_row<Plain<double>>()}};
+constexpr KernelTable table = [] {
+  KernelTable all{};
+  all.sets[STRETTO_I8] = integer_row<std::int8_t>();
+  all.sets[STRETTO_U8] = integer_row<std::uint8_t>();
+  all.sets[STRETTO_I16] = integer_row<std::int16_t>();
+  all.sets[STRETTO_U16] = integer_row<std::uint16_t>();
+  all.sets[STRETTO_I32] = integer_row<std::int32_t>();
+  all.sets[STRETTO_U32] = integer_row<std::uint32_t>();
+  all.sets[STRETTO_I64] = integer_row<std::int64_t>();
+  all.sets[STRETTO_U64] = integer_row<std::uint64_t>();
+  all.sets[STRETTO_BOOL] = bool_row();
+  all.sets[STRETTO_F16] = float_row<Half>();
+  all.sets[STRETTO_BF16] = float_row<Brain>();
+  all.sets[STRETTO_F32] = float_row<Plain<float>>();
+  all.sets[STRETTO_F64] = float_row<Plain<double>>();
+  return all;
+}();
 
 const KernelTable* target_table() { return &table; }
 

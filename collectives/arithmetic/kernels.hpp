@@ -5,7 +5,8 @@
 #include <array>
 #include <cstddef>
 
-#include "stretto/codes.h"
+#include "support/codes/operators.hpp"
+#include "support/codes/types.hpp"
 
 namespace stretto::detail {
 
@@ -29,7 +30,7 @@ struct KernelSet {
 
 struct KernelTable {
   /// By stretto_type and stretto_op. `partial_bytes` is 0 where the operator does not apply.
-  std::array<std::array<KernelSet, STRETTO_USER_OP>, STRETTO_OPAQUE> sets;
+  std::array<std::array<KernelSet, operator_rows.size()>, element_types.size()> sets;
 };
 
 /// The kernels of the best vector target that this processor has.

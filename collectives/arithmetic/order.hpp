@@ -15,4 +15,10 @@ constexpr std::size_t left_subtree(std::size_t ranks) {
   return half + std::min(ranks - 2 * half, half);
 }
 
+/// The same for the `ranks` (two or more) that one result of a scan covers. Its right operand is a
+/// perfect tree of the last of them.
+constexpr std::size_t left_subtree_of_scan(std::size_t ranks) {
+  return ranks - std::bit_floor(ranks - 1);
+}
+
 }  // namespace stretto::detail

@@ -5,6 +5,7 @@
 
 #include "collectives/arithmetic/kernels.hpp"
 #include "stretto/detail/call.hpp"
+#include "support/codes/kinds.hpp"
 #include "support/float_mode.hpp"
 
 namespace stretto::detail {
@@ -32,12 +33,19 @@ class Reduction {
 
   /// `ranks` is the divisor of an average.
   Reduction(const KernelTable& kernels, const Call& call, int ranks)
-      : op_(call.op), stored_bytes_(call.element_bytes), ranks_(ranks) {
-    const stretto_op code = op_.builtin.code;
-    if (code > STRETTO_NO_OP && code < STRETTO_USER_OP && call.type < STRETTO_OPAQUE) {
+      : op_(call.op),
+        stored_bytes_(call.element_bytes),
+        ranks_(ranks),
+        is_scaled_(operator_of(op_.builtin.code).has(OperatorRow::has_factor)),
+        is_scan_(kind_of(call.kind).has(Kind::scans)) {
+    const auto code = static_cast<unsigned>(op_.builtin.code);
+    if (op_.user == nullptr && call.type < kernels.sets.size() && code < operator_rows.size())
       set_ = &kernels.sets[call.type][code];
-    }
   }
+
+  /// A user's function is a new object in each call.
+  void set_function(const void* function) { op_.function = function; }
+  [[nodiscard]] const Combiner& op() const { return op_; }
 
   /// Whether there is an operator, and it applies to the type.
   [[nodiscard]] bool is_defined() const {
@@ -68,8 +76,7 @@ class Reduction {
 
   /// Whether stored operands must become partial before a kernel can combine them.
   [[nodiscard]] bool needs_lift(bool mixed, bool both_stored) const {
-    const bool scaled = op_.builtin.code == STRETTO_SCALED_SUM;
-    return mixed ? scaled || partial_bytes() != stored_bytes_ : scaled && both_stored;
+    return mixed ? is_scaled_ || partial_bytes() != stored_bytes_ : is_scaled_ && both_stored;
   }
 
   void apply_in_blocks(const Sources& sources, const Targets& targets, std::size_t count) const;
@@ -78,6 +85,8 @@ class Reduction {
   Combiner op_;
   std::size_t stored_bytes_ = 0;
   int ranks_ = 1;
+  bool is_scaled_ = false;
+  bool is_scan_ = false;
 };
 
 /// Rounds floats to f16 or bf16, as `wire` says, to nearest even.

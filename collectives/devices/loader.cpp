@@ -7,8 +7,8 @@
 #include <filesystem>
 #include <mutex>
 
-#include "collectives/runtime/modules.hpp"
-#include "collectives/runtime/settings.hpp"
+#include "collectives/setup/modules.hpp"
+#include "collectives/setup/settings.hpp"
 #include "support/raise.hpp"
 
 namespace stretto::detail {

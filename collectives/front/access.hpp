@@ -1,6 +1,6 @@
 #pragma once
 
-#include "collectives/runtime/group.hpp"
+#include "collectives/communicator/group.hpp"
 #include "stretto/communicator.hpp"
 
 namespace stretto::detail {

@@ -1,9 +1,9 @@
-#include <map>
 #include <mutex>
+#include <unordered_map>
 
 #include "collectives/front/c_api.hpp"
-#include "collectives/runtime/exceptions.hpp"
-#include "collectives/runtime/modules.hpp"
+#include "support/exceptions.hpp"
+#include "collectives/setup/modules.hpp"
 #include "stretto/threads.hpp"
 #include "support/per_thread.hpp"
 #include "transports/mpi/world.hpp"
@@ -52,7 +52,7 @@ int create(T** result, Make make) {
 
 struct Allocations {
   std::mutex mutex;
-  std::map<void*, Buffer<std::byte>> buffers;
+  std::unordered_map<void*, Buffer<std::byte>> buffers;
 };
 
 Allocations& allocations() {
@@ -146,7 +146,7 @@ int stretto_persistent(stretto_comm* comm, stretto_comm** view) {
 
 int stretto_compressed(stretto_comm* comm, stretto_type wire, stretto_comm** view) {
   return create(view, [&] {
-    if (wire != STRETTO_F16 && wire != STRETTO_BF16)
+    if (!type_of(wire).is_wire_type)
       reject("wire is not STRETTO_F16 or STRETTO_BF16");
     return new stretto_comm{
         required(comm, "comm").comm, comm->is_persistent, {wire, comm->additions.stream}};
@@ -175,8 +175,12 @@ int stretto_rank(const stretto_comm* comm) { return comm != nullptr ? comm->comm
 
 int stretto_size(const stretto_comm* comm) { return comm != nullptr ? comm->comm->size() : -1; }
 
+int stretto_is_majority(const stretto_comm* comm) {
+  return comm != nullptr ? static_cast<int>(comm->comm->is_majority()) : -1;
+}
+
 const char* stretto_transport_name(const stretto_comm* comm) {
-  return comm != nullptr ? Access::group(*comm->comm)->transport().c_str() : "";
+  return comm != nullptr ? Access::group(*comm->comm)->selector().transport().c_str() : "";
 }
 
 const char* stretto_last_algorithm(const stretto_comm* comm) {

@@ -1,5 +1,3 @@
-#include <array>
-
 #include "collectives/front/c_api.hpp"
 #include "stretto/threads.hpp"
 #include "support/per_thread.hpp"
@@ -42,17 +40,12 @@ struct Arguments {
   stretto_operator op = {};
 };
 
-constexpr unsigned kind_of(Verb verb) { return static_cast<unsigned>(verb); }
-
 /// `function` holds a user's operator for as long as the call is used.
 [[gnu::always_inline]] inline Call make_c_call(const Arguments& given, CFunction& function,
                                                bool may_use_gpu = false) {
-  static constexpr std::array<std::uint8_t, STRETTO_OPAQUE> sizes{1, 1, 2, 2, 4, 4, 8,
-                                                                  8, 1, 2, 2, 4, 8};
   const auto type = static_cast<std::uint8_t>(given.type);
-  const std::uint64_t bytes = given.type < STRETTO_OPAQUE ? sizes[type] : given.type >> 8U;
-  if (given.type >= STRETTO_OPAQUE &&
-      (type != STRETTO_OPAQUE || bytes == 0 || bytes > UINT32_MAX)) {
+  const std::uint64_t bytes = type == STRETTO_OPAQUE ? given.type >> 8U : type_of(given.type).bytes;
+  if (bytes == 0 || bytes > UINT32_MAX) {
     reject("type {} is neither a stretto_type nor STRETTO_BYTES of 1 to 2^32 - 1", +given.type);
   }
   const bool is_users = given.op.op == STRETTO_USER_OP;
@@ -70,7 +63,7 @@ constexpr unsigned kind_of(Verb verb) { return static_cast<unsigned>(verb); }
           given.in_count,
           given.out,
           given.out_count,
-          {{given.op.op, given.op.op == STRETTO_SCALED_SUM ? given.op.factor : 1},
+          {{given.op.op, operator_of(given.op.op).has(OperatorRow::has_factor) ? given.op.factor : 1},
            is_users ? &c_function : nullptr,
            &function},
           nullptr,
@@ -96,10 +89,10 @@ stretto_request* make_request(const stretto_comm& handle, const Call& call) {
   if (handle->is_persistent || request != nullptr) {
     required(request, "request");
     *request = make_request(*handle, call);
-  } else if (is_collective(call)) {
+  } else if (kind_of(call.kind).has(Kind::collective)) {
     Access::group(comm)->run_collective(call);
   } else {
-    store(Access::group(comm)->run_message(call), status);
+    store(Access::group(comm)->run_other(call), status);
   }
 }
 
@@ -121,8 +114,8 @@ int run(stretto_comm* comm, const Arguments& given, const Extras& extras, strett
     if (__builtin_mul_overflow(count, comm_of(comm).size(), &all))
       reject("count {} is too large", +count);
     submit(comm,
-           {kind, type, in, has_input_blocks(kind) ? all : count, out,
-            has_output_blocks(kind) ? all : count, root, 0, op},
+           {kind, type, in, kind_of(kind).has(Kind::blocks_in) ? all : count, out,
+            kind_of(kind).has(Kind::blocks_out) ? all : count, root, 0, op},
            nullptr, request);
   });
 }
@@ -141,7 +134,7 @@ Blocks read_blocks(stretto_blocks given, int size, bool is_used, std::size_t& le
 
 int run_variable(stretto_comm* comm, Arguments given, stretto_blocks in_blocks,
                  stretto_blocks out_blocks, stretto_request** request) {
-  const bool is_rooted = given.kind == STRETTO_SCATTER_V || given.kind == STRETTO_GATHER_V;
+  const bool is_rooted = kind_of(given.kind).has_root();
   const bool is_used = comm != nullptr && (!is_rooted || stretto_rank(comm) == given.peer);
   const Extras extras{read_blocks(in_blocks, stretto_size(comm), is_used, given.in_count),
                       read_blocks(out_blocks, stretto_size(comm), is_used, given.out_count)};
@@ -152,12 +145,12 @@ int run_variable(stretto_comm* comm, Arguments given, stretto_blocks in_blocks,
 
 int stretto_send(stretto_comm* comm, const void* data, size_t count, stretto_datatype type,
                  int peer, int tag, stretto_request** request) {
-  return run(comm, {kind_of(Verb::send), type, data, count, nullptr, 0, peer, tag}, request);
+  return run(comm, {code_of(Verb::send), type, data, count, nullptr, 0, peer, tag}, request);
 }
 
 int stretto_recv(stretto_comm* comm, void* data, size_t count, stretto_datatype type, int peer,
                  int tag, stretto_status* status, stretto_request** request) {
-  return run(comm, {kind_of(Verb::recv), type, nullptr, 0, data, count},
+  return run(comm, {code_of(Verb::recv), type, nullptr, 0, data, count},
              {.source = peer, .source_tag = tag}, request, status);
 }
 
@@ -165,7 +158,7 @@ int stretto_send_recv(stretto_comm* comm, const void* in, size_t in_count, int d
                       int send_tag, void* out, size_t out_count, int source, int recv_tag,
                       stretto_datatype type, stretto_status* status, stretto_request** request) {
   return run(comm,
-             {kind_of(Verb::send_recv), type, in, in_count, out, out_count, destination, send_tag},
+             {code_of(Verb::send_recv), type, in, in_count, out, out_count, destination, send_tag},
              {.source = source, .source_tag = recv_tag}, request, status);
 }
 
@@ -173,7 +166,7 @@ int stretto_probe(stretto_comm* comm, stretto_datatype type, int peer, int tag, 
                   stretto_status* status) {
   return status_of([&] {
     CFunction unused{};
-    Call call = make_c_call({kind_of(Verb::probe), type}, unused);
+    Call call = make_c_call({code_of(Verb::probe), type}, unused);
     const Extras extras{.source = peer, .source_tag = tag};
     call.extras = &extras;
     const auto found = Access::group(comm_of(comm))->probe(call, is_found == nullptr);
@@ -274,13 +267,13 @@ int stretto_reduce_scatter_v(stretto_comm* comm, const void* in, stretto_blocks 
 
 int stretto_copy(stretto_comm* comm, const void* in, void* out, size_t count, stretto_datatype type,
                  stretto_request** request) {
-  return run(comm, {kind_of(Verb::copy), type, in, count, out, count}, request);
+  return run(comm, {code_of(Verb::copy), type, in, count, out, count}, request);
 }
 
 int stretto_combine(stretto_comm* comm, const void* left, const void* right, void* out,
                     size_t count, stretto_datatype type, stretto_operator op,
                     stretto_request** request) {
-  return run(comm, {kind_of(Verb::combine), type, left, count, out, count, 0, 0, op},
+  return run(comm, {code_of(Verb::combine), type, left, count, out, count, 0, 0, op},
              {.right = right, .right_count = count}, request);
 }
 
@@ -303,13 +296,13 @@ int stretto_all_reduce_replicas(void* const* replicas, size_t replica_count, siz
 
 int stretto_stream_put(stretto_comm* comm, const void* data, size_t count, stretto_datatype type,
                        int peer, int stream, stretto_request** request) {
-  return run(comm, {kind_of(Verb::stream_put), type, data, count, nullptr, 0, peer, stream},
+  return run(comm, {code_of(Verb::stream_put), type, data, count, nullptr, 0, peer, stream},
              request);
 }
 
 int stretto_pull(stretto_comm* comm, void* data, size_t count, stretto_datatype type, int stream,
                  stretto_request** request) {
-  return run(comm, {kind_of(Verb::pull), type, nullptr, 0, data, count, 0, stream}, request);
+  return run(comm, {code_of(Verb::pull), type, nullptr, 0, data, count, 0, stream}, request);
 }
 
 int stretto_reduce_stream(stretto_comm* comm, int in_stream, void* out, int out_stream,

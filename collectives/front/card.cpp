@@ -1,5 +1,6 @@
+#include "collectives/engines/card_engine.hpp"
 #include "collectives/front/access.hpp"
-#include "collectives/runtime/exceptions.hpp"
+#include "support/exceptions.hpp"
 #include "stretto/cclo.hpp"
 
 namespace stretto::cclo {
@@ -15,7 +16,7 @@ detail::Group& group_behind(const Communicator& comm) {
 }
 
 detail::CardDriver& driver_behind(const Communicator& comm) {
-  detail::CardDriver* card = group_behind(comm).fabric().card();
+  detail::CardDriver* card = detail::card_of(group_behind(comm).fabric());
   if (card == nullptr) {
     detail::raise(ErrorCode::unavailable, "a communicator on {} has no card: that needs cclo",
                   comm.transport());
@@ -45,34 +46,36 @@ std::shared_ptr<void> Card::allocate_bytes(std::size_t count, std::size_t elemen
 
 void Card::put_bytes(const void* data, std::size_t bytes, int peer, int stream) {
   const detail::Group& group = group_behind(comm_);
-  if (peer < 0 || peer >= group.size()) {
-    reject("stream_put: peer {} is not one of the {} ranks", peer, group.size());
+  if (peer < 0 || peer >= comm_.size()) {
+    reject("stream_put: peer {} is not one of the {} ranks", peer, comm_.size());
   }
   if (stream < 0 || stream >= static_cast<int>(stream_count)) {
     reject("stream_put: stream {} is not from 0 to {}", stream, stream_count - 1);
   }
   if (bytes == 0) return;
-  driver_behind(comm_).put(words_on_own_card(comm_, data, bytes), bytes, group.peer_of(peer),
-                           stream, group.settings().timeout);
+  driver_behind(comm_).put(words_on_own_card(comm_, data, bytes), bytes, group.members()[peer].peer,
+                           stream, group.timeout().seconds());
 }
 
 void Card::pull_bytes(const void* data, std::size_t bytes) {
   if (bytes == 0) return;
   driver_behind(comm_).pull(words_on_own_card(comm_, data, bytes), bytes,
-                            group_behind(comm_).settings().timeout);
+                            group_behind(comm_).timeout().seconds());
 }
 
 void Card::lend(const std::function<void(const Loan&)>& kernels) {
   const detail::Group& group = group_behind(comm_);
   detail::CardDriver& driver = driver_behind(comm_);
-  void* team = group.card_team();
-  if (team == nullptr && group.size() > 1) {
+  const detail::TeamEngine* engine = group.selector().team();
+  const bool is_on_card = engine != nullptr && &engine->link() == group.fabric().remote();
+  void* team = is_on_card ? engine->team() : nullptr;
+  if (team == nullptr && comm_.size() > 1) {
     reject("lend: the communicator runs no collectives on the engine");
   }
   comm_.barrier();  // it names a rank that is late, which the engines' vote cannot
   std::optional<Loan> loan;
   try {
-    loan = driver.lend(team, group.settings().timeout);
+    loan = driver.lend(team, group.timeout().seconds());
     kernels(*loan);
   } catch (...) {
     const Error error = detail::as_error(std::current_exception());
@@ -85,7 +88,7 @@ void Card::lend(const std::function<void(const Loan&)>& kernels) {
 }
 
 Ports Card::simulated_ports() {
-  return driver_behind(comm_).simulated_ports(group_behind(comm_).settings().timeout);
+  return driver_behind(comm_).simulated_ports(group_behind(comm_).timeout().seconds());
 }
 
 }  // namespace stretto::cclo

@@ -1,11 +1,9 @@
 #include "stretto/communicator.hpp"
 
-#include <algorithm>
-#include <cstdlib>
-#include <numeric>
+#include <sys/mman.h>
 
 #include "collectives/front/access.hpp"
-#include "collectives/runtime/start_up.hpp"
+#include "collectives/communicator/creation.hpp"
 
 namespace stretto {
 
@@ -15,18 +13,18 @@ Communicator::Communicator(const Bootstrap& bootstrap, const Options& options)
     : Communicator(detail::start_group(bootstrap, options)) {}
 
 Communicator::Communicator(std::shared_ptr<detail::Group> group)
-    : group_(std::move(group)), rank_(group_->rank()), size_(group_->size()) {}
+    : group_(std::move(group)), rank_(group_->members().rank()), size_(group_->members().size()) {}
 
 void Communicator::run(const detail::Call& call) {
-  if (detail::is_collective(call)) {
+  if (detail::kind_of(call.kind).has(detail::Kind::collective)) {
     group_of(group_).run_collective(call);
   } else {
-    group_of(group_).run_message(call);
+    group_of(group_).run_other(call);
   }
 }
 
 Status Communicator::run_with_status(const detail::Call& call) {
-  return group_of(group_).run_message(call);
+  return group_of(group_).run_other(call);
 }
 
 std::optional<Status> Communicator::find_message(int peer, int tag, std::size_t element_bytes,
@@ -45,41 +43,25 @@ std::shared_ptr<void> Communicator::allocate_bytes(std::size_t count, std::size_
   if (count > PTRDIFF_MAX / element_bytes) detail::reject("allocate: count {} is too large", count);
   const std::size_t bytes = count * element_bytes;
   const std::shared_ptr<detail::Link>& link = group.fabric().local();
+  if (link->table().allocate == nullptr || link->table().release == nullptr) {
+    return {detail::map_private_pages(bytes), [bytes](void* pages) { munmap(pages, bytes); }};
+  }
   void* memory = link->table().allocate(link->endpoint(), bytes);
   if (memory == nullptr) detail::raise(ErrorCode::system, "allocate: {}", link->explanation());
   return {memory, [link, bytes, birthplace = detail::Birthplace()](void* released) {
-            if (birthplace.is_here()) link->table().release(link->endpoint(), released, bytes);
+            if (birthplace.allows_teardown())
+              link->table().release(link->endpoint(), released, bytes);
           }};
 }
 
 std::optional<Communicator> Communicator::split(int color, int key) {
-  struct Entry {
-    int color;
-    int key;
-    int old_rank;
-    detail::Member member;
-  };
-  const std::shared_ptr<detail::Group> child = group_of(group_).make_sibling();
-  const std::array<Entry, 1> mine{{{color, key, rank_, child->self()}}};
-  std::vector<Entry> entries(size_);
-  all_gather(mine, entries);
-  if (color < 0) return std::nullopt;
-
-  std::erase_if(entries, [color](const Entry& entry) { return entry.color != color; });
-  std::stable_sort(entries.begin(), entries.end(),
-                   [](const Entry& a, const Entry& b) { return a.key < b.key; });
-  std::vector<detail::Member> members;
-  int new_rank = 0;
-  for (const Entry& entry : entries) {
-    if (entry.old_rank == rank_) new_rank = static_cast<int>(members.size());
-    members.push_back(entry.member);
-  }
-  child->connect(std::move(members), new_rank);
-  return Communicator(child);
+  std::shared_ptr<detail::Group> part = detail::split_group(group_of(group_), color, key);
+  if (part == nullptr) return std::nullopt;
+  return Communicator(std::move(part));
 }
 
 Communicator Communicator::split_by_host() {
-  return split(group_of(group_).placement().host_of(rank_)).value();
+  return split(group_of(group_).selector().placement().host_of(rank_)).value();
 }
 
 Communicator Communicator::duplicate() { return split(0).value(); }
@@ -92,23 +74,33 @@ void Communicator::abort(std::string_view reason) noexcept {
   if (group_ != nullptr) group_->abort(reason);
 }
 
-Communicator Communicator::shrink() { return Communicator(group_of(group_).shrink()); }
+Communicator Communicator::shrink() { return Communicator(detail::shrink_group(group_of(group_))); }
 
-std::string_view Communicator::transport() const { return group_of(group_).transport(); }
+bool Communicator::is_majority() const { return group_of(group_).members().is_majority(); }
+
+std::string_view Communicator::transport() const { return group_of(group_).selector().transport(); }
 
 std::string_view Communicator::last_algorithm() const { return group_of(group_).last_algorithm(); }
 
 namespace detail {
 
 Request NonBlocking::run(const Call& call) {
-  return {*group_, group_of(*group_).create(adapt(call), true)};
+  Group& group = group_of(*group_);
+  const bool has_additions = additions_.wire || additions_.stream != nullptr;
+  Operation* operation = has_additions ? group.start(adapt(call)) : group.start(call);
+  return operation != nullptr ? Request(*group_, operation) : Request();
 }
 
 PersistentRequest Persistent::run(const Call& call) {
-  return PersistentRequest({*group_, group_of(*group_).create(adapt(call), false)});
+  return PersistentRequest({*group_, &group_of(*group_).create(adapt(call))});
 }
 
-Status Blocking::run_with_status(const Call& call) { return group_of(*group_).run(adapt(call)); }
+Status Blocking::run_with_status(const Call& call) {
+  Group& group = group_of(*group_);
+  if (!kind_of(call.kind).has(Kind::collective)) return group.run_other(adapt(call));
+  group.run_collective(adapt(call));
+  return {};
+}
 
 }  // namespace detail
 }  // namespace stretto

@@ -4,9 +4,9 @@
 #include <oneapi/tbb/parallel_for.h>
 #endif
 
-#include "collectives/runtime/checks.hpp"
+#include "collectives/call/checks.hpp"
 #include "stretto/threads.hpp"
-#include "support/bytes.hpp"
+#include "support/pieces.hpp"
 #include "support/raise.hpp"
 
 namespace stretto::detail {
@@ -38,20 +38,23 @@ void check_alike_and_apart(std::span<const Call> replicas) {
 void all_reduce_replicas(std::span<const Call> replicas) {
   if (replicas.empty()) return;
   check_alike_and_apart(replicas);
-  const Collective whole(replicas[0], 0, static_cast<int>(replicas.size()), best_kernels());
+  BufferRule buffers;
+  Collective whole = check_collective(replicas[0], 0, static_cast<int>(replicas.size()), buffers);
+  buffers.bind(replicas[0], whole);
   const std::size_t task_count = divide_up(
       std::max(task_bytes / replicas.size(), Reduction::block_bytes), whole.element_bytes);
+  const Pieces cut(whole.count, task_count);
   const auto run_task = [&](std::size_t task) {
-    const std::size_t first = task * task_count;
+    const auto [first, count] = cut[task];
     std::vector<void*> pieces;
     pieces.reserve(replicas.size());
     for (const Call& replica : replicas) {
       pieces.push_back(offset_by(replica.output, first * whole.element_bytes));
     }
     whole.reduction.apply({{pieces.data(), pieces.size()}}, {pieces},
-                          std::min(task_count, whole.count - first));
+                          count);
   };
-  const std::size_t tasks = divide_up(whole.count, task_count);
+  const std::size_t tasks = whole.count == 0 ? 0 : cut.size();
 #ifdef STRETTO_HAS_TBB
   if (tasks > 1) {
     tbb::parallel_for(std::size_t{0}, tasks, run_task);

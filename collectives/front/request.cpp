@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "collectives/runtime/group.hpp"
+#include "collectives/communicator/group.hpp"
 
 namespace stretto {
 
@@ -20,15 +20,22 @@ Request& Request::operator=(Request&& other) noexcept {
 }
 
 Request::~Request() {
-  if (operation_ != nullptr) group_->destroy(*operation_);
+  if (operation_ != nullptr) group_->lifecycle().destroy(*operation_);
 }
 
 // The group is held for the call, since a continuation may destroy this request.
 
-bool Request::test() { return operation_ == nullptr || std::shared_ptr(group_)->test(*operation_); }
+bool Request::test() {
+  if (operation_ == nullptr || operation_->has_succeeded()) return true;
+  group_->check_process();
+  return std::shared_ptr(group_)->lifecycle().test(*operation_);
+}
 
 Status Request::wait() {
-  return operation_ == nullptr ? Status{} : std::shared_ptr(group_)->wait(*operation_);
+  if (operation_ == nullptr) return {};
+  if (operation_->has_succeeded()) return operation_->status;
+  group_->check_process();
+  return std::shared_ptr(group_)->lifecycle().wait(*operation_);
 }
 
 Request& Request::then(std::function<void()> continuation) & {
@@ -36,14 +43,18 @@ Request& Request::then(std::function<void()> continuation) & {
   if (operation_ == nullptr) {
     continuation();
   } else {
-    group_->then(*operation_, std::move(continuation));
+    group_->check_process();
+    group_->lifecycle().then(*operation_, std::move(continuation), group_);
   }
   return *this;
 }
 
 PersistentRequest& PersistentRequest::start() {
   if (operation_ == nullptr) detail::reject("start: the request is empty");
-  group_->restart(*operation_);
+  group_->check_process();
+  if (operation_->state.load(std::memory_order_acquire) != detail::Operation::State::finished)
+    detail::reject("start: the request's last run has not finished");
+  group_->lifecycle().start(*operation_);
   return *this;
 }
 

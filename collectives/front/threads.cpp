@@ -6,7 +6,9 @@
 #include <optional>
 #include <thread>
 
-#include "collectives/runtime/exceptions.hpp"
+#include "collectives/network/fabric.hpp"
+#include "collectives/network/registry.hpp"
+#include "support/exceptions.hpp"
 #include "support/raise.hpp"
 
 namespace stretto {
@@ -82,6 +84,16 @@ class FirstCause {
   bool is_echo_ = false;
 };
 
+/// But for those in which the whole process is one rank.
+void abort_communicators_of_this_thread(std::string_view reason) {
+  const auto of_process = detail::listed_fabrics();
+  for (const auto& known : detail::fabrics_of_this_thread()) {
+    const std::shared_ptr<detail::Fabric> fabric = known.lock();
+    if (fabric != nullptr && std::ranges::find(of_process, fabric) == of_process.end())
+      fabric->abort_all(reason);
+  }
+}
+
 }  // namespace
 
 void run_threads(int size, const std::function<void(Communicator&)>& body, const Options& options) {
@@ -93,8 +105,7 @@ void run_threads(int size, const std::function<void(Communicator&)>& body, const
     try {
       body(comm.emplace(table.seat(rank), options));
     } catch (...) {
-      const std::string text = cause.record();
-      if (comm) comm->abort(text);
+      abort_communicators_of_this_thread(cause.record());
       table.close();
     }
   };

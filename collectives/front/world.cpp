@@ -1,9 +1,9 @@
 #include <array>
 #include <cstdlib>
 
-#include "collectives/runtime/modules.hpp"
-#include "collectives/runtime/process.hpp"
-#include "collectives/runtime/settings.hpp"
+#include "collectives/setup/modules.hpp"
+#include "collectives/setup/process.hpp"
+#include "collectives/setup/settings.hpp"
 #include "stretto/communicator.hpp"
 #include "support/raise.hpp"
 #include "support/variables.hpp"

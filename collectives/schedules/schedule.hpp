@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "stretto/codes.h"
+#include "support/codes/kinds.hpp"
 
 namespace stretto::detail {
 
@@ -34,7 +34,7 @@ struct Shape {
   std::vector<Block> output_blocks = {};
 
   bool operator==(const Shape&) const = default;
-  [[nodiscard]] bool is_variable() const { return kind >= STRETTO_SCATTER_V; }
+  [[nodiscard]] bool is_variable() const { return kind_of(kind).has(Kind::variable); }
 };
 
 enum class Area : std::uint8_t { input, output, scratch };

@@ -20,9 +20,9 @@ struct Terms {
   explicit Terms(const Problem& problem)
       : ranks(problem.placement.size()),
         nodes(problem.placement.hosts() > 1 ? problem.placement.hosts() : ranks),
-        latency(problem.wire.latency),
+        latency(problem.link.latency),
         bytes(static_cast<double>(problem.shape.count) * problem.shape.stored_bytes),
-        stored(bytes / problem.wire.bytes_per_second),
+        stored(bytes / problem.link.bytes_per_second),
         partial(stored * problem.shape.partial_bytes / problem.shape.stored_bytes),
         segments(std::max(1.0, std::ceil(bytes / static_cast<double>(problem.segment_bytes)))),
         has_two_levels(problem.placement.has_two_levels()),

@@ -9,7 +9,7 @@
 namespace stretto::detail {
 
 /// The slowest link that a collective uses.
-struct Wire {
+struct LinkModel {
   double latency = 0;  // seconds
   double bytes_per_second = 1;
 };
@@ -18,7 +18,7 @@ struct Wire {
 struct Problem {
   const Placement& placement;
   const Shape& shape;
-  Wire wire;
+  LinkModel link;
   std::size_t segment_bytes = default_segment_bytes;
 };
 

@@ -182,6 +182,9 @@ class STRETTO_EXPORT Communicator : public detail::Operations<Communicator> {
   /// A working communicator of the ranks that are left, in their old order. Every survivor calls
   /// it; this communicator is failed afterwards.
   [[nodiscard]] Communicator shrink();
+  /// False if a shrink that led to this communicator kept half of the ranks or fewer. The others
+  /// may then be alive behind a broken link, and going on without these.
+  [[nodiscard]] bool is_majority() const;
 
   /// For example "shm", or "shm+ucx" across hosts.
   [[nodiscard]] std::string_view transport() const;

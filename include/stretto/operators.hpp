@@ -14,7 +14,7 @@ inline constexpr Operator sum{STRETTO_SUM};
 inline constexpr Operator product{STRETTO_PRODUCT};
 inline constexpr Operator min{STRETTO_MIN};
 inline constexpr Operator max{STRETTO_MAX};
-/// Floating point only.
+/// The sum, divided by the number of ranks; for integers, toward zero. Not for bool.
 inline constexpr Operator average{STRETTO_AVERAGE};
 
 // Integers and bool only. The logical ones give 0 or 1.

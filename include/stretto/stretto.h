@@ -100,6 +100,7 @@ STRETTO_EXPORT void stretto_comm_free(stretto_comm* comm);
 /* These give -1 or "" for a null communicator. */
 STRETTO_EXPORT int stretto_rank(const stretto_comm* comm);
 STRETTO_EXPORT int stretto_size(const stretto_comm* comm);
+STRETTO_EXPORT int stretto_is_majority(const stretto_comm* comm);
 STRETTO_EXPORT const char* stretto_transport_name(const stretto_comm* comm);
 STRETTO_EXPORT const char* stretto_last_algorithm(const stretto_comm* comm);
 

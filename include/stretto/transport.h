@@ -18,7 +18,8 @@
 extern "C" {
 #endif
 
-#define STRETTO_TRANSPORT_VERSION 1
+/* The library also loads tables of version 1, which end before `size`. */
+#define STRETTO_TRANSPORT_VERSION 2
 
 typedef enum stretto_result {
   STRETTO_DONE = 0,
@@ -81,6 +82,12 @@ typedef struct stretto_signature {
   uint8_t wire; /* The stretto_type that travels. */
 } stretto_signature;
 
+/* A range of a buffer, in elements. */
+typedef struct stretto_block {
+  size_t offset;
+  size_t count;
+} stretto_block;
+
 /* One collective call. A buffer that this rank does not use is null. The two are disjoint, or the
  * same, or the shorter is this rank's block of the longer; reduce_scatter may also write to the
  * first block of its input. */
@@ -91,13 +98,34 @@ typedef struct stretto_collective {
   size_t count; /* Elements in a block. It may be a part of signature.count. */
   size_t element_bytes;
   /* Combines one source from each rank in the promised order, and stores the result in every
-   * target; a target may be a source. The first `streaming` targets bypass the
-   * cache. It fails if a user's operator throws. */
+   * target; a target may be a source. In a scan the sources are those of the first ranks, as many as
+   * the result covers. The first `streaming` targets bypass the cache. It fails if a user's
+   * operator throws. */
   stretto_result (*reduce)(const struct stretto_collective* self, const void* const* sources,
                            size_t source_count, void* const* targets, size_t target_count,
                            size_t count, size_t streaming);
   /* The name of an algorithm that all ranks prefer, or null. Decline one that is not yours. */
   const char* algorithm;
+
+  /* From version 2. */
+
+  /* In a _v form: one for each rank, if this rank's buffer holds a block for each. Otherwise null,
+   * and `count` is the length of its only block. */
+  const stretto_block* input_blocks;
+  const stretto_block* output_blocks;
+  /* A partial result has combined some ranks, and has been neither rounded nor divided. Its
+   * elements take this many bytes. */
+  size_t partial_bytes;
+  /* `reduce`, for a subtree of the promised order. With exactly two sources, bit i of
+   * `partial_sources` says that source i is a partial result. */
+  stretto_result (*reduce_partial)(const struct stretto_collective* self,
+                                   const void* const* sources, size_t source_count,
+                                   unsigned partial_sources, void* target, int is_target_partial,
+                                   size_t count);
+  /* Null unless this is a _v form with a buffer in GPU memory. Then only this and `reduce` may touch
+   * the buffers. */
+  stretto_result (*copy)(const struct stretto_collective* self, void* to, const void* from,
+                         size_t bytes);
 } stretto_collective;
 
 #define STRETTO_NOTE_BYTES 224
@@ -118,6 +146,9 @@ typedef struct stretto_report {
   stretto_signature ours;
   stretto_signature theirs;
 } stretto_report;
+
+typedef stretto_result (*stretto_team_routine)(void* team, const stretto_collective* collective,
+                                               stretto_report* report);
 
 typedef struct stretto_transport {
   uint32_t version; /* STRETTO_TRANSPORT_VERSION */
@@ -151,7 +182,8 @@ typedef struct stretto_transport {
   void (*leave)(void* endpoint);
   /* Looks for dead peers. Called every few milliseconds of a long wait. */
   void (*check_peers)(void* endpoint);
-  /* The lowest rank that `rank` can reach. Null: every rank reaches every other. */
+  /* The lowest rank that `rank` can reach. Null: every rank reaches every other. A transport with
+   * islands joins the ranks of a host, and must also carry a rank's messages to itself. */
   int (*island)(void* endpoint, int rank);
 
   /* `arm`, one more `progress`, then `sleep`, which any thread may call: it returns early if
@@ -159,7 +191,8 @@ typedef struct stretto_transport {
   void (*arm)(void* endpoint);
   void (*sleep)(void* endpoint, int64_t nanoseconds);
 
-  /* Zeroed, page-aligned memory that peers use without a copy, or null. Any thread. */
+  /* With `island`: zeroed, page-aligned memory that peers use without a copy, or null on failure.
+   * Any thread. */
   void* (*allocate)(void* endpoint, size_t bytes);
   void (*release)(void* endpoint, void* memory, size_t bytes);
 
@@ -180,6 +213,29 @@ typedef struct stretto_transport {
    * instead; that member must notice nothing. Null: GPU buffers are staged. */
   stretto_result (*team_meet)(void* team, const stretto_collective* collective,
                               const stretto_meeting* meeting, stretto_report* report);
+
+  /* From version 2. Later entries will be added at the end, and taken as null in a shorter table. */
+
+  /* sizeof(stretto_transport). With 0 the table is read as one of version 1. */
+  size_t size;
+  /* The names that STRETTO_ALGORITHM may give for the team's algorithms, ending with a null. */
+  const char* const* algorithms;
+  /* `send`, for an eager message, if it can end at once. Otherwise it sends nothing, and returns
+   * STRETTO_STALLED. */
+  stretto_result (*try_send)(void* endpoint, int peer, const stretto_envelope* envelope,
+                             const void* data, size_t bytes);
+  /* Returns what to call in place of team_run for every collective that differs from this one only
+   * in its number, buffers and blocks; or null, on all ranks alike, to leave those to a schedule. It
+   * may overlap team_run. Without this entry a team is not offered the _v forms. */
+  stretto_team_routine (*team_prepare)(void* team, const stretto_collective* collective);
+  /* The library knows that this team rank has made other calls than this one. Returns
+   * STRETTO_DIFFERS with the first that differs, or STRETTO_DONE. It may overlap team_run. */
+  stretto_result (*team_compare)(void* team, int rank, stretto_report* report);
+  /* This rank has finished all its calls. Returns STRETTO_DIFFERS if it can now tell that some rank
+   * made other calls; a call that one of the two never made is reported as number 0. */
+  stretto_result (*team_leave)(void* team, stretto_report* report);
+  /* An interface beyond this table, or null if the name is unknown. */
+  void* (*extension)(void* endpoint, const char* name);
 } stretto_transport;
 
 /* The one symbol that a transport module exports. */

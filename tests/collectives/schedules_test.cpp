@@ -159,7 +159,7 @@ TEST(Schedules, TheVerifierCatchesPlantedFaults) {
             "a rank left the barrier early");
 }
 
-constexpr Wire network{5e-6, 5e9};
+constexpr LinkModel network{5e-6, 5e9};
 
 /// The most that leaves one host when the library chooses, in messages of `count` stored elements.
 double traffic(const Placement& placement, Scenario scenario) {

@@ -6,7 +6,7 @@
 #include "support/caches.hpp"
 #include "tests/support/trial.hpp"
 #include "tests/support/types.hpp"
-#include "transports/common/rounds.hpp"
+#include "transports/shared/team/rounds.hpp"
 
 namespace test {
 namespace {

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "collectives/runtime/names.hpp"
-#include "collectives/runtime/settings.hpp"
+#include "collectives/call/descriptions.hpp"
+#include "collectives/setup/settings.hpp"
 #include "tests/support/trial.hpp"
 
 namespace test {

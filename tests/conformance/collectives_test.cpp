@@ -5,10 +5,10 @@
 
 #include "collectives/schedules/algorithms.hpp"
 #include "tests/support/trial.hpp"
-#include "transports/common/direct.hpp"
-#include "transports/common/rendezvous.hpp"
-#include "transports/common/rounds.hpp"
-#include "transports/common/staged.hpp"
+#include "transports/shared/team/direct.hpp"
+#include "transports/shared/messages/rendezvous.hpp"
+#include "transports/shared/team/rounds.hpp"
+#include "transports/shared/team/staged.hpp"
 
 namespace test {
 namespace {

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "collectives/runtime/collective_queue.hpp"
+#include "collectives/communicator/collective_queue.hpp"
 #include "tests/support/trial.hpp"
 
 namespace test {

@@ -3,8 +3,8 @@
 
 #include <numeric>
 
-#include "collectives/devices/staging.hpp"
-#include "collectives/runtime/operation.hpp"
+#include "collectives/engines/piece_engine.hpp"
+#include "collectives/communicator/operation.hpp"
 #include "tests/support/trial.hpp"
 
 namespace test {

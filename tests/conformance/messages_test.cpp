@@ -1,9 +1,9 @@
 #include <array>
 #include <numeric>
 
-#include "collectives/runtime/operation.hpp"
+#include "collectives/communicator/operation.hpp"
 #include "tests/support/trial.hpp"
-#include "transports/common/rendezvous.hpp"
+#include "transports/shared/messages/rendezvous.hpp"
 
 namespace test {
 namespace {

@@ -10,7 +10,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "collectives/runtime/cpus.hpp"
+#include "collectives/setup/cpus.hpp"
 #include "tests/support/processes.hpp"
 #include "tests/support/trial.hpp"
 

@@ -2,10 +2,10 @@
 #include <bit>
 #include <fstream>
 
-#include "collectives/runtime/message.hpp"
+#include "collectives/network/message.hpp"
 #include "tests/support/processes.hpp"
-#include "transports/common/inbox.hpp"
-#include "transports/common/rendezvous.hpp"
+#include "transports/shared/messages/inbox.hpp"
+#include "transports/shared/messages/rendezvous.hpp"
 
 namespace test {
 namespace {

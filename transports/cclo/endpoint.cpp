@@ -1,4 +1,5 @@
 // The transport's table: the packet protocol over TaggedMessages, and teams on the engine.
+#include <array>
 #include <cstring>
 
 #include "support/transport_table.hpp"
@@ -105,10 +106,6 @@ auto with_team(void* opened, Body body) {
 }  // namespace
 }  // namespace stretto::detail::fpga
 
-stretto::detail::CardDriver* stretto_card_driver(void* endpoint) {
-  return &static_cast<stretto::detail::fpga::Endpoint*>(endpoint)->card();
-}
-
 const stretto_transport* stretto_transport_table() {
   using namespace stretto::detail;
   using namespace stretto::detail::fpga;
@@ -118,6 +115,12 @@ const stretto_transport* stretto_transport_table() {
     entries.latency_seconds = 30e-6;  // a guess: two syncs and two kernel starts
     entries.bytes_per_second = 2e9;
     entries.needs_idle_progress = 1;
+    static constexpr std::array<const char*, 2> algorithms{engine_algorithm, nullptr};
+    entries.algorithms = algorithms.data();
+    entries.extension = [](void* endpoint, const char* name) -> void* {
+      CardDriver* card = &static_cast<Endpoint*>(endpoint)->card();
+      return std::strcmp(name, card_extension) == 0 ? card : nullptr;
+    };
     entries.leave = entry<&Endpoint::leave>;
     entries.team_open = entry<&Endpoint::open_team>;
     entries.team_close = [](void* opened) {

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "support/bytes.hpp"
+#include "support/codes/kinds.hpp"
 
 namespace stretto::detail::fpga {
 namespace {
@@ -75,8 +76,10 @@ std::optional<OffloadRule> rule_for(const stretto_collective& collective, int ra
                                     bool any_order) {
   const stretto_signature& signature = collective.signature;
   const std::optional<Opcode> opcode = opcode_for(signature.kind);
-  if (!opcode || collective.count == 0 || collective.algorithm != nullptr) return std::nullopt;
-  const bool reduces = signature.kind >= STRETTO_REDUCE;
+  const bool wants_another =
+      collective.algorithm != nullptr && std::strcmp(collective.algorithm, engine_algorithm) != 0;
+  if (!opcode || collective.count == 0 || wants_another) return std::nullopt;
+  const bool reduces = kind_of(signature.kind).has(Kind::reduces);
   const bool is_compressed = signature.type == STRETTO_F32 &&
                              (signature.wire == STRETTO_F16 || signature.wire == STRETTO_BF16);
   if (!is_compressed || collective.element_bytes != sizeof(float)) {

@@ -11,6 +11,9 @@
 
 namespace stretto::detail::fpga {
 
+/// The algorithm's name of a call that the card runs.
+inline constexpr const char* engine_algorithm = "engine";
+
 struct OffloadRule {
   Opcode opcode;
   Arithmetic arithmetic = Arithmetic::bytes;

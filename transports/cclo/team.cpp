@@ -45,7 +45,7 @@ stretto_result Team::run(const stretto_collective& collective, const CardOperand
   if (phase_ == Phase::ended || phase_ == Phase::declined) {
     const bool has_run = phase_ == Phase::ended;
     close_round(Phase::idle);
-    report.algorithm = "engine";
+    report.algorithm = engine_algorithm;
     return has_run ? STRETTO_DONE : STRETTO_DECLINED;
   }
   if (phase_ == Phase::differs) {

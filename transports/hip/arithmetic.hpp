@@ -70,10 +70,13 @@ STRETTO_ON_GPU T lift(stretto_op op, T value, T factor) {
   if constexpr (std::is_floating_point_v<T>) {
     return value * factor;
   } else {
-    return op >= STRETTO_LOGICAL_AND ? value != 0 : value;
+    const bool is_logical =
+        op == STRETTO_LOGICAL_AND || op == STRETTO_LOGICAL_OR || op == STRETTO_LOGICAL_XOR;
+    return is_logical ? value != 0 : value;
   }
 }
 
+/// Only operators that the table of operators marks `runs_on_gpu` get here.
 template <class T>
 STRETTO_ON_GPU T combine(stretto_op op, T a, T b) {
   if constexpr (std::is_floating_point_v<T>) {
@@ -88,7 +91,8 @@ STRETTO_ON_GPU T combine(stretto_op op, T a, T b) {
   } else {
     using Wrapping = std::conditional_t<sizeof(T) == 8, std::uint64_t, std::uint32_t>;
     switch (op) {
-      case STRETTO_SUM: return static_cast<T>(static_cast<Wrapping>(a) + static_cast<Wrapping>(b));
+      case STRETTO_SUM:
+      case STRETTO_AVERAGE: return static_cast<T>(static_cast<Wrapping>(a) + static_cast<Wrapping>(b));
       case STRETTO_PRODUCT:
         return static_cast<T>(static_cast<Wrapping>(a) * static_cast<Wrapping>(b));
       case STRETTO_MIN: return a < b ? a : b;
@@ -100,6 +104,13 @@ STRETTO_ON_GPU T combine(stretto_op op, T a, T b) {
       default: return a ^ b;
     }
   }
+}
+
+/// Integers round toward zero.
+template <class T>
+STRETTO_ON_GPU T divide(T sum, int ranks) {
+  using Divisor = std::conditional_t<sizeof(T) < sizeof(int), int, T>;
+  return static_cast<T>(sum / static_cast<Divisor>(ranks));
 }
 
 /// On bool, every operator is a logical one.

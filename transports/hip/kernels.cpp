@@ -105,11 +105,9 @@ class Tree {
         }
       }
     }
-    if constexpr (std::is_floating_point_v<Lane>) {
-      if (call_.op == STRETTO_AVERAGE) {
+    if (call_.op == STRETTO_AVERAGE) {
 #pragma unroll
-        for (Lane& lane : total.at) lane /= static_cast<Lane>(call_.ranks);
-      }
+      for (Lane& lane : total.at) lane = divide(lane, call_.ranks);
     }
     Stored result;
 #pragma unroll

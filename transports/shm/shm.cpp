@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <atomic>
@@ -11,7 +10,7 @@
 #include <mutex>
 
 #include "support/transport_table.hpp"
-#include "transports/common/endpoint.hpp"
+#include "transports/shared/endpoint.hpp"
 #include "transports/shm/handover.hpp"
 #include "transports/shm/heap.hpp"
 
@@ -39,67 +38,83 @@ std::shared_ptr<const FileDescriptor> share_in_process(FileDescriptor file) {
   return {all, &all->emplace_back(std::move(file))};
 }
 
-/// An address is an offset in the island's file: the control block first, then each rank's heap.
+/// An address is an offset in the island's files, laid end to end.
 class FileMemory final : public SharedMemory {
  public:
   explicit FileMemory(const stretto_roster& roster)
-      : handover_(hand_over_file(roster)), file_(share_in_process(std::move(handover_.file))) {
+      : handover_(hand_over_files(roster)),
+        layout_(handover_.layout),
+        first_file_(share_in_process(std::move(handover_.files.front()))),
+        first_heap_(layout_.heap_of(0)),
+        free_(empty_heap(layout_.heap_bits())) {
     for (int rank = 0; rank < roster.size; ++rank) {
       if (handover_.islands[rank] != handover_.islands[roster.rank]) continue;
       if (rank == roster.rank) index_ = is_own_process_.size();
       is_own_process_.push_back(handover_.is_own_process[rank]);
     }
-    extents_ = std::vector<std::atomic<std::byte*>>(size() * extent_count);
-    size_file();
-    control_ = map_range(0, Control::bytes_for(size()));
-    // The kernel drops this lock when the process ends, and a forked child does not inherit it.
+    own_heap_ = layout_.heap_of(index_);
+    extents_ = std::vector<std::atomic<std::byte*>>(size() * most_extents);
+    control_ = map_range(0, round_up(Control::bytes_for(size()), page_bytes()));
+    // The kernel drops this lock when the process ends, and no child inherits it.
     flock presence = presence_lock(index_);
-    checked(fcntl(file(), F_SETLK, &presence), "locking the shared file");
+    checked(fcntl(file(0), F_SETLK, &presence), "locking the shared file");
   }
 
   [[nodiscard]] const std::vector<int>& islands() const override { return handover_.islands; }
   [[nodiscard]] std::byte* control() const override { return control_; }
 
-  Address allocate(std::size_t bytes) override {
+  SharedRange allocate(std::size_t bytes) override {
+    const SharedRange range = take(bytes, layout_.heap_bytes());
+    if (range) return range;
+    raise(ErrorCode::system,
+          "this rank's {} MiB of shared memory are used up; raise `ulimit -f` or `ulimit -v`",
+          layout_.heap_bytes() / mib);
+  }
+
+  SharedRange allocate_spare(std::size_t bytes) override {
     // The kernel would accept any size, and kill a process when the pages are touched.
-    const std::size_t physical = page_bytes_ * static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES));
-    const std::scoped_lock lock(mutex_);
-    const auto offset = bytes <= physical ? free_.take(round_up(bytes, page_bytes_)) : std::nullopt;
-    if (!offset) raise(ErrorCode::system, "the host has no room for {} shared bytes", bytes);
-    return heap_of(index_) + *offset;
+    static const std::size_t physical =
+        page_bytes() * static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES));
+    if (bytes > physical) raise(ErrorCode::system, "the host has no room for {} bytes", bytes);
+    return take(bytes, layout_.heap_bytes() / 2);
   }
 
   void release(Address address, std::size_t bytes) noexcept override {
-    bytes = round_up(bytes, page_bytes_);
-    const bool is_zeroed = fallocate(file(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-                                     static_cast<off_t>(address), static_cast<off_t>(bytes)) == 0;
-    const std::scoped_lock lock(mutex_);
-    if (is_zeroed && may_reuse_) free_.give_back(address - heap_of(index_), bytes);
+    bytes = round_up(bytes, page_bytes());
+    const bool is_zeroed = punch(address, bytes);
+    const Lock lock(mutex_);
+    if (!is_zeroed || !may_reuse_) return;
+    free_.give_back(address - own_heap_, bytes);
+    used_bytes_ -= bytes;
+  }
+
+  void discard(Address address, std::size_t bytes) noexcept override {
+    static_cast<void>(punch(address, round_up(bytes, page_bytes())));  // or the pages merely stay
   }
 
   [[nodiscard]] Address locate(const void* memory, std::size_t bytes) const override {
     const unsigned extents = own_extents_.load(std::memory_order_acquire);
     for (unsigned extent = 0; extent < extents; ++extent) {
-      const std::byte* base = extents_[index_ * extent_count + extent].load();
+      const std::byte* base = extents_[index_ * most_extents + extent].load();
       const std::uint64_t offset =
           reinterpret_cast<std::uintptr_t>(memory) - reinterpret_cast<std::uintptr_t>(base);
       const std::uint64_t length = extent_end(extent) - extent_begin(extent);
       if (base != nullptr && offset < length && bytes <= length - offset) {
-        return heap_of(index_) + extent_begin(extent) + offset;
+        return own_heap_ + extent_begin(extent) + offset;
       }
     }
     return 0;
   }
 
   std::byte* map(Address address, std::size_t bytes) override {
-    const std::size_t owner = (address >> heap_bits) - 1;
-    const std::uint64_t offset = address % heap_of(0);
+    const std::size_t owner = (address - first_heap_) >> layout_.heap_bits();
+    const std::uint64_t offset = address & (layout_.heap_bytes() - 1);
     const unsigned extent = extent_of(offset);
     if (owner >= size() || bytes > extent_end(extent) - offset) {
       raise(ErrorCode::system, "a peer named {} bytes at {:#x}, outside shared memory", bytes,
             address);
     }
-    std::byte* base = extents_[owner * extent_count + extent].load(std::memory_order_acquire);
+    std::byte* base = extents_[owner * most_extents + extent].load(std::memory_order_acquire);
     if (base == nullptr) base = map_extent(owner, extent);
     return base + (offset - extent_begin(extent));
   }
@@ -108,17 +123,16 @@ class FileMemory final : public SharedMemory {
 
   [[nodiscard]] bool is_alive(int index) const override {
     flock presence = presence_lock(index);
-    return is_own_process_[index] || fcntl(file(), F_GETLK, &presence) != 0 ||
+    return is_own_process_[index] || fcntl(file(0), F_GETLK, &presence) != 0 ||
            presence.l_type != F_UNLCK;
   }
 
   void stop_reuse() override {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     may_reuse_ = false;
   }
 
  private:
-  static Address heap_of(std::size_t index) { return Address{index + 1} << heap_bits; }
   static flock presence_lock(std::size_t index) {
     flock lock{};
     lock.l_type = F_WRLCK;
@@ -127,33 +141,50 @@ class FileMemory final : public SharedMemory {
     return lock;
   }
 
-  [[nodiscard]] int file() const { return file_->get(); }
+  [[nodiscard]] int file(std::size_t number) const {
+    return number == 0 ? first_file_->get() : handover_.files[number].get();
+  }
   [[nodiscard]] std::size_t size() const { return is_own_process_.size(); }
 
-  // Every rank sets the same size, so none waits for another. The seal means that no mapping can
-  // ever lose its pages and raise a bus error.
-  void size_file() const {
-    rlimit limit{};
-    checked(getrlimit(RLIMIT_FSIZE, &limit), "getrlimit");
-    if (limit.rlim_cur < heap_of(size())) {
-      raise(ErrorCode::unavailable, "the shared file is sparse but vast; lift `ulimit -f`");
-    }
-    checked(ftruncate(file(), static_cast<off_t>(heap_of(size()))), "sizing the shared file");
-    checked(fcntl(file(), F_ADD_SEALS, F_SEAL_SHRINK), "sealing the shared file");
+  /// Nothing if more than `most_used` bytes of the heap would then be in use.
+  SharedRange take(std::size_t bytes, std::size_t most_used) {
+    bytes = round_up(bytes, page_bytes());
+    Lock lock(mutex_);
+    const auto offset = used_bytes_ + bytes <= most_used ? free_.take(bytes) : std::nullopt;
+    if (!offset) return {};
+    used_bytes_ += bytes;
+    lock.unlock();
+    return {own_heap_ + *offset, map(own_heap_ + *offset, bytes)};
+  }
+
+  [[nodiscard]] bool punch(Address address, std::size_t bytes) const {
+    bool is_zeroed = true;
+    layout_.for_each_part(address, bytes, [&](auto number, auto offset, auto length, auto) {
+      is_zeroed &= fallocate(file(number), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                             static_cast<off_t>(offset), static_cast<off_t>(length)) == 0;
+    });
+    return is_zeroed;
   }
 
   std::byte* map_range(Address address, std::size_t bytes) {
-    void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, file(),
-                        static_cast<off_t>(address));
-    if (memory == MAP_FAILED) raise_errno(fmt::format("mapping {} shared bytes", bytes));
-    return mappings_.emplace_back(static_cast<std::byte*>(memory), Unmap{bytes}).get();
+    const auto check = [bytes](void* memory) {
+      if (memory == MAP_FAILED) raise_errno(fmt::format("mapping {} shared bytes", bytes));
+      return static_cast<std::byte*>(memory);
+    };
+    Mapping whole(check(mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)),
+                  Unmap{bytes});
+    layout_.for_each_part(address, bytes, [&](auto number, auto offset, auto length, auto done) {
+      check(mmap(whole.get() + done, length, PROT_READ | PROT_WRITE,
+                 MAP_SHARED | MAP_NORESERVE | MAP_FIXED, file(number), static_cast<off_t>(offset)));
+    });
+    return mappings_.emplace_back(std::move(whole)).get();
   }
 
-  std::byte* map_extent(std::size_t owner, unsigned extent) {
-    const std::scoped_lock lock(mutex_);
-    std::atomic<std::byte*>& base = extents_[owner * extent_count + extent];
+  [[gnu::noinline]] std::byte* map_extent(std::size_t owner, unsigned extent) {
+    const Lock lock(mutex_);
+    std::atomic<std::byte*>& base = extents_[owner * most_extents + extent];
     if (base.load() == nullptr) {
-      base = map_range(heap_of(owner) + extent_begin(extent),
+      base = map_range(layout_.heap_of(owner) + extent_begin(extent),
                        extent_end(extent) - extent_begin(extent));
       if (owner == index_) own_extents_ = std::max(own_extents_.load(), extent + 1);
     }
@@ -161,17 +192,20 @@ class FileMemory final : public SharedMemory {
   }
 
   Handover handover_;
-  std::shared_ptr<const FileDescriptor> file_;
-  std::vector<bool> is_own_process_;  // by index
+  const Layout& layout_;
+  std::shared_ptr<const FileDescriptor> first_file_;  // which bears the locks
+  std::vector<bool> is_own_process_;                  // by index
   std::size_t index_ = 0;
-  std::size_t page_bytes_ = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  Address first_heap_;
+  Address own_heap_ = 0;
   std::byte* control_ = nullptr;
   std::vector<std::atomic<std::byte*>> extents_;  // by index, then extent
   std::atomic<unsigned> own_extents_ = 0;
 
-  std::mutex mutex_;
+  ShortLock mutex_;
   std::vector<Mapping> mappings_;
-  FreeRanges free_ = empty_heap();
+  FreeRanges free_;
+  std::size_t used_bytes_ = 0;
   bool may_reuse_ = true;
 };
 

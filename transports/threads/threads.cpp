@@ -3,12 +3,11 @@
 #include <sys/mman.h>
 
 #include <memory>
-#include <mutex>
 #include <unordered_map>
 
 #include "support/system.hpp"
 #include "support/transport_table.hpp"
-#include "transports/common/endpoint.hpp"
+#include "transports/shared/endpoint.hpp"
 
 namespace stretto::detail {
 namespace {
@@ -24,8 +23,7 @@ class Pages {
   }
 
   void* allocate(std::size_t bytes) {
-    void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED) raise_errno(fmt::format("mapping {} bytes", bytes));
+    void* memory = map_private_pages(bytes);
     const std::scoped_lock lock(mutex_);
     mappings_.emplace(memory, bytes);
     return memory;
@@ -37,7 +35,7 @@ class Pages {
   }
 
  private:
-  std::mutex mutex_;
+  ShortLock mutex_;
   std::unordered_map<void*, std::size_t> mappings_;
 };
 
@@ -49,28 +47,35 @@ class ProcessMemory final : public SharedMemory {
       pages_ = std::make_shared<Pages>();
       control_ = pages_->allocate(Control::bytes_for(roster.size));
     }
-    struct Card {
+    struct Introduction {
       std::uint64_t process;
       const ProcessMemory* memory;
     };
-    const std::vector<Card> cards = gather_from(roster, Card{process_id(), this});
+    const std::vector<Introduction> all = gather_from(roster, Introduction{process_id(), this});
     for (int rank = 1; rank < roster.size; ++rank) {
-      if (cards[rank].process != cards[0].process) {
+      if (all[rank].process != all[0].process) {
         raise(ErrorCode::unavailable, "ranks 0 and {} are different processes", rank);
       }
     }
     if (roster.rank != 0) {
-      pages_ = cards[0].memory->pages_;
-      control_ = cards[0].memory->control_;
+      pages_ = all[0].memory->pages_;
+      control_ = all[0].memory->control_;
     }
     gather_from(roster, roster.rank);  // rank 0 stays until all have copied from it
   }
 
   [[nodiscard]] const std::vector<int>& islands() const override { return islands_; }
   [[nodiscard]] std::byte* control() const override { return static_cast<std::byte*>(control_); }
-  Address allocate(std::size_t bytes) override { return locate(pages_->allocate(bytes), bytes); }
+  SharedRange allocate(std::size_t bytes) override {
+    void* memory = pages_->allocate(bytes);
+    return {locate(memory, bytes), static_cast<std::byte*>(memory)};
+  }
+  SharedRange allocate_spare(std::size_t bytes) override { return allocate(bytes); }
   void release(Address address, std::size_t bytes) noexcept override {
     pages_->release(map(address, bytes));
+  }
+  void discard(Address address, std::size_t bytes) noexcept override {
+    madvise(map(address, bytes), bytes, MADV_DONTNEED);  // if it fails, the pages merely stay
   }
   [[nodiscard]] Address locate(const void* memory, std::size_t /*bytes*/) const override {
     return reinterpret_cast<Address>(memory);

@@ -114,16 +114,17 @@ Combiner combiner(const Op& op) {
   }
 }
 
-/// Continues stretto_kind with the calls that are not collective.
+/// The calls that are not collective. Programs are compiled with these numbers, so they never
+/// change, and no stretto_kind may take one.
 enum class Verb : std::uint8_t {
-  send = STRETTO_REDUCE_SCATTER_V + 1,
-  recv,
-  send_recv,
-  copy,
-  combine,
-  stream_put,
-  pull,
-  probe,
+  send = 16,
+  recv = 17,
+  send_recv = 18,
+  copy = 19,
+  combine = 20,
+  stream_put = 21,
+  pull = 22,
+  probe = 23,
 };
 
 /// What few calls need, kept apart so that the common ones stay small.

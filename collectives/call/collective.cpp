@@ -1,0 +1,71 @@
+#include "collectives/call/collective.hpp"
+
+#include <bit>
+
+#include "support/bytes.hpp"
+#include "support/per_thread.hpp"
+#include "support/signature.hpp"
+
+namespace stretto::detail {
+namespace {
+
+const Reduction& reduction_of(const stretto_collective* self) {
+  return static_cast<const Collective*>(self)->reduction;
+}
+
+stretto_result reduce_whole(const stretto_collective* self, const void* const* sources,
+                            std::size_t source_count, void* const* targets,
+                            std::size_t target_count, std::size_t count, std::size_t streaming) {
+  return as_callback([&]() __attribute__((always_inline)) {
+    apply_operator(reduction_of(self), {{sources, source_count}},
+                   {{targets, target_count}, streaming}, count);
+  });
+}
+
+stretto_result reduce_subtree(const stretto_collective* self, const void* const* sources,
+                              std::size_t source_count, unsigned partial_sources, void* target,
+                              int is_target_partial, std::size_t count) {
+  return as_callback([&] {
+    apply_operator(reduction_of(self), {{sources, source_count}, partial_sources},
+                   {{&target, 1}, 0, is_target_partial != 0}, count);
+  });
+}
+
+// Not inlined, or the compiler could move the conversion out of the caller's guard.
+[[gnu::noinline]] std::uint32_t bits_of_factor(const Operator& op) {
+  return std::bit_cast<std::uint32_t>(static_cast<float>(op.factor));
+}
+
+std::uint32_t detail_of(const Call& call) {
+  if (!operator_of(call.op.builtin.code).has(OperatorRow::has_factor))
+    return call.type == STRETTO_OPAQUE ? call.element_bytes : 0;
+  const DefaultFloatMode mode;
+  return bits_of_factor(call.op.builtin);
+}
+
+}  // namespace
+
+Collective::Collective(const Call& call, std::size_t block_count, int size)
+    : stretto_collective{}, reduction(best_kernels(), call, size) {
+  signature = {block_count, 0,         detail_of(call),
+               call.peer,   call.kind, call.type,
+               static_cast<std::uint8_t>(call.op.builtin.code), call.wire};
+  count = block_count;
+  element_bytes = call.element_bytes;
+  partial_bytes = reduction.partial_bytes();
+  reduce = reduce_whole;
+  reduce_partial = reduce_subtree;
+}
+
+std::exception_ptr& caught_in_callback() { return per_thread<std::exception_ptr, Collective>(); }
+
+Collective question_before(const Collective& collective, std::byte* answers, std::size_t bytes_each,
+                           int rank, int size) {
+  Collective question({.kind = STRETTO_ALL_GATHER}, bytes_each, size);
+  question.signature = as_question(collective.signature);
+  question.input = answers + rank * bytes_each;
+  question.output = answers;
+  return question;
+}
+
+}  // namespace stretto::detail

@@ -1,0 +1,31 @@
+#include "collectives/plan/plans.hpp"
+
+namespace stretto::detail {
+
+void Plans::make(const Call& call, Entry& entry) const {
+  entry.key.kind = Key::no_kind;
+  Plan& plan = entry.plan;
+  plan.collective = check_collective(call, members_.rank(), members_.size(), plan.buffers);
+  const bool uses_streams = call.extras != nullptr && !kind_of(call.kind).has(Kind::variable);
+  plan.routine =
+      selector_.plan(plan.collective, !uses_streams && !is_compressed(call) && !is_observed_);
+  if (uses_streams) return;  // whose ids are not in the key
+  entry.key = {call.kind,
+               call.type,
+               call.wire,
+               call.extras != nullptr,
+               call.element_bytes,
+               call.peer,
+               call.op.builtin.code,
+               call.input_count,
+               call.output_count,
+               std::bit_cast<std::uint64_t>(call.op.builtin.factor),
+               call.op.user};
+}
+
+void Plans::bind_blocks(const Call& call, Plan& plan) {
+  if (kind_of(call.kind).has(Kind::variable))
+    check_blocks(call, members_.rank(), members_.size(), plan.collective, blocks_);
+}
+
+}  // namespace stretto::detail

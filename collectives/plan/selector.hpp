@@ -1,0 +1,80 @@
+// The one place that decides what runs a collective. It uses only what all ranks share, but for
+// engines that peers cannot tell from their absence.
+#pragma once
+
+#include <list>
+#include <memory>
+#include <string>
+
+#include "collectives/engines/team_engine.hpp"
+#include "collectives/messages/messenger.hpp"
+#include "collectives/schedules/selection.hpp"
+#include "collectives/setup/settings.hpp"
+
+namespace stretto::detail {
+
+class Selector final : public Planner {
+ public:
+  /// The members are known.
+  Selector(Messenger& messenger, const Settings& settings);
+
+  [[nodiscard]] const Placement& placement() const { return placement_; }
+  /// For example "shm", or "shm+ucx" across hosts.
+  [[nodiscard]] const std::string& transport() const { return transport_; }
+  /// Null if there is none.
+  [[nodiscard]] TeamEngine* team() const { return team_.get(); }
+
+  /// What holds once the communicator has been created. Until then schedules run everything.
+  struct Choices {
+    std::unique_ptr<TeamEngine> team;
+    Preferences preferences;
+  };
+  [[nodiscard]] bool wants_team() const;
+  /// Collective over the roster if it wants a team.
+  [[nodiscard]] Choices make_choices(const stretto_roster& roster) const;
+  void adopt(Choices choices) noexcept;
+
+  /// Sets the algorithm that the call prefers. Returns the team's routine if the call can go
+  /// straight to that whenever its buffers are in host memory.
+  stretto_team_routine plan(Collective& collective, bool is_plain) const;
+
+  // For the thread that is running the communicator's collectives.
+  Route route_for(const Work& work) override;
+  const Schedule& schedule_for(const Shape& shape, const char* preferred) override;
+  /// Without `revokes_team`, peers may still finish their last call on it.
+  void cancel_engines(bool revokes_team);
+
+ private:
+  struct CachedSchedule {
+    Shape shape;
+    const char* preferred;
+    Schedule schedule;
+  };
+
+  [[nodiscard]] bool may_fuse(const Work& work) const;
+  /// Engines are made when they are first needed, so that an idle communicator is small.
+  template <class Made, class... Args>
+  static Engine& provide(std::unique_ptr<Engine>& engine, Args&&... args) {
+    if (engine == nullptr) engine = std::make_unique<Made>(std::forward<Args>(args)...);
+    return *engine;
+  }
+
+  Messenger& messenger_;
+  const Membership& members_;
+  const Settings& settings_;
+  Placement placement_;
+  Link& link_;  // the slowest that the communicator uses
+  std::string transport_;
+  Preferences preferences_;
+  std::list<CachedSchedule> schedules_;  // the most recently used first
+
+  std::unique_ptr<TeamEngine> team_;
+  bool is_team_on_card_ = false;
+  std::unique_ptr<Engine> schedule_;
+  std::unique_ptr<Engine> card_;
+  std::unique_ptr<Engine> fused_;
+  std::unique_ptr<Engine> pieces_;
+  std::unique_ptr<Engine> streams_;
+};
+
+}  // namespace stretto::detail

@@ -1,0 +1,257 @@
+#include "transports/shared/endpoint.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "support/transport_table.hpp"
+#include "transports/shared/team/team.hpp"
+
+namespace stretto::detail {
+namespace {
+
+std::vector<int> island_ranks(const std::vector<int>& islands, int rank) {
+  std::vector<int> ranks;
+  for (int other = 0; other < static_cast<int>(islands.size()); ++other) {
+    if (islands[other] == islands[rank]) ranks.push_back(other);
+  }
+  return ranks;
+}
+
+std::vector<int> indices_by_rank(const std::vector<int>& ranks, std::size_t roster_size) {
+  std::vector<int> indices(roster_size);
+  for (std::size_t index = 0; index < ranks.size(); ++index)
+    indices[ranks[index]] = static_cast<int>(index);
+  return indices;
+}
+
+}  // namespace
+
+SharedEndpoint::SharedEndpoint(const stretto_host& host, int rank,
+                               std::unique_ptr<SharedMemory> memory)
+    : host_(host),
+      memory_(std::move(memory)),
+      ranks_(island_ranks(memory_->islands(), rank)),
+      indices_(indices_by_rank(ranks_, memory_->islands().size())),
+      index_(indices_[rank]),
+      control_(memory_->control(), static_cast<int>(ranks_.size())),
+      inbox_writer_(control_, index_),
+      inbox_reader_(control_, index_),
+      spill_writer_(*memory_, control_, index_),
+      spill_reader_(*memory_, control_, index_),
+      rendezvous_(host, *memory_, control_, index_),
+      blocks_(*memory_),
+      workspaces_(*memory_),
+      backlog_(ranks_.size()),
+      presence_(ranks_.size()) {
+  losses_.reserve(ranks_.size());
+}
+
+[[gnu::always_inline]] inline bool SharedEndpoint::post(int index, const stretto_envelope& envelope,
+                                                        const void* payload, std::size_t bytes,
+                                                        bool is_offer) {
+  if (!spill_writer_.is_open(index) &&
+      inbox_writer_.try_send(index, envelope, payload, bytes, is_offer)) {
+    return true;
+  }
+  return spill_writer_.add(
+      index, inbox_writer_.sent_below(index),
+      {index_, static_cast<std::uint16_t>(bytes), static_cast<std::uint16_t>(is_offer), envelope},
+      payload);
+}
+
+bool SharedEndpoint::post(int index, const Waiting& message) {
+  const bool is_offer = message.offer.serial != 0;
+  return post(index, message.envelope, is_offer ? &message.offer : message.data,
+              is_offer ? sizeof(Offer) : message.bytes, is_offer);
+}
+
+stretto_result SharedEndpoint::try_send(int rank, const stretto_envelope* envelope,
+                                        const void* data, std::size_t bytes) {
+  return backlogged_.empty() && post(indices_[rank], *envelope, data, bytes, false)
+             ? STRETTO_DONE
+             : STRETTO_STALLED;
+}
+
+stretto_result SharedEndpoint::send(int rank, const stretto_envelope* envelope, const void* data,
+                                    std::size_t bytes, int eager, void* transfer) {
+  const int index = indices_[rank];
+  Waiting message{nullptr, *envelope, data, bytes, {}, transfer};
+  const bool is_whole = eager != 0 && bytes <= inbox_payload_bytes;
+  if (!is_whole) message.offer = rendezvous_.offer(index, data, bytes, transfer);
+  if (backlog_[index].empty()) {
+    if (post(index, message)) return is_whole ? STRETTO_DONE : STRETTO_ADVANCED;
+    if (std::ranges::find(backlogged_, index) == backlogged_.end()) backlogged_.push_back(index);
+  }
+  backlog_[index].push(&(*waiting_.acquire() = message));
+  return STRETTO_STALLED;
+}
+
+bool SharedEndpoint::flush_backlog() {
+  bool advanced = false;
+  std::erase_if(backlogged_, [&](int index) {
+    Queue<Waiting>& queue = backlog_[index];
+    while (!queue.empty() && post(index, *queue.front())) {
+      Waiting* sent = queue.pop();
+      if (sent->offer.serial == 0) host_.completed(host_.context, sent->transfer);
+      waiting_.release(sent);
+      advanced = true;
+    }
+    return queue.empty();
+  });
+  return advanced;
+}
+
+[[gnu::always_inline]] inline void SharedEndpoint::deliver(const Label& label,
+                                                           const void* payload) {
+  const auto sender = static_cast<unsigned>(label.sender);
+  const std::size_t bytes = label.bytes;
+  if (sender >= static_cast<unsigned>(control_.size()) || bytes > inbox_payload_bytes) {
+    raise(ErrorCode::system, "a peer sent a damaged message header");
+  }
+  if (label.is_offer == 0) {
+    host_.arrived(host_.context, ranks_[sender], &label.envelope, payload, bytes, nullptr);
+    return;
+  }
+  Offer offer{};
+  std::memcpy(&offer, payload, sizeof offer);
+  host_.arrived(host_.context, ranks_[sender], &label.envelope, nullptr, offer.bytes,
+                rendezvous_.hold(static_cast<int>(sender), offer));
+}
+
+stretto_result SharedEndpoint::progress() {
+  std::size_t count = 0;
+  for (; count < inbox_cells; ++count) {
+    const Cell* cell = inbox_reader_.peek();
+    if (cell == nullptr) break;
+    deliver(cell->label, cell->payload.data());
+    inbox_reader_.pop(cell);
+  }
+  bool advanced = count != 0;
+  if (!rendezvous_.is_idle()) advanced |= rendezvous_.progress();
+  if (spill_reader_.has_work() || !backlogged_.empty() || !losses_.empty() ||
+      control_.island().departures.load(std::memory_order_relaxed) != departures_seen_) {
+    advanced |= do_rarer_work();
+  }
+  return advanced ? STRETTO_ADVANCED : STRETTO_STALLED;
+}
+
+[[gnu::noinline]] bool SharedEndpoint::do_rarer_work() {
+  notice_departures();
+  bool advanced = spill_reader_.read(
+      inbox_reader_, [this](const Label& label, const void* payload) { deliver(label, payload); });
+  advanced |= flush_backlog();
+  return report_losses() || advanced;
+}
+
+void SharedEndpoint::cancel(void* transfer) noexcept {
+  for (const int index : backlogged_) {
+    const auto matches = [transfer](const Waiting& item) { return item.transfer == transfer; };
+    if (Waiting* message = backlog_[index].take(matches)) waiting_.release(message);
+  }
+  // It fails only on a damaged offer, whose sender gets no answer.
+  explaining(host_, [&] {
+    rendezvous_.cancel(transfer);
+    return STRETTO_DONE;
+  });
+}
+
+void SharedEndpoint::leave() noexcept {
+  control_.rank(index_).has_left.store(1);
+  control_.island().departures.fetch_add(1);
+  for (int index = 0; index < control_.size(); ++index) control_.ring(index);
+}
+
+void SharedEndpoint::notice_departures() {
+  const std::uint32_t departures = control_.island().departures.load();
+  if (std::exchange(departures_seen_, departures) == departures) return;
+  for (int index = 0; index < control_.size(); ++index) {
+    if (control_.rank(index).has_left.load() != 0) notice_loss(index, Presence::left);
+  }
+}
+
+void SharedEndpoint::check_peers() noexcept {
+  for (int index = 0; index < control_.size(); ++index) {
+    if (presence_[index] == Presence::here && !memory_->is_alive(index)) {
+      notice_loss(index,
+                  control_.rank(index).has_left.load() != 0 ? Presence::left : Presence::died);
+    }
+  }
+  inbox_reader_.set_aside_unfinished();
+  // A rank that is waiting anyway has time to give memory back.
+  explaining(host_, [&] {
+    spill_writer_.tidy();
+    workspaces_.tidy();
+    blocks_.tidy();
+    return STRETTO_DONE;
+  });
+}
+
+void SharedEndpoint::notice_loss(int index, Presence presence) {
+  if (presence_[index] != Presence::here || index == index_) return;
+  presence_[index] = presence;
+  losses_.push_back({index, inbox_reader_.tickets_taken()});
+}
+
+bool SharedEndpoint::report_losses() {
+  return std::erase_if(losses_, [&](const Loss& loss) {
+           if (!inbox_reader_.has_read_below(loss.last_ticket) ||
+               spill_reader_.holds_any_from(loss.index)) {
+             return false;
+           }
+           const bool has_died = presence_[loss.index] == Presence::died;
+           rendezvous_.forget_peer(loss.index);
+           spill_writer_.forget(loss.index);
+           host_.lost(host_.context, ranks_[loss.index], static_cast<int>(has_died),
+                      has_died ? "its process ended" : nullptr);
+           return true;
+         }) != 0;
+}
+
+// Under a limit on files or addresses, a buffer that cannot be shared is an ordinary one.
+void* SharedEndpoint::allocate(std::size_t bytes) noexcept {
+  void* memory = nullptr;
+  explaining(host_, [&] {
+    memory = memory_->allocate_spare(bytes).data;
+    if (memory == nullptr) memory = map_private_pages(bytes);
+    return STRETTO_DONE;
+  });
+  return memory;
+}
+
+void SharedEndpoint::release(void* memory, std::size_t bytes) noexcept {
+  if (const Address address = memory_->locate(memory, bytes)) {
+    memory_->release(address, bytes);
+  } else {
+    munmap(memory, bytes);
+  }
+}
+
+stretto_result SharedEndpoint::team_open(const stretto_roster* roster, const int* members,
+                                         void** team) {
+  std::vector<int> indices;
+  indices.reserve(roster->size);
+  for (int rank = 0; rank < roster->size; ++rank) indices.push_back(indices_[members[rank]]);
+  *team = new Team(host_, blocks_, workspaces_, control_, *roster, std::move(indices));
+  return STRETTO_DONE;
+}
+
+stretto_transport shared_table(const char* name, decltype(stretto_transport::open) open) {
+  stretto_transport table = table_for<SharedEndpoint>(name);
+  table.eager_bytes = inbox_payload_bytes;
+  table.latency_seconds = 0.3e-6;
+  table.bytes_per_second = 8e9;
+  table.open = open;
+  table.try_send = entry<&SharedEndpoint::try_send>;
+  table.check_peers = entry<&SharedEndpoint::check_peers>;
+  table.island = entry<&SharedEndpoint::island>;
+  table.arm = entry<&SharedEndpoint::arm>;
+  table.sleep = entry<&SharedEndpoint::sleep>;
+  table.allocate = entry<&SharedEndpoint::allocate>;
+  table.release = entry<&SharedEndpoint::release>;
+  table.team_open = entry<&SharedEndpoint::team_open>;
+  Team::fill_table(table);
+  return table;
+}
+
+}  // namespace stretto::detail

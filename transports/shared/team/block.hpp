@@ -1,0 +1,132 @@
+// A team's own shared memory: a header, and a seat for each member that only it writes. It holds
+// flags and a few bytes of data. All larger memory is borrowed, so an idle team costs little.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "stretto/transport.h"
+#include "support/bytes.hpp"
+#include "support/short_lock.hpp"
+#include "transports/shared/shared_memory.hpp"
+
+namespace stretto::detail {
+
+inline constexpr std::size_t slots_per_seat = 64;
+inline constexpr std::size_t slot_payload_bytes = 4 * cache_line - 16;
+
+/// What a member posts in one round. The first 48 bytes of payload travel with the flag.
+struct alignas(cache_line) Slot {
+  std::atomic<std::uint64_t> flag;
+  Address data;  // where the data is, if it is not in the payload
+  std::array<std::byte, slot_payload_bytes> payload;
+};
+
+/// Shown before a round, by a member that wants a meeting.
+struct alignas(cache_line) Note {
+  std::atomic<std::uint64_t> round;
+  stretto_signature signature;
+  std::array<std::byte, STRETTO_NOTE_BYTES> bytes;
+};
+
+/// A round's signature. Others read it only to describe a mismatch.
+struct LogEntry {
+  std::atomic<std::uint64_t> round;
+  std::array<std::atomic<std::uint64_t>, 3> signature;
+};
+
+struct Seat {
+  alignas(cache_line) std::atomic<std::uint32_t> accessing;  // see Rounds::Access
+  std::atomic<std::uint32_t> waits_for_takers;
+  // In a tree: the last round that its subtree has posted, and the last that everyone has.
+  alignas(cache_line) std::atomic<std::uint64_t> gathered;
+  alignas(cache_line) std::atomic<std::uint64_t> released;
+  // How far it has got in the eager ring.
+  alignas(cache_line) std::atomic<std::uint64_t> given;
+  alignas(cache_line) std::atomic<std::uint64_t> taken;
+  // Set when it leaves.
+  std::atomic<std::uint64_t> rounds_posted;
+  std::atomic<std::uint64_t> last_flag;
+  std::atomic<std::uint32_t> has_closed;
+  Note note;
+  std::array<LogEntry, slots_per_seat> log;
+  std::array<Slot, slots_per_seat> slots;
+};
+
+struct alignas(cache_line) TeamHeader {
+  std::atomic<std::uint32_t> revoked;
+  /// Members that have left in good order.
+  std::atomic<std::uint32_t> leavers;
+  /// One more than the members that still hold the block, and then 0 once it is free.
+  std::atomic<std::uint32_t> holders;
+  /// Set if the owner will not use the block again.
+  std::atomic<std::uint32_t> is_surplus;
+};
+
+/// A block as one rank sees it.
+struct BlockView {
+  static std::size_t bytes_for(std::size_t members) {
+    return sizeof(TeamHeader) + members * sizeof(Seat);
+  }
+
+  [[nodiscard]] std::size_t bytes() const { return bytes_for(members); }
+  [[nodiscard]] TeamHeader& header() const { return *reinterpret_cast<TeamHeader*>(range.data); }
+  [[nodiscard]] Seat* seats() const {
+    return reinterpret_cast<Seat*>(range.data + sizeof(TeamHeader));
+  }
+
+  SharedRange range;
+  int members = 0;
+};
+
+/// The blocks of the teams whose first member is this rank. Members close a team one by one, so a
+/// block is taken back by a later call. Any thread may call it.
+class BlockPool {
+ public:
+  explicit BlockPool(SharedMemory& memory) : memory_(memory) {}
+
+  [[nodiscard]] SharedMemory& memory() const { return memory_; }
+
+  /// Ready for `members` ranks to hold, each once.
+  Address allocate(int members);
+  /// Ends one member's hold, which it got by mapping the block.
+  void let_go(const BlockView& block, bool is_owner) noexcept;
+  /// Takes back some of the blocks that nobody holds any more.
+  void tidy();
+
+ private:
+  void take_back(std::size_t most_looks);
+
+  SharedMemory& memory_;
+  ShortLock mutex_;
+  std::deque<BlockView> closing_;  // which this rank has let go of
+  std::vector<BlockView> spare_;
+};
+
+struct Workspace;
+
+/// One member's hold on a block.
+class HeldBlock : public BlockView {
+ public:
+  HeldBlock(BlockPool& pool, Address address, int size, int rank)
+      : BlockView{{address, pool.memory().map(address, bytes_for(size))}, size},
+        pool_(pool),
+        rank_(rank) {}
+  HeldBlock(const HeldBlock&) = delete;
+  HeldBlock& operator=(const HeldBlock&) = delete;
+  ~HeldBlock() { pool_.let_go(*this, rank_ == 0); }
+
+  [[nodiscard]] int rank() const { return rank_; }
+
+  /// The idle workspace that this team used last. The lock of the workspaces guards it.
+  Workspace* parked = nullptr;
+
+ private:
+  BlockPool& pool_;
+  int rank_;
+};
+
+}  // namespace stretto::detail

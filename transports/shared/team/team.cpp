@@ -1,0 +1,301 @@
+#include "transports/shared/team/team.hpp"
+
+#include <utility>
+
+#include "support/transport_table.hpp"
+
+namespace stretto::detail {
+namespace {
+
+bool prefers(const Pattern& pattern, std::string_view algorithm) {
+  return pattern.preference() != nullptr && pattern.preference() == algorithm;
+}
+
+/// In a scan on the team each member reads every lower one's data. Past this many members a
+/// schedule, with its logarithmic number of steps, is faster for all but short calls.
+constexpr int most_members_of_long_scan = 8;
+
+}  // namespace
+
+Team::Founding Team::found(BlockPool& blocks, const stretto_roster& roster) {
+  const Founding mine{roster.rank == 0 ? blocks.allocate(roster.size) : 0,
+                      TeamSizes::for_this_core(roster.size)};
+  return gather_from(roster, mine).front();
+}
+
+Team::Team(const stretto_host& host, BlockPool& blocks, WorkspacePool& workspaces, Control control,
+           const stretto_roster& roster, std::vector<int> indices)
+    : Team(host, blocks, workspaces, control, roster.rank, std::move(indices),
+           found(blocks, roster)) {}
+
+Team::Team(const stretto_host& host, BlockPool& blocks, WorkspacePool& workspaces, Control control,
+           int rank, std::vector<int> indices, const Founding& founding)
+    : block_(std::make_shared<HeldBlock>(blocks, founding.block, static_cast<int>(indices.size()),
+                                         rank)),
+      rounds_(*block_, control, rank, std::move(indices)),
+      sources_(rounds_.size()),
+      sizes_(founding.sizes),
+      loan_(workspaces, block_),
+      ring_(rounds_, loan_, sizes_, sources_),
+      pair_(rounds_, loan_, sizes_, sources_),
+      host_(host),
+      workspaces_(workspaces) {}
+
+Team::~Team() {
+  if (!is_staging_safe_) loan_.abandon_staging();
+  workspaces_.tidy();
+}
+
+template <unsigned Traits>
+[[gnu::always_inline]] inline stretto_result Team::run_in_slots(const stretto_collective* call,
+                                                                stretto_report* report) {
+  const Pattern pattern(*call, rounds_.rank(), rounds_.size(), Traits);
+  const std::size_t bytes = pattern.bytes(pattern.count());
+  if (phase_ == Phase::idle) {
+    if (const stretto_result room = rounds_.make_room(*report); room != STRETTO_DONE) return room;
+    const int shares = pattern.has_takers() ? pattern.shares() : 0;
+    std::byte* payload = rounds_.next_slot().payload.data();
+    for (int share = 0; share < shares; ++share)
+      copy_short(payload + share * bytes, pattern.block_for(pattern.taker_of(share)), bytes);
+    rounds_.post(pattern.signature(), !pattern.is_one_way());
+    if (pattern.is_one_way()) rounds_.prepare_later_slot(shares * bytes);
+    phase_ = Phase::eager;
+  }
+  if (pattern.takes(pattern.rank())) {
+    if (!pattern.is_one_way() && pattern.size() == 2)
+      rounds_.prefetch_payload(1 - pattern.rank(), bytes);
+    const stretto_result posts = await_posts(rounds_, pattern, *report);
+    if (posts != STRETTO_DONE) return posts;
+    pattern.take({0, pattern.count()}, sources_, false, [&](int giver) {
+      return rounds_.slot(giver).payload.data() + pattern.share_for(giver, pattern.rank()) * bytes;
+    });
+  }
+  phase_ = Phase::idle;
+  report->algorithm = "eager";
+  return STRETTO_DONE;
+}
+
+template <auto Algorithm>
+stretto_result Team::run_eagerly(const stretto_collective* call, stretto_report* report) {
+  const Pattern pattern(*call, rounds_.rank(), rounds_.size());
+  if (std::exchange(phase_, Phase::eager) == Phase::idle) (this->*Algorithm).begin(pattern);
+  const stretto_result result = (this->*Algorithm).advance(pattern, *report);
+  return result == STRETTO_DONE ? finish("eager", *report) : result;
+}
+
+/// Whether the call is too short to be worth an opening round.
+bool Team::is_short(const Pattern& pattern) const {
+  // Here the two copies overlap. One direct copy is at most a tenth faster, and between distant
+  // cores half as fast, since the giver must take its buffer back line by line.
+  if (pattern.size() == 2 && pattern.is_one_way() && !pattern.reduces()) return true;
+  const std::size_t blocks = pattern.only_root_takes() ? pattern.size() - 1 : pattern.shares();
+  const std::size_t bytes = pattern.bytes(pattern.count()) * blocks;
+  if (pattern.is_one_way()) return bytes <= sizes_.short_call;
+  if (pattern.size() != 2) return bytes <= sizes_.exchange;
+  // An eager all-reduce has every member do all of the arithmetic.
+  return bytes <= (pattern.is_sliced() ? sizes_.common_cell : sizes_.short_call);
+}
+
+stretto_team_routine Team::prepare(const stretto_collective* call) noexcept {
+  static constexpr auto in_slots = []<std::size_t... Code>(std::index_sequence<Code...>) {
+    const auto routine = []<unsigned Traits>() -> stretto_team_routine {
+      if constexpr ((Traits & (Kind::collective | Kind::variable)) == Kind::collective) {
+        return entry<&Team::run_in_slots<Traits>>;
+      }
+      return nullptr;
+    };
+    return std::array{routine.template operator()<kinds[Code].traits>()...};
+  }(std::make_index_sequence<kinds.size()>());
+
+  const Pattern pattern(*call, rounds_.rank(), rounds_.size());
+  const bool is_empty = pattern.count() == 0 && !pattern.is_variable();
+  const bool prefers_eager = prefers(pattern, "eager");
+  const bool prefers_staged = prefers(pattern, "staged");
+  if (pattern.preference() != nullptr && !prefers_eager && !prefers_staged && !is_empty)
+    return nullptr;
+
+  stretto_team_routine eager = nullptr;
+  if (!pattern.is_variable() &&
+      pattern.bytes(pattern.count()) * pattern.shares() <= slot_payload_bytes) {
+    eager = in_slots[call->signature.kind];
+  } else if (pair_.fits(pattern)) {
+    eager = entry<&Team::run_eagerly<&Team::pair_>>;
+  } else if (ring_.fits(pattern)) {
+    eager = entry<&Team::run_eagerly<&Team::ring_>>;
+  }
+  if (pattern.is_variable() || is_empty) return eager;
+  if (pattern.is_scan()) {
+    const bool suits = pattern.size() <= most_members_of_long_scan || prefers_eager ||
+                       pattern.bytes(pattern.count()) <= sizes_.exchange;
+    return suits ? eager : nullptr;
+  }
+  const bool can_stage = pattern.bytes(1) <= sizes_.cell;
+  if (eager != nullptr && (prefers_eager || !can_stage || (!prefers_staged && is_short(pattern))))
+    return eager;
+  return can_stage ? entry<&Team::run_long> : nullptr;
+}
+
+/// Whether the ring beats staging at any length, since all data flows one way from one member.
+bool Team::falls_back_to_ring(const Pattern& pattern) const {
+  const bool has_one_block = pattern.size() == 2 || (pattern.only_root_gives() && !pattern.is_personal());
+  return pattern.is_one_way() && has_one_block && ring_.fits(pattern) &&
+         !prefers(pattern, "staged");
+}
+
+// Whether a buffer is shared is known to its owner alone, so each member says what it can do. One
+// that cannot work directly knows that nobody will, and stages its first piece at once.
+stretto_result Team::open(const Pattern& pattern, bool may_be_direct, stretto_report& report) {
+  if (const stretto_result room = rounds_.make_room(report); room != STRETTO_DONE) return room;
+  if (long_calls_ == nullptr) {
+    long_calls_ = std::make_unique<LongCalls>(DirectAlgorithm(pattern.size()),
+                                              StagedAlgorithm(pattern.size(), sizes_));
+  }
+  const SharedMemory& memory = loan_.memory();
+  Opening opening{};
+  may_be_direct = may_be_direct && DirectAlgorithm::allows(pattern);
+  if (may_be_direct && pattern.gives(pattern.rank())) {
+    opening.input = memory.locate(pattern.input(), pattern.input_bytes());
+    may_be_direct = opening.input != 0;
+  }
+  if (may_be_direct && DirectAlgorithm::shares_output(pattern, pattern.rank())) {
+    opening.output = memory.locate(pattern.output(), pattern.output_bytes());
+    may_be_direct = opening.output != 0;
+  }
+  opening.is_direct = may_be_direct;
+  long_calls_->is_staging = !may_be_direct && !falls_back_to_ring(pattern);
+  if (long_calls_->is_staging) {
+    const SharedRange& staging = loan_.provide(loan_.get().staging, staging_bytes);
+    opening.staging = staging.address;
+    long_calls_->staged.begin(pattern, staging.data);
+  }
+  std::memcpy(rounds_.next_slot().payload.data(), &opening, sizeof opening);
+  rounds_.post(pattern.signature(), true);
+  phase_ = Phase::opening;
+  return STRETTO_ADVANCED;
+}
+
+Team::Phase Team::choose_algorithm(const Pattern& pattern) {
+  SharedMemory& memory = loan_.memory();
+  int direct = 0;
+  for (int member = 0; member < pattern.size(); ++member) {
+    Opening opening{};
+    std::memcpy(&opening, rounds_.slot(member).payload.data(), sizeof opening);
+    if (opening.staging != 0) {
+      long_calls_->staged.set_row(member, memory.map(opening.staging, staging_bytes),
+                                  pattern.rank());
+    } else if (opening.is_direct) {
+      ++direct;
+      long_calls_->direct.set_buffers(
+          member,
+          pattern.gives(member) ? memory.map(opening.input, pattern.input_bytes()) : nullptr,
+          DirectAlgorithm::shares_output(pattern, member)
+              ? memory.map(opening.output, pattern.output_bytes())
+              : nullptr);
+    }
+  }
+  if (direct == pattern.size()) {
+    long_calls_->direct.begin(pattern);
+    return Phase::direct;
+  }
+  if (falls_back_to_ring(pattern)) {
+    ring_.begin(pattern);
+    return Phase::eager;
+  }
+  return direct == 0 ? Phase::staged : Phase::reopening;
+}
+
+stretto_result Team::run_long(const stretto_collective* call, stretto_report* report) {
+  const Pattern pattern(*call, rounds_.rank(), rounds_.size());
+  if (phase_ == Phase::idle) return open(pattern, !prefers(pattern, "staged"), *report);
+  if (phase_ == Phase::eager) return run_eagerly<&Team::ring_>(call, report);
+  if (const stretto_result posts = rounds_.await_all(*report); posts != STRETTO_DONE) return posts;
+  auto& [direct, staged, is_staging] = *long_calls_;
+  if (phase_ == Phase::closing) return finish(is_staging ? "staged" : "direct", *report);
+  if (phase_ == Phase::opening) phase_ = choose_algorithm(pattern);
+  if (phase_ == Phase::eager) return STRETTO_ADVANCED;
+  if (phase_ == Phase::reopening) return open(pattern, false, *report);
+
+  if (phase_ == Phase::staged && staged.is_collecting_last(pattern)) {
+    staged.turn(pattern);
+    return finish("staged", *report);
+  }
+
+  const Rounds::Access access(rounds_);
+  if (!access) return STRETTO_REVOKED;
+  if (phase_ == Phase::direct) {
+    if (direct.work(pattern)) return STRETTO_ADVANCED;
+    phase_ = Phase::closing;
+  } else if (!staged.turn(pattern)) {
+    phase_ = Phase::closing;
+  }
+  rounds_.post(pattern.signature(), true);
+  return STRETTO_ADVANCED;
+}
+
+stretto_result Team::finish(const char* algorithm, stretto_report& report) {
+  loan_.end_call();
+  phase_ = Phase::idle;
+  report.algorithm = algorithm;
+  return STRETTO_DONE;
+}
+
+stretto_result Team::meet(const stretto_collective* call, const stretto_meeting* meeting,
+                          stretto_report* report) {
+  if (phase_ == Phase::idle) {
+    if (prepare(call) == nullptr) return STRETTO_DECLINED;
+    if (const stretto_result room = rounds_.make_room(*report); room != STRETTO_DONE) return room;
+    rounds_.show_note(call->signature, meeting->note, meeting->note_bytes);
+    phase_ = Phase::meeting;
+  }
+  if (phase_ == Phase::meeting) {
+    const stretto_result met = rounds_.await_notes(sources_, *report);
+    if (met == STRETTO_DECLINED) phase_ = Phase::idle;
+    if (met != STRETTO_DONE) return met;
+    const Rounds::Access access(rounds_, Rounds::Access::visit);
+    if (!access) return STRETTO_REVOKED;
+    const stretto_result outcome = meeting->visit(meeting->context, sources_.data());
+    if (outcome == STRETTO_FAILED || outcome == STRETTO_ADVANCED) return outcome;
+    rounds_.next_slot().payload[0] = static_cast<std::byte>(outcome);
+    rounds_.post(call->signature, true);
+    phase_ = Phase::closing;
+  }
+  if (const stretto_result posts = rounds_.await_all(*report); posts != STRETTO_DONE) return posts;
+  phase_ = Phase::idle;
+  for (int member = 0; member < rounds_.size(); ++member) {
+    if (rounds_.slot(member).payload[0] != std::byte{STRETTO_DONE}) return STRETTO_DECLINED;
+  }
+  return STRETTO_DONE;
+}
+
+int Team::awaits(int member) noexcept {
+  return static_cast<int>(phase_ == Phase::meeting ? !rounds_.has_note(member)
+                                                   : rounds_.awaits(member));
+}
+
+void Team::abort() noexcept {
+  if (rounds_.revoke(loan_.memory())) return;
+  is_staging_safe_ = false;
+  loan_.memory().stop_reuse();
+}
+
+stretto_result Team::compare(int member, stretto_report* report) {
+  return rounds_.find_difference(member, *report) ? STRETTO_DIFFERS : STRETTO_DONE;
+}
+
+void Team::fill_table(stretto_transport& table) {
+  static constexpr std::array<const char*, 3> algorithms{"eager", "staged", nullptr};
+  table.algorithms = algorithms.data();
+  table.team_close = [](void* team) { delete static_cast<Team*>(team); };
+  table.team_prepare = entry<&Team::prepare>;
+  table.team_run = [](void* team, const stretto_collective* call, stretto_report* report) {
+    const stretto_team_routine routine = static_cast<Team*>(team)->prepare(call);
+    return routine != nullptr ? routine(team, call, report) : STRETTO_DECLINED;
+  };
+  table.team_meet = entry<&Team::meet>;
+  table.team_awaits = entry<&Team::awaits>;
+  table.team_abort = entry<&Team::abort>;
+  table.team_compare = entry<&Team::compare>;
+  table.team_leave = entry<&Team::leave>;
+}
+
+}  // namespace stretto::detail
