@@ -37,8 +37,9 @@ inline std::size_t one_way_ring_bytes() { return std::min(2 * l2_bytes(), mib); 
 /// Outputs this long bypass the cache, since two ranks' inputs and outputs would fill it.
 inline std::size_t streaming_bytes() {
   // Some systems report a socket's total, of which one core reaches a part.
-  static const std::size_t bytes =
-      is_intel_server() ? 2 * l2_bytes() : cache_bytes(_SC_LEVEL3_CACHE_SIZE, 16 * mib, 32 * mib) / 4;
+  static const std::size_t bytes = is_intel_server()
+                                       ? 2 * l2_bytes()
+                                       : cache_bytes(_SC_LEVEL3_CACHE_SIZE, 16 * mib, 32 * mib) / 4;
   return bytes;
 }
 

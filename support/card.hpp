@@ -1,5 +1,6 @@
-// What the library asks of a transport with an FPGA card, through the table's `extension`. Any thread
-// may call it, and a failure is an Error. It changes between releases, so it is not part of the API.
+// What the library asks of a transport with an FPGA card, through the table's `extension`. Any
+// thread may call it, and a failure is an Error. It changes between releases, so it is not part of
+// the API.
 #pragma once
 
 #include <chrono>

@@ -9,7 +9,8 @@
 
 namespace stretto::detail {
 
-/// The free ranges of an address space. It takes the shortest that fits, which spares the long ones.
+/// The free ranges of an address space. It takes the shortest that fits, which spares the long
+/// ones.
 class FreeRanges {
  public:
   /// No range that is taken crosses the bounds of one that was added.

@@ -21,7 +21,9 @@ class List {
   [[nodiscard]] T* back() const { return tail_; }
   static T* after(T* item) { return links(item).next; }
   /// For an item that is in this list or in none.
-  [[nodiscard]] bool holds(T* item) const { return links(item).previous != nullptr || item == head_; }
+  [[nodiscard]] bool holds(T* item) const {
+    return links(item).previous != nullptr || item == head_;
+  }
 
   void push(T* item) {
     links(item) = {nullptr, tail_};

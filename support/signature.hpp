@@ -29,7 +29,8 @@ inline SignatureWords words_of(const stretto_signature& signature) {
 inline void set_call(stretto_signature& signature, std::uint32_t call) {
   auto word = std::bit_cast<std::uint64_t>(std::array{call, signature.detail});
   asm("" : "+r"(word));  // keeps the compiler from storing only the half that changes
-  std::memcpy(reinterpret_cast<char*>(&signature) + offsetof(stretto_signature, call), &word, sizeof word);
+  std::memcpy(reinterpret_cast<char*>(&signature) + offsetof(stretto_signature, call), &word,
+              sizeof word);
 }
 
 inline bool are_equal(const stretto_signature& a, const stretto_signature& b) {

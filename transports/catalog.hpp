@@ -1,5 +1,5 @@
-// The transports that come with the library, and what STRETTO_TRANSPORT makes of them. The core asks
-// here, and so names none itself.
+// The transports that come with the library, and what STRETTO_TRANSPORT makes of them. The core
+// asks here, and so names none itself.
 #pragma once
 
 #include <string>

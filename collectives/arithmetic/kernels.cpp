@@ -175,7 +175,8 @@ void add_and_divide(const void* left, const void* right, const KernelTargets& ta
     std::memcpy(&b, offset_by(right, offset), sizeof b);
     const auto mean = static_cast<T>(static_cast<T>(a + b) / divisor);
     std::memcpy(offset_by(targets.first, offset), &mean, sizeof mean);
-    if (targets.second != nullptr) std::memcpy(offset_by(targets.second, offset), &mean, sizeof mean);
+    if (targets.second != nullptr)
+      std::memcpy(offset_by(targets.second, offset), &mean, sizeof mean);
   }
 }
 

@@ -27,7 +27,8 @@ class Reduction::Block {
       lift(leaf(begin), to, to_partial);
       return;
     }
-    const std::size_t middle = begin + (reduction_.is_scan_ ? left_subtree_of_scan(end - begin) : left_subtree(end - begin));
+    const std::size_t middle = begin + (reduction_.is_scan_ ? left_subtree_of_scan(end - begin)
+                                                            : left_subtree(end - begin));
     Value left = operand(begin, middle, temporary);
     Value right = operand(middle, end, temporary + temporary_bytes_);
     if (const UserFunction* user = reduction_.op_.user) {

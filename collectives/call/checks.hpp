@@ -50,8 +50,8 @@ class BufferRule {
 /// Checks all that does not depend on where the buffers lie, but for the blocks of a _v form.
 Collective check_collective(const Call& call, int rank, int size, BufferRule& buffers);
 
-/// Checks the blocks of a _v form whose buffers are bound, and points `collective` to a copy of them
-/// in `blocks`.
+/// Checks the blocks of a _v form whose buffers are bound, and points `collective` to a copy of
+/// them in `blocks`.
 void check_blocks(const Call& call, int rank, int size, Collective& collective,
                   std::vector<stretto_block>& blocks);
 

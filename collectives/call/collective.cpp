@@ -47,9 +47,14 @@ std::uint32_t detail_of(const Call& call) {
 
 Collective::Collective(const Call& call, std::size_t block_count, int size)
     : stretto_collective{}, reduction(best_kernels(), call, size) {
-  signature = {block_count, 0,         detail_of(call),
-               call.peer,   call.kind, call.type,
-               static_cast<std::uint8_t>(call.op.builtin.code), call.wire};
+  signature = {block_count,
+               0,
+               detail_of(call),
+               call.peer,
+               call.kind,
+               call.type,
+               static_cast<std::uint8_t>(call.op.builtin.code),
+               call.wire};
   count = block_count;
   element_bytes = call.element_bytes;
   partial_bytes = reduction.partial_bytes();

@@ -45,8 +45,9 @@ struct OperatorThrew {
 };
 
 /// Reduction::apply, which throws OperatorThrew.
-[[gnu::always_inline]] inline void apply_operator(const Reduction& reduction, const Sources& sources,
-                                                  const Targets& targets, std::size_t count) {
+[[gnu::always_inline]] inline void apply_operator(const Reduction& reduction,
+                                                  const Sources& sources, const Targets& targets,
+                                                  std::size_t count) {
   try {
     reduction.apply(sources, targets, count);
   } catch (...) {

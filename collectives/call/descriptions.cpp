@@ -15,8 +15,7 @@ namespace stretto::detail {
 
 std::string describe_call(const stretto_signature& signature) {
   if (signature.call > first_start_up_call) return "the communicator's start-up";
-  return fmt::format("call {} ({})", signature.call,
-                     kind_of(as_called(signature).kind).name);
+  return fmt::format("call {} ({})", signature.call, kind_of(as_called(signature).kind).name);
 }
 
 std::string describe_ranks(std::span<const int> ranks) {

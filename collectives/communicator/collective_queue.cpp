@@ -129,7 +129,8 @@ stretto_result CollectiveQueue::advance(CollectiveOperation& operation) {
   }
   if (stage_ == Stage::timing_arrivals) {
     if (timeline_ != nullptr) {
-      if (const stretto_result timed = arrivals_->advance(work); timed != STRETTO_DONE) return timed;
+      if (const stretto_result timed = arrivals_->advance(work); timed != STRETTO_DONE)
+        return timed;
       timeline_->all_have_arrived();
     }
     route_ = selector_.route_for(work);
@@ -174,7 +175,8 @@ bool CollectiveQueue::take_turn(Lock& lock, unsigned patience) {
     operation.work.patience = patience;
     const stretto_result result =
         monitor_.is_awaiting_reason() ? STRETTO_REVOKED : advance_or_fail(operation, lock);
-    if (result == STRETTO_DONE) messenger_.check_unclaimed(operation.work.collective.signature.call);
+    if (result == STRETTO_DONE)
+      messenger_.check_unclaimed(operation.work.collective.signature.call);
     if (result == STRETTO_DONE && !monitor_.has_failed()) {
       pop();
       advanced = true;

@@ -54,7 +54,8 @@ class CollectiveQueue final : public Task, Watched {
   [[nodiscard]] bool is_clear() const {
     return !is_busy_.load(std::memory_order_acquire) && !monitor_.has_failed();
   }
-  /// Numbers the call and gives it to the team. With `waits` it goes on for as long as peers keep up.
+  /// Numbers the call and gives it to the team. With `waits` it goes on for as long as peers keep
+  /// up.
   [[gnu::always_inline]] stretto_result run_directly(stretto_team_routine routine,
                                                      Collective& collective, bool waits) {
     CallHistory& history = monitor_.history();
@@ -63,7 +64,8 @@ class CollectiveQueue final : public Task, Watched {
     stretto_result result = team.run(routine, collective);
     history.record(collective.signature);  // while the flag is on its way
     if (result != STRETTO_DONE && waits) result = keep_running(routine, collective, result);
-    if (result == STRETTO_DONE) algorithm_.store(team.report().algorithm, std::memory_order_relaxed);
+    if (result == STRETTO_DONE)
+      algorithm_.store(team.report().algorithm, std::memory_order_relaxed);
     return result;
   }
   [[nodiscard]] TeamEngine& team() const { return *selector_.team(); }

@@ -25,12 +25,11 @@ void or_fail(Group& group, Step step) {
 void open_among_members(Group& group, Membership members) {
   or_fail(group, [&] {
     group.join(std::move(members));
-    const Bootstrap bootstrap{group.members().rank(), group.members().size(),
-                              [&group](std::span<const std::byte> mine, std::span<std::byte> all) {
-                                or_fail(group, [&] {
-                                  group.run_collective(make_call(STRETTO_ALL_GATHER, mine, all));
-                                });
-                              }};
+    const Bootstrap bootstrap{
+        group.members().rank(), group.members().size(),
+        [&group](std::span<const std::byte> mine, std::span<std::byte> all) {
+          or_fail(group, [&] { group.run_collective(make_call(STRETTO_ALL_GATHER, mine, all)); });
+        }};
     Agreement agreement(bootstrap);
     group.open(agreement, group.selector().wants_team());
   });

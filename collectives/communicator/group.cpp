@@ -194,7 +194,8 @@ inline bool Group::is_plain_message(const Call& call) const {
     return false;
   }
   const std::scoped_lock lock(fabric_->mutex());
-  return messenger_.try_send(call.peer, call.tag, call.input, call.input_count * call.element_bytes);
+  return messenger_.try_send(call.peer, call.tag, call.input,
+                             call.input_count * call.element_bytes);
 }
 
 Status Group::run_other(const Call& call) {

@@ -36,19 +36,18 @@ void LocalOperation::enqueue() const {
       require_gpu().copy(locations->stream(), call_.output, call_.input, bytes);
     return;
   }
-  require_gpu().launch(
-      locations->stream(),
-      {.kind = STRETTO_REDUCE,
-       .type = static_cast<stretto_type>(call_.type),
-       .op = call_.op.builtin.code,
-       .ranks = 2,
-       .root = 0,
-       .factor = call_.op.builtin.factor,
-       .block_bytes = bytes,
-       .first = 0,
-       .end = bytes,
-       .inputs = {static_cast<const char*>(call_.input), static_cast<const char*>(right_)},
-       .outputs = {static_cast<char*>(call_.output)}});
+  require_gpu().launch(locations->stream(), {.kind = STRETTO_REDUCE,
+                                             .type = static_cast<stretto_type>(call_.type),
+                                             .op = call_.op.builtin.code,
+                                             .ranks = 2,
+                                             .root = 0,
+                                             .factor = call_.op.builtin.factor,
+                                             .block_bytes = bytes,
+                                             .first = 0,
+                                             .end = bytes,
+                                             .inputs = {static_cast<const char*>(call_.input),
+                                                        static_cast<const char*>(right_)},
+                                             .outputs = {static_cast<char*>(call_.output)}});
 }
 
 void LocalOperation::run_on_host() const {

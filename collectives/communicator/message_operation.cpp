@@ -95,7 +95,8 @@ std::string MessageOperation::find_fault(const Arrival& arrival, const Transfer&
   if (bytes > receive.bytes)
     return fmt::format("has {} bytes, more than the {} of the receive", bytes, receive.bytes);
   if (bytes != receive.bytes && bytes % call_.element_bytes != 0)
-    return fmt::format("has {} bytes, which do not fill {}-byte elements", bytes, call_.element_bytes);
+    return fmt::format("has {} bytes, which do not fill {}-byte elements", bytes,
+                       call_.element_bytes);
   return {};
 }
 

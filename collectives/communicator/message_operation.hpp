@@ -13,7 +13,8 @@ inline std::size_t message_bytes(const Arrival& arrival) {
 
 /// A send, a receive, both at once, or a put to or a pull from a stream.
 ///
-/// In host memory it ends with its last transfer. Chunks, and buffers that are elsewhere, need turns.
+/// In host memory it ends with its last transfer. Chunks, and buffers that are elsewhere, need
+/// turns.
 class MessageOperation final : public Operation, Task, TransferOwner, Watched {
  public:
   /// The call has been checked.

@@ -84,7 +84,8 @@ std::shared_ptr<Fabric> common_fabric(const std::vector<Introduction>& all,
       return std::ranges::find(one.fabrics, id) != one.fabrics.end();
     };
     if (id == 0 || !std::ranges::all_of(all, has_it)) continue;
-    return *std::ranges::find(offered, id, [](const auto& fabric) { return fabric->identity().id; });
+    return *std::ranges::find(offered, id,
+                              [](const auto& fabric) { return fabric->identity().id; });
   }
   return nullptr;
 }

@@ -120,7 +120,8 @@ std::byte* BounceBuffer::reserve(std::size_t bytes) {
   }
   Lease& lease = *lease_;
   lease.data = lease.pinned != nullptr && bytes <= lease.pinned_bytes
- ? static_cast<std::byte*>(lease.pinned.get()) : lease.spare.reserve(std::max<std::size_t>(bytes, 1));
+                   ? static_cast<std::byte*>(lease.pinned.get())
+                   : lease.spare.reserve(std::max<std::size_t>(bytes, 1));
   return lease.data;
 }
 

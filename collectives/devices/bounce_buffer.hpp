@@ -7,9 +7,9 @@
 
 namespace stretto::detail {
 
-/// Host memory from the process's pool, through which part of a caller's buffer passes. For a buffer
-/// on a GPU it is pinned, and has a GPU stream of its own for the copies. Waits for those block, so
-/// callers keep them short.
+/// Host memory from the process's pool, through which part of a caller's buffer passes. For a
+/// buffer on a GPU it is pinned, and has a GPU stream of its own for the copies. Waits for those
+/// block, so callers keep them short.
 class BounceBuffer {
  public:
   explicit BounceBuffer(int device = on_host) : device_(device) {}

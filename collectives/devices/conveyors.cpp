@@ -40,8 +40,8 @@ const void* PieceReader::open(std::size_t index) {
   const stretto_type wire = *cut_.wire;
   std::byte* piece = narrowed_.reserve(cut_.piece_bytes(index));
   for_each_part(cut_, index, [&](std::size_t from, std::size_t to, std::size_t count) {
-    const void* floats = is_on_gpu ? bounce.data() + to * sizeof(float)
-                                   : offset_by(buffer_, from * sizeof(float));
+    const void* floats =
+        is_on_gpu ? bounce.data() + to * sizeof(float) : offset_by(buffer_, from * sizeof(float));
     narrow(best_kernels(), wire, floats, piece + to * cut_.piece_element_bytes(), count);
   });
   return piece;

@@ -22,8 +22,8 @@ class Locations {
  public:
   /// False for nearly every call of a program that uses neither a GPU nor a card.
   static bool may_be_needed(const Call& call) { return call.may_use_gpu || shadows_exist(); }
-  /// Null if all is in ordinary host memory, with no stream to follow. Buffers that the call ignores
-  /// must be null. Throws if it needs a GPU and there is none.
+  /// Null if all is in ordinary host memory, with no stream to follow. Buffers that the call
+  /// ignores must be null. Throws if it needs a GPU and there is none.
   static std::unique_ptr<Locations> find(const Call& call, bool has_result = true);
 
   /// Whether a GPU has any part in the call.

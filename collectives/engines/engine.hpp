@@ -1,7 +1,7 @@
 // An engine runs one collective at a time, and knows nothing of the communicator.
 //
-// It is called without the fabric's lock, by one thread at a time. One that needs messages takes the
-// lock around those alone.
+// It is called without the fabric's lock, by one thread at a time. One that needs messages takes
+// the lock around those alone.
 #pragma once
 
 #include <array>
@@ -48,8 +48,8 @@ class Engine {
   virtual ~Engine() = default;
 
   /// Called again with the same work while it returns STRETTO_ADVANCED or _STALLED. It may return
-  /// _DECLINED where every rank does, or where peers cannot tell; and _REVOKED if a peer has failed.
-  /// It throws if this rank has.
+  /// _DECLINED where every rank does, or where peers cannot tell; and _REVOKED if a peer has
+  /// failed. It throws if this rank has.
   virtual stretto_result advance(Work& work) = 0;
   /// For work that has stalled. This one is called with the fabric's lock.
   virtual void list_awaited(std::vector<int>& ranks) const = 0;

@@ -44,7 +44,8 @@ bool FusedEngine::begin(const Work& work) {
   const Collective& collective = work.collective;
   const stretto_signature& signature = collective.signature;
   const Locations& locations = *work.locations;
-  const int device = collective.output != nullptr ? locations.output().device : locations.input().device;
+  const int device =
+      collective.output != nullptr ? locations.output().device : locations.input().device;
   const std::size_t alignment = signature.op == STRETTO_NO_OP ? 1 : collective.element_bytes;
   const auto suits = [&](const void* buffer, const Location& location) {
     return buffer == nullptr ||

@@ -5,8 +5,8 @@
 namespace stretto::detail {
 namespace {
 
-// Four bounce buffers of this size stay in the last-level cache, and a copy's set-up is small beside
-// its length.
+// Four bounce buffers of this size stay in the last-level cache, and a copy's set-up is small
+// beside its length.
 constexpr std::size_t usual_piece_bytes = 2 * mib;
 constexpr std::size_t shortest_copy_bytes = 32 * kib;
 

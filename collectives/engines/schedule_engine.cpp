@@ -79,7 +79,8 @@ bool ScheduleEngine::post_messages(bool waits, bool& advanced) {
   while (posted_ < added_ && !monitor.has_failed()) {
     Message& message = messages_[posted_++];
     if (message.is_send) {
-      messenger_.post_send(message, {.channel = Channel::collective, .signature = message.signature});
+      messenger_.post_send(message,
+                           {.channel = Channel::collective, .signature = message.signature});
     } else {
       messenger_.post_receive(message, Channel::collective);
     }
@@ -99,11 +100,13 @@ void ScheduleEngine::matched(const Arrival& arrival, Transfer& receive) {
   messenger_.fabric().drop(arrival);
   // An earlier call's message tells more when set beside that call.
   monitor.compare_call(receive.peer, theirs);
-  monitor.fail(ErrorCode::mismatch,
-               are_equal(theirs, ours)
-                   ? fmt::format("mismatch in {}: rank {}'s message does not follow the schedule of "
-                                 "rank {}", describe_call(ours), receive.peer, rank)
-                   : describe_mismatch(rank, ours, receive.peer, theirs));
+  monitor.fail(
+      ErrorCode::mismatch,
+      are_equal(theirs, ours)
+          ? fmt::format("mismatch in {}: rank {}'s message does not follow the schedule of "
+                        "rank {}",
+                        describe_call(ours), receive.peer, rank)
+          : describe_mismatch(rank, ours, receive.peer, theirs));
 }
 
 void ScheduleEngine::end_round() {

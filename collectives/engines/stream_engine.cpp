@@ -30,7 +30,8 @@ stretto_result StreamEngine::advance(Work& work) {
     stage_ = Stage::reducing;
   }
   if (stage_ == Stage::reducing) {
-    if (const stretto_result result = reduction_.advance(work); result != STRETTO_DONE) return result;
+    if (const stretto_result result = reduction_.advance(work); result != STRETTO_DONE)
+      return result;
     stage_ = Stage::pushing;
     if (!pushes) return STRETTO_ADVANCED;
     transfer_ = {this, rank, work.output_stream, operand_.data(), bytes};

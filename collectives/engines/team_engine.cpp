@@ -51,9 +51,9 @@ stretto_result TeamEngine::interpret(stretto_result result, Work& work) {
   if (result != STRETTO_FAILED) return result;
   if (const std::exception_ptr cause = std::exchange(caught_in_callback(), nullptr))
     std::rethrow_exception(cause);
-  throw CallFailure(ErrorCode::system,
-                    fmt::format("{} failed on rank {}: {}", describe_call(work.collective.signature),
-                                rank_, link_.explanation()));
+  throw CallFailure(ErrorCode::system, fmt::format("{} failed on rank {}: {}",
+                                                   describe_call(work.collective.signature), rank_,
+                                                   link_.explanation()));
 }
 
 stretto_result TeamEngine::meet(Work& work, const stretto_meeting& meeting) {
@@ -66,8 +66,8 @@ stretto_result TeamEngine::advance(Work& work) {
   stretto_result result = work.devices.any()
                               ? run(routine_, OnGpu(work.collective, work.devices, rank_))
                               : run(routine_, work.collective);
-  for (unsigned polls = 0; result == STRETTO_STALLED && polls < work.patience && !work.devices.any();
-       ++polls) {
+  for (unsigned polls = 0;
+       result == STRETTO_STALLED && polls < work.patience && !work.devices.any(); ++polls) {
     cpu_relax();
     result = run(routine_, work.collective);
   }
@@ -83,7 +83,8 @@ void TeamEngine::list_awaited(std::vector<int>& ranks) const {
 
 std::optional<std::string> TeamEngine::find_mismatch_with(int rank) const {
   stretto_report report{};
-  if (table_.team_compare == nullptr || table_.team_compare(team_, rank, &report) != STRETTO_DIFFERS)
+  if (table_.team_compare == nullptr ||
+      table_.team_compare(team_, rank, &report) != STRETTO_DIFFERS)
     return std::nullopt;
   return describe(report);
 }

@@ -2,9 +2,9 @@
 #include <unordered_map>
 
 #include "collectives/front/c_api.hpp"
-#include "support/exceptions.hpp"
 #include "collectives/setup/modules.hpp"
 #include "stretto/threads.hpp"
+#include "support/exceptions.hpp"
 #include "support/per_thread.hpp"
 #include "transports/mpi/world.hpp"
 
@@ -146,8 +146,7 @@ int stretto_persistent(stretto_comm* comm, stretto_comm** view) {
 
 int stretto_compressed(stretto_comm* comm, stretto_type wire, stretto_comm** view) {
   return create(view, [&] {
-    if (!type_of(wire).is_wire_type)
-      reject("wire is not STRETTO_F16 or STRETTO_BF16");
+    if (!type_of(wire).is_wire_type) reject("wire is not STRETTO_F16 or STRETTO_BF16");
     return new stretto_comm{
         required(comm, "comm").comm, comm->is_persistent, {wire, comm->additions.stream}};
   });

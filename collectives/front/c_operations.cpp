@@ -52,22 +52,23 @@ struct Arguments {
   if (is_users) {
     function = {&required(given.op.function, "the operator's function"), given.op.context, bytes};
   }
-  return {static_cast<std::uint8_t>(given.kind),
-          type,
-          type,
-          may_use_gpu,
-          static_cast<std::uint32_t>(bytes),
-          given.peer,
-          given.tag,
-          given.in,
-          given.in_count,
-          given.out,
-          given.out_count,
-          {{given.op.op, operator_of(given.op.op).has(OperatorRow::has_factor) ? given.op.factor : 1},
-           is_users ? &c_function : nullptr,
-           &function},
-          nullptr,
-          nullptr};
+  return {
+      static_cast<std::uint8_t>(given.kind),
+      type,
+      type,
+      may_use_gpu,
+      static_cast<std::uint32_t>(bytes),
+      given.peer,
+      given.tag,
+      given.in,
+      given.in_count,
+      given.out,
+      given.out_count,
+      {{given.op.op, operator_of(given.op.op).has(OperatorRow::has_factor) ? given.op.factor : 1},
+       is_users ? &c_function : nullptr,
+       &function},
+      nullptr,
+      nullptr};
 }
 
 stretto_request* make_request(const stretto_comm& handle, const Call& call) {

@@ -1,7 +1,7 @@
 #include "collectives/engines/card_engine.hpp"
 #include "collectives/front/access.hpp"
-#include "support/exceptions.hpp"
 #include "stretto/cclo.hpp"
+#include "support/exceptions.hpp"
 
 namespace stretto::cclo {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <sys/mman.h>
 
-#include "collectives/front/access.hpp"
 #include "collectives/communicator/creation.hpp"
+#include "collectives/front/access.hpp"
 
 namespace stretto {
 

@@ -2,8 +2,8 @@
 
 #include <thread>
 
-#include "collectives/setup/settings.hpp"
 #include "collectives/network/waiting.hpp"
+#include "collectives/setup/settings.hpp"
 
 namespace stretto::detail {
 

@@ -51,8 +51,7 @@ void all_reduce_replicas(std::span<const Call> replicas) {
     for (const Call& replica : replicas) {
       pieces.push_back(offset_by(replica.output, first * whole.element_bytes));
     }
-    whole.reduction.apply({{pieces.data(), pieces.size()}}, {pieces},
-                          count);
+    whole.reduction.apply({{pieces.data(), pieces.size()}}, {pieces}, count);
   };
   const std::size_t tasks = whole.count == 0 ? 0 : cut.size();
 #ifdef STRETTO_HAS_TBB

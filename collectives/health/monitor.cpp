@@ -85,7 +85,8 @@ void Monitor::set_running(const stretto_signature* call) {
   act_on_peer_failure();
 }
 
-// Without the delay, the call before a faulty one would fail on whichever rank was slowest to leave.
+// Without the delay, the call before a faulty one would fail on whichever rank was slowest to
+// leave.
 void Monitor::act_on_peer_failure() {
   if (!peer_failure_) return;
   if (running_ == nullptr || revoked_at_ ||

@@ -54,7 +54,8 @@ class NoticesFrom final : public Wait {
     // One that has joined and still answers is waiting for a lower rank, and will propose in time.
     const bool wants_answers = notice_ == Notice::proposal;
     for (const int rank : silent_) {
-      if (std::exchange(monitor_.heard()[rank].position, std::nullopt) && wants_answers) silence_ = {};
+      if (std::exchange(monitor_.heard()[rank].position, std::nullopt) && wants_answers)
+        silence_ = {};
     }
     monitor_.query({}, silent_, wants_answers);
     next_query_ = now + std::min<Clock::duration>(200ms, monitor_.timeout().limit() / 2);

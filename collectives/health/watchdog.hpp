@@ -15,7 +15,7 @@ namespace stretto::detail {
 
 /// What a stalled call is waiting for.
 struct Awaited {
-  std::string_view name;                      // of a call that is not a collective
+  std::string_view name;  // of a call that is not a collective
   const stretto_signature* collective = nullptr;
   std::vector<int> ranks = {};  // in any order
   bool is_any_rank = false;     // a message from whichever sends one

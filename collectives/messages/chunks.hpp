@@ -1,6 +1,6 @@
 // Messages that go a chunk at a time: compressed ones, those that a GPU sends, and those too long
-// for a receiver to hold whole. A header is matched like any message, and gives the length and a tag
-// for the chunks. So the message keeps its place in the order while its data is not ready.
+// for a receiver to hold whole. A header is matched like any message, and gives the length and a
+// tag for the chunks. So the message keeps its place in the order while its data is not ready.
 //
 // Every method needs the fabric's lock. `advance` releases it while it converts or copies.
 #pragma once
@@ -24,7 +24,8 @@ class ChunkSender {
   [[nodiscard]] MessageHeader header() const;
   /// Starts what it can once the data is ready. False if there was nothing to do.
   bool advance(Lock& lock, bool& is_working);
-  /// Starts all chunks if they can be sent from where they lie, so that the receiver can finish alone.
+  /// Starts all chunks if they can be sent from where they lie, so that the receiver can finish
+  /// alone.
   void start_plain_chunks();
   [[nodiscard]] bool has_started_all() const { return next_ == chunk_count_; }
   [[nodiscard]] bool is_pending() const;

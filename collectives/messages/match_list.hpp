@@ -11,9 +11,9 @@ namespace stretto::detail {
 
 /// Items in the order in which they came, searched for the earliest that has one of some keys.
 ///
-/// Nearly every search ends among the first few, so those are simply looked at. Only a longer search
-/// makes an index of the rest, which then keeps any order of searches from taking quadratic time.
-/// `keys_of(item)` gives an item's keys, and an item has a `sequence` for this list's use.
+/// Nearly every search ends among the first few, so those are simply looked at. Only a longer
+/// search makes an index of the rest, which then keeps any order of searches from taking quadratic
+/// time. `keys_of(item)` gives an item's keys, and an item has a `sequence` for this list's use.
 template <class T>
 class MatchList {
  public:
@@ -69,7 +69,7 @@ class MatchList {
 
   List<T> items_;
   std::uint64_t last_sequence_ = 0;
-  std::uint64_t indexed_ = 0;  // all items up to this sequence
+  std::uint64_t indexed_ = 0;                                    // all items up to this sequence
   std::map<std::pair<std::uint64_t, std::uint64_t>, T*> index_;  // by key and sequence
 };
 

@@ -103,7 +103,8 @@ class Messenger {
     const Envelope& envelope = arrival.envelope;
     const std::size_t room = call.output_count * call.element_bytes;
     if (arrival.offer != nullptr || envelope.header.chunk_bytes != 0 || envelope.wire != 0 ||
-        (arrival.bytes != room && (arrival.bytes > room || arrival.bytes % call.element_bytes != 0))) {
+        (arrival.bytes != room &&
+         (arrival.bytes > room || arrival.bytes % call.element_bytes != 0))) {
       return false;
     }
     copy_data(call.output, arrival.data, arrival.bytes);

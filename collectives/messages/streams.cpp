@@ -38,7 +38,8 @@ bool Streams::admit(Stream& stream) {
           footprint() + stream.waiting.front()->bytes <= stream_capacity_bytes + 64 * kib)) {
     KeptArrival* put = stream.waiting.front();
     Segment& segment = stream.segments.emplace_back();
-    segment.receive = {this, put->envelope.source, 0, segment.bytes.reserve(put->bytes), put->bytes};
+    segment.receive = {this, put->envelope.source, 0, segment.bytes.reserve(put->bytes),
+                       put->bytes};
     segment.receive.is_pending = true;
     ++pending;
     stream.held_bytes += put->bytes;

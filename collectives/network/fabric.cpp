@@ -253,7 +253,8 @@ void Fabric::cancel(Transfer& transfer) {
 void Fabric::arrived_for_other(const Arrival& arrival) {
   if (arrival.envelope.channel == Channel::credit) {
     allowance_.add_credit(arrival.peer, arrival.envelope.signature.count);
-  } else if (const auto found = listeners_.find(arrival.envelope.group); found != listeners_.end()) {
+  } else if (const auto found = listeners_.find(arrival.envelope.group);
+             found != listeners_.end()) {
     recent_listener_ = *found;
     found->second->arrived(arrival);
   } else {

@@ -1,7 +1,8 @@
 // One rank's connection to a set of peers, shared by all its communicators among them.
 //
-// Every method needs the fabric's lock unless it says otherwise. Transports call in from `progress`,
-// and must not be re-entered, so what a message provokes is queued, and done by `settle`.
+// Every method needs the fabric's lock unless it says otherwise. Transports call in from
+// `progress`, and must not be re-entered, so what a message provokes is queued, and done by
+// `settle`.
 #pragma once
 
 #include <bit>

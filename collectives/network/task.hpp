@@ -7,8 +7,8 @@
 
 namespace stretto::detail {
 
-/// Work that any waiting thread may move on: a communicator's collectives, a message in chunks, or a
-/// continuation.
+/// Work that any waiting thread may move on: a communicator's collectives, a message in chunks, or
+/// a continuation.
 class Task : public Listed<Task> {
  public:
   /// Called with the fabric's lock, which it releases for anything long. So it may be called again

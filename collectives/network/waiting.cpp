@@ -82,7 +82,9 @@ class Driver {
     } else if (is_watched) {
       sleep(link, std::clamp(idle / 2, shortest_nap, longest_nap));
     } else {
-      sleep(link, must_stay_awake ? 1us : std::clamp<Clock::duration>(idle / 16, 1us, longest_unwatched_nap));
+      sleep(link, must_stay_awake
+                      ? 1us
+                      : std::clamp<Clock::duration>(idle / 16, 1us, longest_unwatched_nap));
     }
   }
 

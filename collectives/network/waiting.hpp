@@ -17,8 +17,9 @@ class Wait {
   ~Wait() = default;
 };
 
-/// Drives a fabric until a wait is over, with `first`, which may be null, ahead of other tasks. With
-/// nothing to do it spins briefly, then yields, then sleeps. On a crowded host it does not spin.
+/// Drives a fabric until a wait is over, with `first`, which may be null, ahead of other tasks.
+/// With nothing to do it spins briefly, then yields, then sleeps. On a crowded host it does not
+/// spin.
 void drive(Fabric& fabric, Lock& lock, Wait& wait, Task* first = nullptr);
 
 struct OtherFabrics {

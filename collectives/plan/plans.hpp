@@ -26,7 +26,8 @@ class Plans {
 
   /// Checks the call, and binds the plan to its buffers and blocks until the next.
   [[gnu::always_inline]] Plan& bind(const Call& call) {
-    const auto hash = static_cast<std::uint32_t>(call.input_count + call.output_count) * 0x9e3779b1U;
+    const auto hash =
+        static_cast<std::uint32_t>(call.input_count + call.output_count) * 0x9e3779b1U;
     Entry& entry = entries_[(call.kind + call.peer + (hash >> 29U)) % entries_.size()];
     if (!entry.key.matches(call)) make(call, entry);
     Plan& plan = entry.plan;

@@ -39,7 +39,8 @@ bool Selector::wants_team() const {
 Selector::Choices Selector::make_choices(const stretto_roster& roster) const {
   Choices choices;
   if (wants_team()) choices.team = std::make_unique<TeamEngine>(link_, roster, members_.peers());
-  if (settings_.names_team_algorithm) choices.preferences.prefer_always(settings_.algorithm.c_str());
+  if (settings_.names_team_algorithm)
+    choices.preferences.prefer_always(settings_.algorithm.c_str());
   if (settings_.algorithm != "auto") return choices;
   for (const TuningRule& rule : settings_.tuning_rules) {
     // In any order, another algorithm might give other bits.
@@ -71,7 +72,8 @@ stretto_team_routine Selector::plan(Collective& collective, bool is_plain) const
 bool Selector::may_fuse(const Work& work) const {
   const bool can_meet =
       team_ != nullptr ? team_->can_meet() : members_.size() == 1 && settings_.algorithm == "auto";
-  return can_meet && work.devices.any() && FusedEngine::has_kernel(work.collective, members_.size());
+  return can_meet && work.devices.any() &&
+         FusedEngine::has_kernel(work.collective, members_.size());
 }
 
 Route Selector::route_for(const Work& work) {

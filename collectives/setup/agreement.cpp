@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "support/exceptions.hpp"
 #include "collectives/call/descriptions.hpp"
+#include "support/exceptions.hpp"
 #include "support/raise.hpp"
 
 namespace stretto::detail {
@@ -74,7 +74,7 @@ Agreement::Agreement(const Bootstrap& bootstrap) : bootstrap_(bootstrap) {
              [](void* context, const void* mine, void* all, std::size_t bytes) {
                auto& agreement = *static_cast<Agreement*>(context);
                return agreement.exchange({static_cast<const std::byte*>(mine), bytes},
-                                       {static_cast<std::byte*>(all), bytes * agreement.size()})
+                                         {static_cast<std::byte*>(all), bytes * agreement.size()})
                           ? STRETTO_DONE
                           : STRETTO_FAILED;
              },
@@ -119,7 +119,8 @@ void Agreement::compare_statuses(std::exception_ptr own) noexcept try {
   }
   check_attendance(statuses_, {});
 
-  const auto failed = std::ranges::find_if(statuses_, [](const Status& one) { return one.code != 0; });
+  const auto failed =
+      std::ranges::find_if(statuses_, [](const Status& one) { return one.code != 0; });
   if (failed == statuses_.end()) return;
   const Reason reason = to_field<sizeof(Reason)>(error ? error->what() : "");
   std::vector<Reason> reasons(size());

@@ -33,7 +33,8 @@ std::string file_for(const std::string& module) {
   return fs::exists(own_directory / name) ? (own_directory / name).string() : name;
 }
 
-/// A network library may take over these signals as it is loaded, but they are the program's to handle.
+/// A network library may take over these signals as it is loaded, but they are the program's to
+/// handle.
 void* load_keeping_signals(const std::string& file) {
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);

@@ -14,7 +14,8 @@
 namespace stretto::detail {
 
 /// "auto", "schedule", the algorithms of teams under this STRETTO_TRANSPORT, and the schedules.
-STRETTO_EXPORT std::vector<std::string_view> algorithm_settings(const std::string& transport = "auto");
+STRETTO_EXPORT std::vector<std::string_view> algorithm_settings(
+    const std::string& transport = "auto");
 /// Throws, with `name`, unless the value is one of those. It loads no transport for a built-in one.
 std::string checked_algorithm(const char* name, std::string value, const std::string& transport);
 

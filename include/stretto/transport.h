@@ -98,8 +98,8 @@ typedef struct stretto_collective {
   size_t count; /* Elements in a block. It may be a part of signature.count. */
   size_t element_bytes;
   /* Combines one source from each rank in the promised order, and stores the result in every
-   * target; a target may be a source. In a scan the sources are those of the first ranks, as many as
-   * the result covers. The first `streaming` targets bypass the cache. It fails if a user's
+   * target; a target may be a source. In a scan the sources are those of the first ranks, as many
+   * as the result covers. The first `streaming` targets bypass the cache. It fails if a user's
    * operator throws. */
   stretto_result (*reduce)(const struct stretto_collective* self, const void* const* sources,
                            size_t source_count, void* const* targets, size_t target_count,
@@ -122,8 +122,8 @@ typedef struct stretto_collective {
                                    const void* const* sources, size_t source_count,
                                    unsigned partial_sources, void* target, int is_target_partial,
                                    size_t count);
-  /* Null unless this is a _v form with a buffer in GPU memory. Then only this and `reduce` may touch
-   * the buffers. */
+  /* Null unless this is a _v form with a buffer in GPU memory. Then only this and `reduce` may
+   * touch the buffers. */
   stretto_result (*copy)(const struct stretto_collective* self, void* to, const void* from,
                          size_t bytes);
 } stretto_collective;
@@ -214,7 +214,8 @@ typedef struct stretto_transport {
   stretto_result (*team_meet)(void* team, const stretto_collective* collective,
                               const stretto_meeting* meeting, stretto_report* report);
 
-  /* From version 2. Later entries will be added at the end, and taken as null in a shorter table. */
+  /* From version 2. Later entries will be added at the end, and taken as null in a shorter table.
+   */
 
   /* sizeof(stretto_transport). With 0 the table is read as one of version 1. */
   size_t size;
@@ -225,8 +226,8 @@ typedef struct stretto_transport {
   stretto_result (*try_send)(void* endpoint, int peer, const stretto_envelope* envelope,
                              const void* data, size_t bytes);
   /* Returns what to call in place of team_run for every collective that differs from this one only
-   * in its number, buffers and blocks; or null, on all ranks alike, to leave those to a schedule. It
-   * may overlap team_run. Without this entry a team is not offered the _v forms. */
+   * in its number, buffers and blocks; or null, on all ranks alike, to leave those to a schedule.
+   * It may overlap team_run. Without this entry a team is not offered the _v forms. */
   stretto_team_routine (*team_prepare)(void* team, const stretto_collective* collective);
   /* The library knows that this team rank has made other calls than this one. Returns
    * STRETTO_DIFFERS with the first that differs, or STRETTO_DONE. It may overlap team_run. */

@@ -22,12 +22,12 @@ struct Kind {
     reduces = 1U << 6,
     scans = 1U << 7,  // a rank takes from lower ranks only
     leaves_out_own = 1U << 8,
-    variable = 1U << 9,             // a _v form: blocks have lengths of their own
-    may_end_in_first = 1U << 10,    // in place, the result may also replace the first block
-    sends = 1U << 11,               // to the rank `peer`
-    matches = 1U << 12,             // a message, by `source` and `source_tag`
-    uses_stream = 1U << 13,         // the one that `tag` names
-    local = 1U << 14,               // involves no other rank
+    variable = 1U << 9,           // a _v form: blocks have lengths of their own
+    may_end_in_first = 1U << 10,  // in place, the result may also replace the first block
+    sends = 1U << 11,             // to the rank `peer`
+    matches = 1U << 12,           // a message, by `source` and `source_tag`
+    uses_stream = 1U << 13,       // the one that `tag` names
+    local = 1U << 14,             // involves no other rank
     may_be_compressed = 1U << 15,
   };
 

@@ -71,15 +71,16 @@ TEST(Arithmetic, FourRanksFormATreeAndNotAFold) {
       in_order);
 }
 
-TEST(Arithmetic, AverageDividesFloatsAndRefusesIntegers) {
+TEST(Arithmetic, AverageDividesTheSumAndRefusesBooleans) {
   on_ranks(3, [](Communicator& comm) {
     std::vector<float> floats(7, std::array{-3e38F, 3e38F, -9.0F}[comm.rank()]);
     comm.all_reduce(floats, stretto::average);
     EXPECT_EQ(floats, std::vector<float>(7, -3.0F));
-    std::vector<int> integers(7, INT32_MAX);
-    EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, {"average", "i32"},
-                           [&] { comm.all_reduce(integers, stretto::average); }));
-    EXPECT_EQ(integers, std::vector<int>(7, INT32_MAX));
+    std::array integers{comm.rank() * comm.rank(), -comm.rank() * comm.rank()};
+    comm.all_reduce(integers, stretto::average);
+    EXPECT_EQ(integers, (std::array{1, -1}));
+    EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, {"average", "bool"},
+                           [&] { comm.all_reduce(std::array{true}, stretto::average); }));
   });
 }
 

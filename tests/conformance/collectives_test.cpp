@@ -5,8 +5,8 @@
 
 #include "collectives/schedules/algorithms.hpp"
 #include "tests/support/trial.hpp"
-#include "transports/shared/team/direct.hpp"
 #include "transports/shared/messages/rendezvous.hpp"
+#include "transports/shared/team/direct.hpp"
 #include "transports/shared/team/rounds.hpp"
 #include "transports/shared/team/staged.hpp"
 
@@ -135,10 +135,8 @@ TEST(Collectives, AroundEachSharedMemoryThreshold) {
     const std::size_t cell = sizes.cell;
     std::uint64_t seed = 0;
     for (const stretto_kind kind : data_kinds()) {
-      if (!Pattern::covers(kind)) continue;
-      std::set<std::size_t> counts =
-          around({Rounds::payload_bytes / (size - 1), Rounds::payload_bytes,
-                  sizes.exchange / (size - 1), sizes.exchange, cell});
+      std::set<std::size_t> counts = around({slot_payload_bytes / (size - 1), slot_payload_bytes,
+                                             sizes.exchange / (size - 1), sizes.exchange, cell});
       if (size < 9)
         counts.merge(
             around({2 * cell, cell * size, direct_piece_bytes, sizes.short_call / (size - 1)}));

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "collectives/communicator/collective_queue.hpp"
+#include "collectives/engines/piece_engine.hpp"
 #include "tests/support/trial.hpp"
 
 namespace test {
@@ -9,7 +9,7 @@ namespace {
 
 using Floats = std::vector<float>;
 
-constexpr std::size_t chunk = stretto::detail::compression_chunk_bytes / 2;
+constexpr std::size_t chunk = stretto::detail::compressed_piece_bytes / 2;
 
 Floats floats_of(int rank, std::size_t count) {
   Floats values(count);

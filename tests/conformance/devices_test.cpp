@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "collectives/engines/piece_engine.hpp"
-#include "collectives/communicator/operation.hpp"
+#include "collectives/messages/chunks.hpp"
 #include "tests/support/trial.hpp"
 
 namespace test {

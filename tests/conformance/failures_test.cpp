@@ -110,9 +110,10 @@ TEST_P(Mismatch, AnywhereInALargeTeam) {
 }
 
 TEST_P(Mismatch, BetweenATeamAndASchedule) {
-  expect_on_all(2, {"all_reduce on rank 0", "scan on rank 1"}, [](Communicator& comm) {
-    std::array value{1};
-    comm.rank() == 0 ? comm.all_reduce(value, sum) : comm.scan(value, value, sum);
+  // A team of this size leaves long scans to a schedule.
+  expect_on_all(9, {"all_reduce on rank 0", "scan on rank"}, [](Communicator& comm) {
+    std::vector<int> values(comm.rank() == 0 ? 1 : 100000);
+    comm.rank() == 0 ? comm.all_reduce(values, sum) : comm.scan(values, values, sum);
   });
 }
 

@@ -1,7 +1,7 @@
 #include <array>
 #include <numeric>
 
-#include "collectives/communicator/operation.hpp"
+#include "collectives/messages/chunks.hpp"
 #include "tests/support/trial.hpp"
 #include "transports/shared/messages/rendezvous.hpp"
 

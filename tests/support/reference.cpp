@@ -36,6 +36,7 @@ template <class T>
 T combine_integers(stretto_op op, T a, T b) {
   const auto wide = [](T value) { return static_cast<std::uint64_t>(value); };
   switch (op) {
+    case STRETTO_AVERAGE:
     case STRETTO_SUM: return static_cast<T>(wide(a) + wide(b));
     case STRETTO_PRODUCT: return static_cast<T>(wide(a) * wide(b));
     case STRETTO_MIN: return std::min(a, b);
@@ -94,6 +95,10 @@ Bytes evaluate(stretto_type type, stretto::Operator op, std::span<const Bytes> o
     if constexpr (std::is_floating_point_v<Wide>) {
       if (op.code == STRETTO_AVERAGE) total /= static_cast<Wide>(operands.size());
       if (std::isnan(total)) total = std::numeric_limits<Wide>::quiet_NaN();
+    } else if constexpr (std::is_integral_v<Wide>) {
+      using Widest = std::conditional_t<std::is_signed_v<Wide>, std::int64_t, std::uint64_t>;
+      if (op.code == STRETTO_AVERAGE)
+        total = static_cast<Wide>(total / static_cast<Widest>(operands.size()));
     }
     if constexpr (is_half<T>) {
       stored.bits = encode_half(type, total);
@@ -193,7 +198,10 @@ std::vector<stretto::Operator> operators_for(stretto_type type) {
   using namespace stretto;
   if (type == STRETTO_OPAQUE) return {user_op};
   if (type >= STRETTO_F16) return {sum, product, min, max, average, scaled_sum(0.3)};
-  return {sum, product, min, max, bit_and, bit_or, bit_xor, logical_and, logical_or, logical_xor};
+  std::vector ops{sum,    product, min,         max,        bit_and,
+                  bit_or, bit_xor, logical_and, logical_or, logical_xor};
+  if (type != STRETTO_BOOL) ops.push_back(average);
+  return ops;
 }
 
 namespace {

@@ -33,11 +33,11 @@ void expect_refusal(const char* words, Envelope envelope, Offer offer,
       if (comm.rank() == 1) {
         const Control control = find_control();
         if (claimed_bytes == 0) {
-          Inbox(control, 1)
+          InboxWriter(control, 1)
               .try_send(0, std::bit_cast<stretto_envelope>(envelope), &offer, sizeof offer, true);
         } else {
           const std::uint64_t ticket = control.rank(0).tickets_taken++;
-          control.cell(0, ticket).bytes = static_cast<std::uint16_t>(claimed_bytes);
+          control.cell(0, ticket).label.bytes = static_cast<std::uint16_t>(claimed_bytes);
           control.cell(0, ticket).stamp = ticket + 1;
         }
       }
@@ -47,13 +47,13 @@ void expect_refusal(const char* words, Envelope envelope, Offer offer,
 }
 
 TEST(Damage, LengthsOffsetsAndRanksFromAPeerAreChecked) {
-  const Envelope good{.group = 1, .source = 1};
+  const Envelope good{.group = 1, .source = 1, .header = {}};
   const Address heap = Address{2} << 42;
   expect_refusal("outside shared memory", good, {heap, 1, 100000, Address{9} << 42});
   expect_refusal("outside shared memory", good, {heap, 1, 100000, heap + 2 * mib - 10});
   expect_refusal("outside shared memory", good, {64, 1, 100000, 0});
   expect_refusal("damaged offer", good, {heap + 1, 1, 100000, 0});
-  expect_refusal("damaged envelope", {.group = 1, .source = 1000000}, {});
+  expect_refusal("damaged envelope", {.group = 1, .source = 1000000, .header = {}}, {});
   expect_refusal("damaged message header", good, {}, inbox_payload_bytes + 1);
 }
 

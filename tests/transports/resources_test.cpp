@@ -89,7 +89,7 @@ TEST(Resources, FurtherCommunicatorsAddLittle) {
     }
     const std::size_t each = (shared_bytes() - before) / 50 / 4;
     if (first.rank() == 0) std::cout << "a further communicator: " << each / kib << " KiB a rank\n";
-    EXPECT_LE(each, 320 * kib);
+    EXPECT_LE(each, 64 * kib);
     EXPECT_EQ(open_descriptors(), descriptors);
     first.barrier();
   });

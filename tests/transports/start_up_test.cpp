@@ -67,9 +67,9 @@ TEST(StartUp, OneRanksShortageFailsAllAndASecondTryWorks) {
   job.run_raw([&](int rank) {
     rlimit original{};
     ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &original), 0);
-    const rlimit small{1 << 30, original.rlim_max};
-    ASSERT_EQ(setrlimit(RLIMIT_FSIZE, rank == 1 ? &small : &original), 0);
-    EXPECT_TRUE(fails_with(ErrorCode::unavailable, {"on rank 1", "ulimit -f"},
+    const rlimit small{1 << 16, original.rlim_max};
+    ASSERT_EQ(setrlimit(RLIMIT_FSIZE, rank == 0 ? &small : &original), 0);
+    EXPECT_TRUE(fails_with(ErrorCode::unavailable, {"ulimit -f", "64 KiB"},
                            [&] { const Communicator comm(job.bootstrap(rank)); }));
     ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &original), 0);
     Communicator comm(job.bootstrap(rank));

@@ -92,7 +92,8 @@ STRETTO_ON_GPU T combine(stretto_op op, T a, T b) {
     using Wrapping = std::conditional_t<sizeof(T) == 8, std::uint64_t, std::uint32_t>;
     switch (op) {
       case STRETTO_SUM:
-      case STRETTO_AVERAGE: return static_cast<T>(static_cast<Wrapping>(a) + static_cast<Wrapping>(b));
+      case STRETTO_AVERAGE:
+        return static_cast<T>(static_cast<Wrapping>(a) + static_cast<Wrapping>(b));
       case STRETTO_PRODUCT:
         return static_cast<T>(static_cast<Wrapping>(a) * static_cast<Wrapping>(b));
       case STRETTO_MIN: return a < b ? a : b;

@@ -45,7 +45,8 @@ class AdaptiveCopy {
       // The reader then has to fetch from memory, so streaming must win clearly. A short write's
       // fence is handicap enough.
       habit.lead = std::clamp(
-          habit.lead + ((is_short(bytes) ? 2 : 3) * cost < 2 * habit.ordinary_cost ? 1 : -1), -1, 2);
+          habit.lead + ((is_short(bytes) ? 2 : 3) * cost < 2 * habit.ordinary_cost ? 1 : -1), -1,
+          2);
     }
   }
 
@@ -61,7 +62,7 @@ class AdaptiveCopy {
   }
 
   unsigned writes_between_trials_ = is_intel_server() ? 256 : 32;  // there streaming seldom wins
-  std::array<Habit, 2> habits_;                             // for short writes and long ones
+  std::array<Habit, 2> habits_;                                    // for short writes and long ones
 };
 
 }  // namespace stretto::detail

@@ -33,7 +33,8 @@ class SharedMemory {
 
   /// Zeroed and page-aligned. Throws if there is no room.
   virtual SharedRange allocate(std::size_t bytes) = 0;
-  /// The same for a user's buffer, which must leave room for the transport. Nothing if it would not.
+  /// The same for a user's buffer, which must leave room for the transport. Nothing if it would
+  /// not.
   virtual SharedRange allocate_spare(std::size_t bytes) = 0;
   /// For the rank that allocated it.
   virtual void release(Address address, std::size_t bytes) noexcept = 0;

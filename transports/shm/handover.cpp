@@ -42,7 +42,12 @@ std::uint64_t limit_on(Resource resource) {
 Introduction introduce_self() {
   struct stat network{};
   if (stat("/proc/self/ns/net", &network) != 0) network.st_ino = 0;  // the handover will tell
-  return {kernel_id(), network.st_ino, geteuid(), process_id(), random_id(), random_id(),
+  return {kernel_id(),
+          network.st_ino,
+          geteuid(),
+          process_id(),
+          random_id(),
+          random_id(),
           {limit_on(RLIMIT_FSIZE), limit_on(RLIMIT_AS), limit_on(RLIMIT_NOFILE)}};
 }
 
@@ -135,8 +140,8 @@ class FileMessage {
   msghdr header_{};
 };
 
-void serve(const FileDescriptor& listener, const std::vector<FileDescriptor>& files, const Introduction& introduction,
-           std::ptrdiff_t guests) {
+void serve(const FileDescriptor& listener, const std::vector<FileDescriptor>& files,
+           const Introduction& introduction, std::ptrdiff_t guests) {
   const auto deadline = Clock::now() + patience;
   while (guests > 0) {
     if (!await_input(listener, deadline)) {
@@ -213,8 +218,8 @@ Handover hand_over_files(const stretto_roster& roster) {
   if (!line) leader = roster.rank;
   std::vector<int> islands = gather_from(roster, leader);
   const Layout layout = layout_for(leader, islands, all);
-  Handover handover{layout, line ? std::vector<FileDescriptor>() : make_files(layout),
-                    std::move(islands), {}};
+  Handover handover{
+      layout, line ? std::vector<FileDescriptor>() : make_files(layout), std::move(islands), {}};
   for (const Introduction& other : all)
     handover.is_own_process.push_back(other.process == mine.process);
   handover.files.reserve(Layout::most_files);

@@ -40,7 +40,8 @@ class Layout {
     if (file_bytes_ < mib || files() > most_files) {
       raise(ErrorCode::unavailable,
             "{} ranks on a host need `ulimit -f` to allow files of {} MiB, but it allows {} KiB",
-            ranks, divide_up(std::bit_ceil(divide_up(bytes(), most_files)), mib), limits.file / kib);
+            ranks, divide_up(std::bit_ceil(divide_up(bytes(), most_files)), mib),
+            limits.file / kib);
     }
   }
 

@@ -148,7 +148,8 @@ bool Rendezvous::lend_pipes() {
   bool advanced = false;
   while (!next_in_line_.empty() && pipes_lent_ < most_pipes) {
     Incoming* incoming = next_in_line_.pop();
-    if (spare_pipes_.empty()) spare_pipes_.push_back(memory_.allocate(sizeof(Pipe) + pipe_bytes).address);
+    if (spare_pipes_.empty())
+      spare_pipes_.push_back(memory_.allocate(sizeof(Pipe) + pipe_bytes).address);
     incoming->pipe = spare_pipes_.back();
     spare_pipes_.pop_back();
     ++pipes_lent_;
@@ -214,7 +215,7 @@ bool Rendezvous::fill(Outgoing& outgoing) {
     const std::size_t bytes =
         std::min(piece_at(outgoing.offer, outgoing.moved), end - outgoing.moved);
     writer_.write(pipe.place(outgoing.offer, outgoing.moved),
-                   offset_by(outgoing.data, outgoing.moved), bytes);
+                  offset_by(outgoing.data, outgoing.moved), bytes);
     outgoing.moved += bytes;
     pipe.filled.store(outgoing.moved, std::memory_order_release);
     control_.ring(outgoing.peer);

@@ -14,8 +14,8 @@
 #include "support/caches.hpp"
 #include "support/intrusive.hpp"
 #include "support/list.hpp"
-#include "transports/shared/control.hpp"
 #include "transports/shared/adaptive_copy.hpp"
+#include "transports/shared/control.hpp"
 #include "transports/shared/shared_memory.hpp"
 
 namespace stretto::detail {

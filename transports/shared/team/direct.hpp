@@ -13,7 +13,8 @@ inline constexpr std::size_t direct_piece_bytes = 256 * kib;
 /// reduction each member reduces its slice of all inputs and stores it in all outputs.
 class DirectAlgorithm {
  public:
-  explicit DirectAlgorithm(int size) : inputs_(size), outputs_(size), sources_(size), targets_(size) {}
+  explicit DirectAlgorithm(int size)
+      : inputs_(size), outputs_(size), sources_(size), targets_(size) {}
 
   /// False where writing this member's output would destroy input that others still need.
   static bool allows(const Pattern& pattern) {

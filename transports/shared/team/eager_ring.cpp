@@ -44,12 +44,14 @@ void EagerRing::begin(const Pattern& pattern) {
   pieces_to_give_ = Pieces(longest, piece_units_).size();
   if (stride_ > slot_payload_bytes) stride_ = round_up(stride_, cache_line);
   // Short calls do better in a part of the arena, which stays in the cache and the TLB.
-  lap_ = pieces_to_give_ == 1 && stride_ <= sizes_.common_cell / 8 ? sizes_.short_call : arena_bytes;
+  lap_ =
+      pieces_to_give_ == 1 && stride_ <= sizes_.common_cell / 8 ? sizes_.short_call : arena_bytes;
 
   pieces_to_take_ = 0;
   if (!pattern.takes(pattern.rank())) return;
   longest = pattern.count_from(0);
-  for (int giver = 1; pattern.is_variable() && pattern.collects() && giver < pattern.size(); ++giver)
+  for (int giver = 1; pattern.is_variable() && pattern.collects() && giver < pattern.size();
+       ++giver)
     longest = std::max(longest, pattern.count_from(giver));
   pieces_to_take_ = Pieces(longest, piece_units_).size();
 }
@@ -219,7 +221,8 @@ stretto_result EagerRing::advance(const Pattern& pattern, stretto_report& report
     return step == STRETTO_DONE || step == STRETTO_STALLED;
   };
   // In an exchange a member stays near its takers, so that its own input is still in the cache.
-  const bool is_far_ahead = taken_ < pieces_to_take_ && given_ > taken_ + 1 && !pattern.is_one_way();
+  const bool is_far_ahead =
+      taken_ < pieces_to_take_ && given_ > taken_ + 1 && !pattern.is_one_way();
   if (given_ < pieces_to_give_ && !is_far_ahead && !note(give(pattern, report))) return outcome;
   // In place, a range must have been given before a result overwrites it.
   const bool may_take = taken_ < given_ || given_ == pieces_to_give_;

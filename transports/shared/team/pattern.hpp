@@ -75,7 +75,8 @@ class Pattern {
     return {0, size_};
   }
 
-  // A giver's *shares* are the blocks that it gives away: one for each other member, or one for all.
+  // A giver's *shares* are the blocks that it gives away: one for each other member, or one for
+  // all.
 
   [[nodiscard]] int shares() const { return is_personal() ? size_ - 1 : 1; }
   [[nodiscard]] int share_for(int giver, int taker) const {

@@ -104,7 +104,7 @@ stretto_team_routine Team::prepare(const stretto_collective* call) noexcept {
       }
       return nullptr;
     };
-    return std::array{routine.template operator()<kinds[Code].traits>()...};
+    return std::array { routine.template operator()<kinds[Code].traits>()... };
   }(std::make_index_sequence<kinds.size()>());
 
   const Pattern pattern(*call, rounds_.rank(), rounds_.size());
@@ -137,7 +137,8 @@ stretto_team_routine Team::prepare(const stretto_collective* call) noexcept {
 
 /// Whether the ring beats staging at any length, since all data flows one way from one member.
 bool Team::falls_back_to_ring(const Pattern& pattern) const {
-  const bool has_one_block = pattern.size() == 2 || (pattern.only_root_gives() && !pattern.is_personal());
+  const bool has_one_block =
+      pattern.size() == 2 || (pattern.only_root_gives() && !pattern.is_personal());
   return pattern.is_one_way() && has_one_block && ring_.fits(pattern) &&
          !prefers(pattern, "staged");
 }

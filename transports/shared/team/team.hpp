@@ -1,5 +1,6 @@
 // Collectives among ranks that share memory. Three algorithms carry the same patterns:
-//   eager   Givers copy their data out without asking, and takers copy it in. A few bytes go through
+//   eager   Givers copy their data out without asking, and takers copy it in. A few bytes go
+//   through
 //           the slots, a pair's exchange through traded buffers, and the rest through the ring.
 //   direct  An opening round gives addresses. Members then work in each other's buffers.
 //   staged  A round for each cache-sized piece. Members share the arithmetic of a reduction.

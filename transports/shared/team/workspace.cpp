@@ -1,5 +1,7 @@
 #include "transports/shared/team/workspace.hpp"
 
+#include <utility>
+
 #include <algorithm>
 
 namespace stretto::detail {
@@ -11,7 +13,8 @@ constexpr std::size_t most_free = 2;
 bool has_been_taken(const Arena::Piece& piece, const HeldBlock& block) {
   for (int member = 0; member < block.members; ++member) {
     const Seat& seat = block.seats()[member];
-    const bool takes = piece.taker == Arena::everyone ? member != block.rank() : member == piece.taker;
+    const bool takes =
+        piece.taker == Arena::everyone ? member != block.rank() : member == piece.taker;
     if (takes && !has_reached(seat.taken.load(std::memory_order_acquire), piece.mark) &&
         seat.has_closed.load(std::memory_order_acquire) == 0) {
       return false;
