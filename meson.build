@@ -78,11 +78,12 @@ libstretto = shared_library(
   include_directories: all_headers,
   # Calls within the library then go straight to their functions.
   link_args: '-Wl,-Bsymbolic-functions',
-  cpp_args: quick_clearing + ['-fno-semantic-interposition'] + (tbb.found() ? ['-DSTRETTO_HAS_TBB'] : []),
+  cpp_args: quick_clearing + ['-fno-semantic-interposition', '-Wno-subobject-linkage'] + (tbb.found() ? ['-DSTRETTO_HAS_TBB'] : []),
   link_whole: [arithmetic, schedules],
   dependencies: [threads, dl, fmt, highway, tbb],
   gnu_symbol_visibility: 'inlineshidden',
-  override_options: library_options,
+  # Its many small files share their headers, which take most of the time to compile.
+  override_options: library_options + ['unity=on', 'unity_size=12'],
   kwargs: library_version,
   install: true,
   install_dir: library_dir,

@@ -39,8 +39,10 @@ class Reduction {
         is_scaled_(operator_of(op_.builtin.code).has(OperatorRow::has_factor)),
         is_scan_(kind_of(call.kind).has(Kind::scans)) {
     const auto code = static_cast<unsigned>(op_.builtin.code);
-    if (op_.user == nullptr && call.type < kernels.sets.size() && code < operator_rows.size())
+    if (op_.user == nullptr && call.type < kernels.sets.size() && code < operator_rows.size() &&
+        kernels.sets[call.type][code].partial_bytes != 0) {
       set_ = &kernels.sets[call.type][code];
+    }
   }
 
   /// A user's function is a new object in each call.
@@ -48,9 +50,7 @@ class Reduction {
   [[nodiscard]] const Combiner& op() const { return op_; }
 
   /// Whether there is an operator, and it applies to the type.
-  [[nodiscard]] bool is_defined() const {
-    return set_ != nullptr ? set_->partial_bytes != 0 : op_.user != nullptr;
-  }
+  [[nodiscard]] bool is_defined() const { return set_ != nullptr || op_.user != nullptr; }
   [[nodiscard]] std::size_t partial_bytes() const {
     return set_ != nullptr ? set_->partial_bytes : stored_bytes_;
   }

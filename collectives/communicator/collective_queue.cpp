@@ -104,6 +104,7 @@ void CollectiveQueue::pop() {
   front_ = operation.next_in_queue;
   stage_ = Stage::waiting;
   route_ = {};
+  is_stalled_ = false;
   ++progress_count_;
   lifecycle_.finish(operation);
   monitor_.set_running(front_ != nullptr ? &front_->work.collective.signature : nullptr);
@@ -182,6 +183,7 @@ bool CollectiveQueue::take_turn(Lock& lock, unsigned patience) {
       advanced = true;
       continue;
     }
+    is_stalled_ = result == STRETTO_STALLED;
     if (result == STRETTO_ADVANCED) ++progress_count_;
     advanced |= result == STRETTO_ADVANCED;
     result == STRETTO_REVOKED ? monitor_.await_reason() : monitor_.act_on_peer_failure();
@@ -217,7 +219,7 @@ void CollectiveQueue::end_all(Lock& lock) {
 }
 
 std::optional<Awaited> CollectiveQueue::awaited() const {
-  if (is_working_ || front_ == nullptr) return std::nullopt;
+  if (is_working_ || !is_stalled_) return std::nullopt;
   const Work& work = front_->work;
   Awaited awaited{.name = {},
                   .collective = &work.collective.signature,

@@ -115,6 +115,7 @@ class CollectiveQueue final : public Task, Watched {
   CollectiveOperation* front_ = nullptr;
   CollectiveOperation* back_ = nullptr;
   bool is_working_ = false;
+  bool is_stalled_ = false;  // in its last turn. Otherwise engines cannot say what it awaits
   bool is_team_spared_ = false;
   bool has_cancelled_ = false;
   Stage stage_ = Stage::waiting;

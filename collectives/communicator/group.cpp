@@ -171,16 +171,21 @@ void Group::run_collective(const Call& call) {
     return;
   }
   CollectiveOperation operation(queue, call, plan, std::move(locations));
-  operation.keep_blocks(members_.size());
-  lifecycle_.run(operation);
+  run_borrowing_blocks(operation);
 }
 
 [[gnu::noinline]] void Group::finish_in_queue(const Call& call, const Plan& plan,
                                               stretto_result result) {
   CollectiveOperation operation(collectives_->queue, call, plan, nullptr);
-  operation.keep_blocks(members_.size());
   operation.take_over(result);
+  run_borrowing_blocks(operation);
+}
+
+// A continuation that runs during the wait may start a call, which would reuse their place.
+void Group::run_borrowing_blocks(CollectiveOperation& operation) {
+  collectives_->plans.swap_blocks(operation.blocks);
   lifecycle_.run(operation);
+  collectives_->plans.swap_blocks(operation.blocks);
 }
 
 inline bool Group::is_plain_message(const Call& call) const {

@@ -79,6 +79,7 @@ class Group final : Listener, Monitor::Observer {
   [[nodiscard]] std::unique_ptr<Locations> locate(const Call& call, const Plan& plan) const;
   void run_in_queue(const Call& call, Plan& plan);
   void finish_in_queue(const Call& call, const Plan& plan, stretto_result result);
+  void run_borrowing_blocks(CollectiveOperation& operation);
   CollectiveOperation& make_collective(const Call& call, const Plan& plan,
                                        std::unique_ptr<Locations> locations,
                                        std::shared_ptr<const void> function);

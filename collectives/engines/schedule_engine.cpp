@@ -6,10 +6,10 @@ namespace {
 /// Scratch up to this long stays with the communicator. More is borrowed for each call.
 constexpr std::size_t most_kept_scratch_bytes = 4 * kib;
 
-void copy_blocks(const stretto_block* blocks, bool is_list, int size, std::size_t count,
+void copy_blocks(const stretto_block* blocks, bool has_own_block_only, int size, std::size_t count,
                  std::vector<Block>& copy) {
   copy.clear();
-  if (!is_list) copy.push_back({0, count});
+  if (has_own_block_only) copy.push_back({0, count});
   for (int rank = 0; blocks != nullptr && rank < size; ++rank)
     copy.push_back({blocks[rank].offset, blocks[rank].count});
 }
@@ -30,9 +30,9 @@ void ScheduleEngine::begin(const Work& work) {
   shape_.in_place =
       kind.has(Kind::blocks_in) && kind.has(Kind::blocks_out) && call.input == call.output;
   const int size = messenger_.monitor().members().size();
-  copy_blocks(call.input_blocks, !is_variable || kind.has(Kind::blocks_in), size, call.count,
+  copy_blocks(call.input_blocks, is_variable && !kind.has(Kind::blocks_in), size, call.count,
               shape_.input_blocks);
-  copy_blocks(call.output_blocks, !is_variable || kind.has(Kind::blocks_out), size, call.count,
+  copy_blocks(call.output_blocks, is_variable && !kind.has(Kind::blocks_out), size, call.count,
               shape_.output_blocks);
   const Schedule& schedule = planner_.schedule_for(shape_, call.algorithm);
   scratch_data_ = schedule.scratch_bytes != 0 ? scratch_.reserve(schedule.scratch_bytes) : nullptr;

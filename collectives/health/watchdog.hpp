@@ -27,7 +27,7 @@ class Watched {
  public:
   /// Changes whenever the call moves.
   [[nodiscard]] virtual std::uint64_t progress_count() const = 0;
-  /// Nothing while another thread is working on the call.
+  /// Nothing while the call is moving, or another thread is working on it.
   [[nodiscard]] virtual std::optional<Awaited> awaited() const = 0;
 
  protected:

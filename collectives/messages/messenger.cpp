@@ -122,7 +122,7 @@ void Messenger::check_unclaimed(std::uint32_t call) {
 void Messenger::check_none_left() {
   const KeptArrival* leftover =
       mailbox(Channel::collective).unexpected().find_slowly([&](const KeptArrival& kept) {
-        return !members_.is_stranger(kept.envelope.source, kept.peer) &&
+        return could_go_unnoticed(kept) && !members_.is_stranger(kept.envelope.source, kept.peer) &&
                kept.envelope.signature.call < first_start_up_call;
       });
   if (leftover != nullptr) fail_for_leftover(leftover->envelope);

@@ -4,7 +4,6 @@
 
 #include "collectives/call/descriptions.hpp"
 #include "collectives/network/progress_thread.hpp"
-#include "support/codes/kinds.hpp"
 #include "support/copy.hpp"
 
 namespace stretto::detail {
@@ -275,10 +274,8 @@ void Fabric::arrived_for_departed(const Arrival& arrival) {
                           .channel = Channel::notice,
                           .signature = {}});
   }
-  // The sender of anything else waits for an answer, and so gets an error of its own.
-  if (envelope.channel == Channel::collective && arrival.offer == nullptr &&
-      kind_of(envelope.signature.kind).has(Kind::root_gives | Kind::root_takes | Kind::scans) &&
-      !failed_ids_.contains(envelope.group) && !std::exchange(has_warned_, true)) {
+  if (could_go_unnoticed(arrival) && !failed_ids_.contains(envelope.group) &&
+      !std::exchange(has_warned_, true)) {
     warn_of_unreported(fmt::format(
         "mismatch in {}: rank {} sent what a rank that has since finished did not expect",
         describe_call(envelope.signature), envelope.source));

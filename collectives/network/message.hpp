@@ -5,6 +5,7 @@
 
 #include "stretto/transport.h"
 #include "stretto/types.hpp"
+#include "support/codes/kinds.hpp"
 #include "support/list.hpp"
 
 namespace stretto::detail {
@@ -70,6 +71,14 @@ struct Arrival {
   const void* data = nullptr;
   void* offer = nullptr;
 };
+
+/// Whether it is a collective's, and its sender may never learn that nobody took it. The sender of
+/// any other waits for an answer, and so gets an error of its own.
+inline bool could_go_unnoticed(const Arrival& arrival) {
+  const Envelope& envelope = arrival.envelope;
+  return envelope.channel == Channel::collective && arrival.offer == nullptr &&
+         kind_of(envelope.signature.kind).has(Kind::root_gives | Kind::root_takes | Kind::scans);
+}
 
 /// A copy of one that no receive has taken yet.
 struct KeptArrival : Listed<KeptArrival>, Arrival {

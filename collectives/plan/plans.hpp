@@ -36,6 +36,9 @@ class Plans {
     return plan;
   }
 
+  /// Lends the vector that holds the bound plan's blocks, or takes it back.
+  void swap_blocks(std::vector<stretto_block>& other) { blocks_.swap(other); }
+
   /// For when the selector's choices have changed.
   void forget() {
     for (Entry& entry : entries_) entry.key.kind = Key::no_kind;

@@ -120,6 +120,9 @@ bool SharedEndpoint::flush_backlog() {
 }
 
 stretto_result SharedEndpoint::progress() {
+  // First, so that all that a peer did before it left is seen before its loss is reported.
+  if (control_.island().departures.load(std::memory_order_relaxed) != departures_seen_)
+    notice_departures();
   std::size_t count = 0;
   for (; count < inbox_cells; ++count) {
     const Cell* cell = inbox_reader_.peek();
@@ -129,15 +132,13 @@ stretto_result SharedEndpoint::progress() {
   }
   bool advanced = count != 0;
   if (!rendezvous_.is_idle()) advanced |= rendezvous_.progress();
-  if (spill_reader_.has_work() || !backlogged_.empty() || !losses_.empty() ||
-      control_.island().departures.load(std::memory_order_relaxed) != departures_seen_) {
+  if (spill_reader_.has_work() || !backlogged_.empty() || !losses_.empty()) {
     advanced |= do_rarer_work();
   }
   return advanced ? STRETTO_ADVANCED : STRETTO_STALLED;
 }
 
 [[gnu::noinline]] bool SharedEndpoint::do_rarer_work() {
-  notice_departures();
   bool advanced = spill_reader_.read(
       inbox_reader_, [this](const Label& label, const void* payload) { deliver(label, payload); });
   advanced |= flush_backlog();
@@ -162,7 +163,7 @@ void SharedEndpoint::leave() noexcept {
   for (int index = 0; index < control_.size(); ++index) control_.ring(index);
 }
 
-void SharedEndpoint::notice_departures() {
+[[gnu::noinline]] void SharedEndpoint::notice_departures() {
   const std::uint32_t departures = control_.island().departures.load();
   if (std::exchange(departures_seen_, departures) == departures) return;
   for (int index = 0; index < control_.size(); ++index) {

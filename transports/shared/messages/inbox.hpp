@@ -116,7 +116,9 @@ class InboxReader {
   /// Stops waiting for senders that have a ticket and have not used it. Their messages are still
   /// read if they come. This slows senders, so it is for a rank that has waited.
   void set_aside_unfinished() {
-    while (pass_void_tickets(), read_ < tickets_taken() && !is_stamped(read_)) {
+    while (true) {
+      pass_void_tickets();
+      if ((voided_ & bit_of(read_)) != 0 || read_ >= tickets_taken() || is_stamped(read_)) return;
       aside_ |= bit_of(read_);
       aside_tickets_[read_ % inbox_cells] = read_;
       pass_cell_aside();

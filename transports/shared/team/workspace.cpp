@@ -7,7 +7,7 @@
 namespace stretto::detail {
 namespace {
 
-constexpr std::size_t most_kept = 4;
+constexpr std::size_t most_kept = 2;
 constexpr std::size_t most_free = 2;
 
 bool has_been_taken(const Arena::Piece& piece, const HeldBlock& block) {
