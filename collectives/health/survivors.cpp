@@ -16,9 +16,9 @@ namespace {
 using namespace std::chrono_literals;
 
 /// A bit for each rank.
-using View = std::vector<std::byte>;
+using RankSet = std::vector<std::byte>;
 
-bool holds(const View& view, int rank) {
+bool holds(const RankSet& view, int rank) {
   const auto byte = static_cast<std::size_t>(rank / 8);
   return byte < view.size() && std::to_integer<int>(view[byte] >> rank % 8) % 2 == 1;
 }
@@ -92,7 +92,7 @@ std::vector<Member> agree_on_survivors(Monitor& monitor, Lock& lock, std::uint32
   }
   await(monitor, lock, ranks, Notice::join);
 
-  View view(divide_up(ranks.size(), 8));
+  RankSet view(divide_up(ranks.size(), 8));
   std::erase_if(ranks, [&](int rank) { return !heard[rank].joined_as; });
   for (const int rank : ranks) {
     if (!fabric.loss_of(members[rank].peer)) view[rank / 8] |= std::byte{1} << rank % 8;
