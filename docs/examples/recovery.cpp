@@ -1,10 +1,11 @@
 // mpirun --enable-recovery -n 4 ./recovery
 //
 // Sums the squares below a million in ten steps. One rank is killed on the way, and the others
-// share out its work.
+// share out its work, as long as they are more than half.
 #include <array>
 #include <csignal>
 #include <cstdint>
+#include <cstdlib>
 #include <iostream>
 #include <stretto/stretto.hpp>
 
@@ -43,9 +44,18 @@ int main() {
       }
       break;
     } catch (const stretto::Error& error) {
-      if (error.code() != stretto::ErrorCode::peer_lost) throw;
+      // A rank behind a broken link shows as a timeout.
+      if (error.code() != stretto::ErrorCode::peer_lost &&
+          error.code() != stretto::ErrorCode::timeout) {
+        throw;
+      }
       comm = comm.shrink();
       if (comm.rank() == 0) std::cout << error.what() << '\n';
+      // The missing ranks may be alive and have shrunk too, and only one side may finish the job.
+      if (!comm.is_majority()) {
+        std::cerr << "stopping: only " << comm.size() << " ranks are left\n";
+        return EXIT_FAILURE;
+      }
     }
   }
   if (comm.rank() == 0)

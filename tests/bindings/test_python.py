@@ -187,6 +187,15 @@ def test_failures_have_codes():
         stretto.run_threads(2, lambda comm: comm.barrier() if comm.rank else None)
 
 
+def test_half_of_the_ranks_are_no_majority():
+    first, second = stretto.make_thread_communicators(2, timeout=30)
+    assert first.is_majority is True
+    second.close()
+    with first, first.shrink() as alone:
+        assert alone.size == 1
+        assert alone.is_majority is False
+
+
 def test_one_thread_at_a_time_and_the_gil_is_free_meanwhile():
     first, second = stretto.make_thread_communicators(2, timeout=30)
     waiter = threading.Thread(target=first.barrier)

@@ -162,6 +162,10 @@ void define_communicator(nb::module_& module) {
            [](const Communicator& self) { return derive(self, stretto_split_by_host); })
       .def("duplicate", [](const Communicator& self) { return derive(self, stretto_duplicate); })
       .def("shrink", [](const Communicator& self) { return derive(self, stretto_shrink); })
+      .def_prop_ro("is_majority",
+                   [](const Communicator& self) {
+                     return stretto_is_majority(self.connection->open().get()) == 1;
+                   })
       .def("abort", abort, "reason"_a = "")
       .def(
           "set_timeout",
