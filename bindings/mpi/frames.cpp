@@ -1,13 +1,22 @@
 #include "bindings/mpi/frames.hpp"
 
+#include <utility>
+
 #include "bindings/mpi/process.hpp"
 
 namespace stretto::preload {
 namespace {
 
-using Trailer = std::uint16_t;
-/// The block follows, and the frame begins with its length.
-constexpr Trailer follows = UINT16_MAX;
+struct Trailer {
+  /// In place of a length: the block follows, and the frame begins with its length.
+  static constexpr unsigned follows = (1U << 14U) - 1;
+
+  std::uint16_t length : 14;
+  /// Whether the sender has blocks that follow: 0 if none, 1 if they are one piece each, 2 if
+  /// longer.
+  std::uint16_t more : 2;
+};
+
 constexpr std::size_t shortest_frame = 16;
 
 std::size_t frame_bytes(std::uint16_t remembered) { return shortest_frame + remembered; }
@@ -24,22 +33,28 @@ void remember(std::uint16_t& remembered, std::size_t length, int frames) {
   remembered = is_short ? wanted - shortest_frame : 0;
 }
 
-void fill_frame(std::byte* frame, std::size_t bytes, const Side& side, const Block& block) {
-  const Trailer trailer = fits(block.bytes, bytes) ? block.bytes : follows;
-  if (trailer == follows) {
-    std::memcpy(frame, &block.bytes, sizeof block.bytes);
-  } else {
+void fill_frame(std::byte* frame, std::size_t bytes, const Side& side, const Block& block,
+                unsigned more = 0) {
+  Trailer trailer{Trailer::follows, static_cast<std::uint16_t>(more)};
+  if (fits(block.bytes, bytes)) {
+    trailer.length = block.bytes;
     side.read(block, 0, block.bytes, frame);
+  } else {
+    std::memcpy(frame, &block.bytes, sizeof block.bytes);
   }
   std::memcpy(frame + bytes - sizeof trailer, &trailer, sizeof trailer);
+}
+
+Trailer trailer_of(const std::byte* frame, std::size_t bytes) {
+  Trailer trailer{};
+  std::memcpy(&trailer, frame + bytes - sizeof trailer, sizeof trailer);
+  return trailer;
 }
 
 /// Returns the length of the frame's block, and stores the block if it is there.
 std::size_t empty_frame(const std::byte* frame, std::size_t bytes, Transfer& transfer, int sender) {
   const Block& room = transfer.out.block_for(sender);
-  Trailer trailer = 0;
-  std::memcpy(&trailer, frame + bytes - sizeof trailer, sizeof trailer);
-  std::size_t length = trailer;
+  std::size_t length = trailer_of(frame, bytes).length;
   if (fits(length, bytes)) {
     transfer.out.write(room, 0, std::min(length, room.bytes), frame);
   } else {
@@ -47,10 +62,6 @@ std::size_t empty_frame(const std::byte* frame, std::size_t bytes, Transfer& tra
   }
   transfer.check_room(sender, length, room.bytes);
   return length;
-}
-
-std::size_t piece_of(std::size_t length, std::size_t done) {
-  return length > done ? std::min(length - done, piece_bytes(1)) : 0;
 }
 
 }  // namespace
@@ -117,7 +128,7 @@ Pairwise::Pairwise(Transfer& transfer)
   }
   channel.frames_to.resize(channel.size);
   channel.frames_from.resize(channel.size);
-  transfer.numbers.resize(2 * static_cast<std::size_t>(channel.size));
+  transfer.pair_lists.resize(2 * static_cast<std::size_t>(channel.size));
 }
 
 void Pairwise::send_frames(stretto_request** request) {
@@ -125,15 +136,18 @@ void Pairwise::send_frames(stretto_request** request) {
   std::size_t given = 0;
   std::size_t taken = 0;
   for (int peer = first_; peer < last_; ++peer) {
-    given += to()[peer] = gives_ && peer != channel.rank ? frame_bytes(channel.frames_to[peer]) : 0;
-    taken += from()[peer] =
-        takes_ && peer != channel.rank ? frame_bytes(channel.frames_from[peer]) : 0;
+    const bool is_other = peer != channel.rank;
+    given += to()[peer] = gives_ && is_other ? frame_bytes(channel.frames_to[peer]) : 0;
+    taken += from()[peer] = takes_ && is_other ? frame_bytes(channel.frames_from[peer]) : 0;
+    const std::size_t length = to()[peer] != 0 ? in_->block_for(peer).bytes : 0;
+    if (length != 0 && !fits(length, to()[peer])) longest_ = std::max(longest_, length);
   }
+  const unsigned more = longest_ == 0 ? 0 : longest_ <= piece_bytes(channel.size) ? 1 : 2;
   std::byte* in = transfer_.packed_in.reserve(given);
   std::byte* out = transfer_.packed_out.reserve(taken);
   std::byte* frame = in;
   for (int peer = first_; peer < last_; frame += to()[peer++]) {
-    if (to()[peer] != 0) fill_frame(frame, to()[peer], *in_, in_->block_for(peer));
+    if (to()[peer] != 0) fill_frame(frame, to()[peer], *in_, in_->block_for(peer), more);
   }
   stretto_comm* comm = channel.comm.get();
   const stretto_blocks in_blocks{to(), nullptr};
@@ -146,7 +160,7 @@ void Pairwise::send_frames(stretto_request** request) {
             : stretto_gather_v(comm, in, given, out, out_blocks, STRETTO_U8, root, request));
 }
 
-bool Pairwise::open_frames() {
+void Pairwise::open_frames() {
   Channel& channel = *transfer_.channel;
   const std::byte* frame = transfer_.packed_out.data();
   // In place, a block that has come in its frame would overwrite one that has yet to go.
@@ -156,84 +170,63 @@ bool Pairwise::open_frames() {
     in_ = &transfer_.copy_in();
     break;
   }
-  bool has_more = false;
   const auto note = [&](std::size_t& listed, std::uint16_t& remembered, std::size_t length) {
     listed = fits(length, listed) ? 0 : length;
-    has_more |= listed != 0;
     remember(remembered, length, channel.size);
   };
   for (int peer = first_; peer < last_; ++peer) {
     if (to()[peer] != 0) note(to()[peer], channel.frames_to[peer], in_->block_for(peer).bytes);
     if (const std::size_t bytes = from()[peer]) {
+      const unsigned more = trailer_of(frame, bytes).more;
+      if (more != 0) longest_ = std::max(longest_, piece_bytes(channel.size) + more - 1);
       note(from()[peer], channel.frames_from[peer], empty_frame(frame, bytes, transfer_, peer));
       frame += bytes;
     }
   }
-  return has_more;
 }
 
-// In each turn of an all-to-all, a rank is its partner's partner.
-int Pairwise::partner() const {
-  const Channel& channel = *transfer_.channel;
-  return gives_ && takes_ ? (turn_ + channel.size - channel.rank) % channel.size : first_ + turn_;
-}
-
-bool Pairwise::send_piece(stretto_request** request) {
-  const int peer = partner();
-  const std::size_t given = piece_of(to()[peer], done_);
-  const std::size_t taken = piece_of(from()[peer], done_);
-  const std::byte* in = nullptr;
-  std::byte* out = nullptr;
-  if (given != 0) {
-    const Block& block = in_->block_for(peer);
-    in = displaced(block.address, static_cast<std::ptrdiff_t>(done_));
-    if (in_->layout != nullptr || (transfer_.is_in_place && takes_)) {
-      in_->read(block, done_, given, transfer_.packed_in.reserve(given));
-      in = transfer_.packed_in.data();
-    }
+bool Pairwise::gather_by_messages(stretto_request** request) {
+  const Side& side = gives_ ? *in_ : transfer_.out;
+  const std::size_t* lengths = gives_ ? to() : from();
+  if (packs_out_ && side.blocks[first_].bytes > done_) {
+    const Block& room = side.blocks[first_];
+    side.write(room, done_, std::min(moving_, room.bytes - done_), transfer_.packed_out.data());
   }
-  packs_out_ = false;
-  if (taken != 0) {
-    const Block& room = transfer_.out.block_for(peer);
-    packs_out_ = transfer_.out.layout != nullptr || room.bytes < from()[peer];
-    out = packs_out_ ? transfer_.packed_out.reserve(taken) : room.address + done_;
+  for (done_ += moving_; done_ == lengths[first_]; done_ = 0) {
+    if (++first_ == last_) return false;
   }
+  moving_ = std::min(lengths[first_] - done_, piece_bytes(1));
+  const Block& block = side.block_for(first_);
+  const bool packs = side.layout != nullptr || block.bytes < lengths[first_];
+  std::byte* data = !packs ? block.address + done_ : transfer_.packed_out.reserve(moving_);
+  if (packs && gives_) side.read(block, done_, moving_, data);
+  packs_out_ = packs && takes_;
   stretto_comm* comm = transfer_.channel->comm.get();
-  if (given != 0 && taken != 0) {
-    check(stretto_send_recv(comm, in, given, peer, 0, out, taken, peer, 0, STRETTO_U8, nullptr,
-                            request));
-  } else if (given != 0) {
-    check(stretto_send(comm, in, given, STRETTO_U8, peer, 0, request));
-  } else if (taken != 0) {
-    check(stretto_recv(comm, out, taken, STRETTO_U8, peer, 0, nullptr, request));
-  }
-  return given != 0 || taken != 0;
-}
-
-void Pairwise::store_piece() {
-  const Block& room = transfer_.out.block_for(partner());
-  const std::size_t bytes = piece_of(std::min(from()[partner()], room.bytes), done_);
-  transfer_.out.write(room, done_, bytes, transfer_.packed_out.data());
+  check(gives_ ? stretto_send(comm, data, moving_, STRETTO_U8, first_, 0, request)
+               : stretto_recv(comm, data, moving_, STRETTO_U8, first_, 0, nullptr, request));
+  return true;
 }
 
 bool Pairwise::step(stretto_request** request) {
-  switch (phase_) {
-    case beginning:
-      send_frames(request);
-      phase_ = framing;
-      return true;
-    case framing:
-      if (!open_frames()) turn_ = last_ - first_;
-      phase_ = moving;
-      break;
-    case moving:
-      if (packs_out_) store_piece();
-      done_ += piece_bytes(1);
+  if (phase_ == beginning) {
+    send_frames(request);
+    phase_ = framing;
+    return true;
   }
-  for (; turn_ < last_ - first_; ++turn_, done_ = 0) {
-    if (send_piece(request)) return true;
+  if (std::exchange(phase_, following) == framing) {
+    open_frames();
+    // A rank copies its own block while it would otherwise wait.
+    if (takes_) transfer_.move_own_block(*in_);
+    const bool gathers = transfer_.kind == STRETTO_GATHER || transfer_.kind == STRETTO_GATHER_V;
+    if (longest_ != 0 && (!gathers || transfer_.channel->size == 2)) {
+      second_round_.emplace(transfer_, *in_, longest_, InPieces::Pairs{to(), from()});
+    }
   }
-  transfer_.move_own_block(*in_);
+  if (longest_ != 0 &&
+      (second_round_ ? second_round_->step(request) : gather_by_messages(request))) {
+    return true;
+  }
+  if (!takes_) transfer_.move_own_block(*in_);
   return false;
 }
 

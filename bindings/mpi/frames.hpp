@@ -33,7 +33,9 @@ class FromRoot {
 };
 
 /// Gather, Gatherv, Scatterv and Alltoallv, in which each pair of ranks has a length of its own.
-/// Only the pair knows whether it needs a second round, so that is made of messages.
+/// Each frame also says whether its sender has any block for the second round, so that all ranks
+/// know whether to make that collective. Only in a gather from several ranks does none hear from
+/// the others, and there the second round is made of messages.
 class Pairwise {
  public:
   explicit Pairwise(Transfer& transfer);
@@ -42,15 +44,12 @@ class Pairwise {
 
  private:
   void send_frames(stretto_request** request);
-  /// Returns whether any block needs the second round.
-  bool open_frames();
-  [[nodiscard]] int partner() const;
-  bool send_piece(stretto_request** request);
-  void store_piece();
+  void open_frames();
+  bool gather_by_messages(stretto_request** request);
 
   // Lists with a number for each rank: first the length of its frame, and then that of the block
   // which follows it, or 0.
-  [[nodiscard]] std::size_t* to() const { return transfer_.numbers.data(); }
+  [[nodiscard]] std::size_t* to() const { return transfer_.pair_lists.data(); }
   [[nodiscard]] std::size_t* from() const { return to() + transfer_.channel->size; }
 
   Transfer& transfer_;
@@ -60,9 +59,14 @@ class Pairwise {
   /// The peers are the ranks from `first_` up to `last_`, apart from this one.
   int first_ = 0;
   int last_;
-  enum : std::uint8_t { beginning, framing, moving } phase_ = beginning;
-  int turn_ = 0;
+  enum : std::uint8_t { beginning, framing, following } phase_ = beginning;
+  /// The longest block that follows, or for other ranks' blocks a length that stands for it.
+  std::size_t longest_ = 0;
+  std::optional<InPieces> second_round_;
+
+  // The message in flight, which is from or to `first_`.
   std::size_t done_ = 0;
+  std::size_t moving_ = 0;
   bool packs_out_ = false;
 };
 

@@ -11,6 +11,7 @@
 #include "bindings/mpi/process.hpp"
 #include "support/any_mpi/libraries.hpp"
 #include "support/bytes.hpp"
+#include "support/float_mode.hpp"
 #include "support/per_thread.hpp"
 
 namespace stretto::preload {
@@ -41,6 +42,7 @@ void locate(void* left, const void* right, std::size_t count, void* /*context*/)
     }
     return Maximum ? a > b : a < b;
   };
+  const detail::DefaultFloatMode mode;
   auto* ours = static_cast<std::byte*>(left);
   const auto* theirs = static_cast<const std::byte*>(right);
   for (std::size_t i = 0; i < count; ++i, ours += pair_bytes, theirs += pair_bytes) {
@@ -72,6 +74,7 @@ Function locator_for(Numbers numbers, std::size_t pair_bytes) {
 template <class Real>
 void multiply_complex(void* left, const void* right, std::size_t count, void* /*context*/) {
   using Complex = std::array<Real, 2>;
+  const detail::DefaultFloatMode mode;
   for (std::size_t offset = 0; offset < count * sizeof(Complex); offset += sizeof(Complex)) {
     const auto [a, b] = load<Complex>(detail::offset_by(left, offset));
     const auto [c, d] = load<Complex>(detail::offset_by(right, offset));

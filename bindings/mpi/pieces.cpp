@@ -3,20 +3,27 @@
 namespace stretto::preload {
 
 bool InPieces::is_variable() const {
-  return transfer_.kind == STRETTO_ALL_GATHER_V || transfer_.kind == STRETTO_REDUCE_SCATTER_V;
+  return pairs_.to != nullptr || transfer_.kind == STRETTO_ALL_GATHER_V ||
+         transfer_.kind == STRETTO_REDUCE_SCATTER_V;
 }
 
-// The receivers' counts rule, since they alone are known to all.
 std::size_t InPieces::length_of(const Side& side, std::size_t block) const {
   if (!is_variable()) return length_;
+  if (pairs_.to != nullptr) {
+    return (&side == &in_ ? pairs_.to
+                          : pairs_.from)[side.blocks.size() > 1 ? block : transfer_.root];
+  }
+  // The receivers' counts rule, since they alone are known to all.
   const bool is_own_input = transfer_.kind == STRETTO_ALL_GATHER_V && &side == &in_;
   return (is_own_input ? transfer_.out.blocks[transfer_.channel->rank] : side.blocks[block]).bytes;
 }
 
 bool InPieces::is_usable(const Side& side) const {
   if (side.layout != nullptr || transfer_.reduction.is_in_both_orders) return false;
-  // In place, MPI wants the result at the start of the buffer, and Stretto in this rank's block.
-  if (transfer_.kind == STRETTO_REDUCE_SCATTER_V && transfer_.is_in_place && &side != &in_) {
+  // In place, MPI wants a scattered result at the start of the buffer, and Stretto in this rank's
+  // block; and frames may have left the two sides of an all-to-all with different blocks.
+  if (transfer_.is_in_place &&
+      transfer_.kind == (&side == &in_ ? STRETTO_ALL_TO_ALL_V : STRETTO_REDUCE_SCATTER_V)) {
     return false;
   }
   const std::byte* end = nullptr;
@@ -41,12 +48,12 @@ InPieces::Placed InPieces::place(const Side& side, bool is_packed) {
                 unit == 1 ? first_bytes : first_bytes / unit};
   std::size_t total = first_bytes * blocks;
   if (is_variable() && blocks > 1) {
-    std::vector<std::size_t>& numbers = transfer_.numbers;
-    numbers.resize(2 * blocks);
-    placed = {nullptr, 0, {numbers.data(), is_packed ? nullptr : &numbers[blocks]}};
+    transfer_.block_lists.resize(4 * blocks);
+    std::size_t* numbers = &transfer_.block_lists[&side == &in_ ? 0 : 2 * blocks];
+    placed = {nullptr, 0, {numbers, is_packed ? nullptr : &numbers[blocks]}};
     total = 0;
     for (std::size_t i = 0; i < blocks; ++i) {
-      const std::size_t bytes = part_of(side.blocks[i].bytes) * copies;
+      const std::size_t bytes = part_of(length_of(side, i)) * copies;
       numbers[i] = unit == 1 ? bytes : bytes / unit;
       numbers[blocks + i] = 0;
       total += bytes;
@@ -113,6 +120,16 @@ void InPieces::call(const Placed& in, const Placed& out, stretto_request** reque
       return check(stretto_all_to_all(comm, in.data, out.data, count, type, request));
     case STRETTO_ALL_GATHER_V:
       return check(stretto_all_gather_v(comm, in.data, count, out.data, out.blocks, type, request));
+    case STRETTO_SCATTER_V:
+      return check(
+          stretto_scatter_v(comm, in.data, in.blocks, out.data, out.count, type, root, request));
+    case STRETTO_GATHER:
+    case STRETTO_GATHER_V:
+      return check(
+          stretto_gather_v(comm, in.data, in.count, out.data, out.blocks, type, root, request));
+    case STRETTO_ALL_TO_ALL_V:
+      return check(
+          stretto_all_to_all_v(comm, in.data, in.blocks, out.data, out.blocks, type, request));
     case STRETTO_REDUCE:
       return check(stretto_reduce(comm, in.data, out.data, count, type, op, root, request));
     case STRETTO_ALL_REDUCE:
@@ -152,10 +169,10 @@ bool InPieces::begin(stretto_request** request) {
   const bool may_pack =
       op == STRETTO_NO_OP || op == STRETTO_USER_OP || kind == STRETTO_REDUCE_SCATTER_V;
   if (!may_pack || length_ <= shortest_piece || length_ <= cut_length()) return false;
-  must_cut_ = static_cast<std::uint8_t>(!is_usable(in_) || !is_usable(transfer_.out));
+  answers_ = {length_, is_usable(in_) && is_usable(transfer_.out) ? 0U : 1U};
   phase_ = asking;
-  check(stretto_all_reduce(transfer_.channel->comm.get(), &must_cut_, &must_cut_, 1, STRETTO_U8,
-                           stretto_builtin(STRETTO_BIT_OR), request));
+  check(stretto_all_reduce(transfer_.channel->comm.get(), answers_.data(), answers_.data(), 2,
+                           STRETTO_U64, stretto_builtin(STRETTO_MAX), request));
   return true;
 }
 
@@ -174,7 +191,8 @@ bool InPieces::step(stretto_request** request) {
       if (begin(request)) return true;
       break;
     case asking:
-      if (must_cut_ != 0) piece_ = cut_length();
+      if (pairs_.to != nullptr) length_ = answers_[0];
+      piece_ = answers_[1] != 0 ? cut_length() : length_;
       break;
     case moving:
       if (packs_out_) store();

@@ -1,4 +1,4 @@
-// The collectives in which every rank knows how long the blocks are.
+// A collective in which each rank knows how long the blocks are that it gives and takes.
 //
 // Blocks that lie as Stretto needs them are used where they are, and the others are packed. A long
 // call begins by asking whether any rank must pack. If so, all go through it piece by piece.
@@ -14,9 +14,16 @@ namespace stretto::preload {
 
 class InPieces {
  public:
-  /// Blocks travel as `length` bytes, or in a _v form as at most that.
-  InPieces(Transfer& transfer, const Side& in, std::size_t length)
-      : transfer_(transfer), in_(in), length_(length) {}
+  /// For each rank, the bytes that go to it and that come from it.
+  struct Pairs {
+    const std::size_t* to;
+    const std::size_t* from;
+  };
+
+  /// Blocks travel as `length` bytes, or in a _v form as at most that. With `pairs`, the ranks'
+  /// lengths may differ, if all of them or none are over `piece_bytes`.
+  InPieces(Transfer& transfer, const Side& in, std::size_t length, Pairs pairs = {})
+      : transfer_(transfer), in_(in), pairs_(pairs), length_(length) {}
 
   bool step(stretto_request** request);
 
@@ -48,11 +55,13 @@ class InPieces {
 
   Transfer& transfer_;
   const Side& in_;
+  Pairs pairs_;
   std::size_t length_;
   std::size_t piece_ = length_;
   std::size_t done_ = 0;
   enum : std::uint8_t { beginning, asking, moving } phase_ = beginning;
-  std::uint8_t must_cut_ = 0;
+  /// The greatest of all ranks: the length, and 1 if a rank must pack.
+  std::array<std::uint64_t, 2> answers_;
   bool packs_out_ = false;
 };
 

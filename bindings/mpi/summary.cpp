@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "bindings/mpi/errors.hpp"
+#include "support/float_mode.hpp"
 #include "support/variables.hpp"
 
 namespace stretto::preload {
@@ -71,6 +72,7 @@ void Stopwatch::record() const {
 }
 
 void print_summary(int rank) {
+  const detail::DefaultFloatMode mode;
   const std::string speaker = "stretto: rank " + std::to_string(rank);
   CallList served;
   CallList passed_on;

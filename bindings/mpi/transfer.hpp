@@ -103,7 +103,8 @@ struct Transfer {
   detail::Scratch copied;
   detail::Scratch packed_in;
   detail::Scratch packed_out;
-  std::vector<std::size_t> numbers;
+  std::vector<std::size_t> block_lists;
+  std::vector<std::size_t> pair_lists;
 
   /// Reads the arguments, and says whether the call can be served.
   Fate describe(stretto_kind of_kind, const Call& call, Channel& on);
