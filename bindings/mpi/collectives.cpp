@@ -18,7 +18,8 @@ template <Kind kind, Form form, class Describe, class PassOn>
                                         PassOn pass_on) {
   if constexpr (form == blocking && has_shortcut(kind)) {
     Communicator* comm = find(handle);
-    if (comm != nullptr && (comm->quick_kinds >> kind & 1U) != 0 && !has_running_requests()) {
+    if (comm != nullptr && (comm->quick_kinds >> kind & 1U) != 0 && comm->owed == nullptr &&
+        !has_running_requests()) {
       comm->keep_house();
       const int status = take_shortcut<kind>(comm->channel, describe());
       if (status == STRETTO_OK) return MPI_SUCCESS;

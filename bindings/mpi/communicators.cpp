@@ -9,7 +9,7 @@
 #include "bindings/mpi/entry.hpp"
 #include "bindings/mpi/memory.hpp"
 #include "bindings/mpi/process.hpp"
-#include "bindings/mpi/requests.hpp"
+#include "bindings/mpi/serve.hpp"
 #include "support/variables.hpp"
 
 namespace stretto::preload {
@@ -143,7 +143,7 @@ int derive(int result, MPI_Comm parent, const MPI_Comm* made, Kinship kinship) t
   Communicator* child = handle != MPI_COMM_NULL ? &recorded(handle) : nullptr;
   // A callback that copies an attribute may have set it up already.
   const bool joins = child != nullptr && child->fate == Fate::not_set_up;
-  await_requests_on(origin->channel);
+  catch_up(*origin);
   stretto_comm* from = origin->channel.comm.get();
   stretto_comm* derived = nullptr;
   int status = STRETTO_OK;

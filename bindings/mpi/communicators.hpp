@@ -17,6 +17,8 @@
 
 namespace stretto::preload {
 
+struct Transfer;
+
 /// MPI lets one thread at a time start collectives on a communicator. Requests share it, since
 /// they may outlive the handle.
 struct Communicator : std::enable_shared_from_this<Communicator> {
@@ -27,6 +29,8 @@ struct Communicator : std::enable_shared_from_this<Communicator> {
   Fate fate = Fate::not_set_up;
   /// A bit for each blocking kind that is served and need not be counted.
   std::uint32_t quick_kinds = 0;
+  /// This rank's part in a call that it refused as the root, and that the others have made.
+  std::shared_ptr<Transfer> owed;
   std::uint32_t calls = 0;
   std::int64_t last_tick = 0;
 

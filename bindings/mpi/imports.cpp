@@ -17,8 +17,8 @@ namespace stretto::preload {
 namespace {
 
 struct Import {
-  const char* file;
   std::string_view name;
+  bool is_fortran;
   bool is_weak;
   void** slot;
   bool is_read_only;
@@ -35,6 +35,7 @@ struct Import {
 };
 
 void add_mpi_imports(const dl_phdr_info& library, std::vector<Import>& imports) {
+  const bool is_fortran = is_fortran_binding(library.dlpi_name);
   const auto page_mask = -static_cast<std::uintptr_t>(getpagesize());
   std::array<std::uintptr_t, DT_JMPREL + 1> tags{};
   std::uintptr_t protected_begin = 0;
@@ -65,16 +66,19 @@ void add_mpi_imports(const dl_phdr_info& library, std::vector<Import>& imports) 
         continue;
       }
       const Elf64_Sym& symbol = symbols[ELF64_R_SYM(relocation.r_info)];
+      const bool is_weak =
+          ELF64_ST_BIND(symbol.st_info) == STB_WEAK && symbol.st_shndx == SHN_UNDEF;
+      if (!is_weak && !is_fortran) continue;
       const std::string_view name = names + symbol.st_name;
       if (!name.starts_with("MPI") && !name.starts_with("PMPI")) continue;
       const std::uintptr_t slot = library.dlpi_addr + relocation.r_offset;
-      imports.push_back({library.dlpi_name, name, ELF64_ST_BIND(symbol.st_info) == STB_WEAK,
-                         std::bit_cast<void**>(slot),
+      imports.push_back({name, is_fortran, is_weak, std::bit_cast<void**>(slot),
                          protected_begin <= slot && slot < protected_end});
     }
   }
 }
 
+/// Those of the Fortran bindings, and the weak ones of any library.
 std::vector<Import> mpi_imports() {
   std::vector<Import> imports;
   dl_iterate_phdr(
@@ -101,7 +105,7 @@ bool is_fortran_binding(std::string_view file) {
 
 void redirect_fortran_bindings() {
   for (const Import& import : mpi_imports()) {
-    if (!import.name.starts_with('P') || !is_fortran_binding(import.file)) continue;
+    if (!import.name.starts_with('P') || !import.is_fortran) continue;
     const Entry* entry = entry_named(import.name.substr(1));
     if (entry != nullptr) import.refill(own_function(entry->name));
   }

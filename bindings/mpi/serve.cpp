@@ -6,9 +6,43 @@
 namespace stretto::preload {
 namespace {
 
-/// Whether the communicator can serve this call. Only a blocking call may wait to set it up.
-Fate readiness(Communicator& comm, Name name, const Transfer& transfer) {
-  if (transfer.is_empty()) return Fate::served;
+void run_to_end(Transfer& transfer) {
+  choose_task(transfer, [](auto task) {
+    while (task.step(nullptr)) {
+    }
+  });
+}
+
+/// If only the root's receive buffer is bad, the other ranks have made the call and gone on. The
+/// root may now make it again, and otherwise takes part, for nothing, before its next call.
+void note_refusal(Communicator& comm, Name name, Call call) {
+  const bool gathers = name.kind == STRETTO_GATHER || name.kind == STRETTO_GATHER_V;
+  if (name.form == persistent || comm.fate != Fate::served || call.root != comm.channel.rank ||
+      (!gathers && name.kind != STRETTO_REDUCE)) {
+    return;
+  }
+  const bool is_in_place = gathers && call.send.address == MPI_IN_PLACE;
+  if (is_in_place) call.send = {};
+  call.receive = {};
+  auto owed = std::make_shared<Transfer>();
+  if (owed->describe(gathers ? STRETTO_GATHER : STRETTO_REDUCE, call, comm.channel) != Fate::served)
+    return;
+  owed->kind = static_cast<stretto_kind>(name.kind);
+  if (owed->is_empty() && !is_in_place) return;
+  owed->in = owed->copy_in();
+  comm.owed = std::move(owed);
+}
+
+/// Reads the call, and says whether it is served. Only one that may wait sets the communicator up.
+Fate admit(Transfer& transfer, Name name, const Call& call, Communicator& comm) {
+  const Fate fate = transfer.describe(static_cast<stretto_kind>(name.kind), call, comm.channel);
+  if (fate == Fate::served && transfer.is_empty()) return fate;
+  if (comm.owed != nullptr) {
+    const bool is_made_again = name.kind == comm.owed->kind && call.root == comm.owed->root;
+    is_made_again ? comm.owed.reset() : catch_up(comm);
+  }
+  if (fate == Fate::bad_arguments) note_refusal(comm, name, call);
+  if (fate != Fate::served) return fate;
   if (comm.fate == Fate::not_set_up && name.form != non_blocking) comm.set_up();
   if (comm.fate == Fate::served) comm.keep_house();
   return comm.fate;
@@ -16,14 +50,8 @@ Fate readiness(Communicator& comm, Name name, const Transfer& transfer) {
 
 Fate run_blocking(Name name, const Call& call, Communicator& comm) {
   Transfer& transfer = detail::per_thread<Transfer, Call>();
-  Fate fate = transfer.describe(static_cast<stretto_kind>(name.kind), call, comm.channel);
-  if (fate == Fate::served) fate = readiness(comm, name, transfer);
-  if (fate == Fate::served && !transfer.is_empty()) {
-    choose_task(transfer, [](auto task) {
-      while (task.step(nullptr)) {
-      }
-    });
-  }
+  const Fate fate = admit(transfer, name, call, comm);
+  if (fate == Fate::served && !transfer.is_empty()) run_to_end(transfer);
   transfer.finish();
   if (transfer.failure) throw Failure(*transfer.failure);
   return fate;
@@ -47,8 +75,7 @@ bool give_own_channel(Request& request) {
 Fate prepare(Request& request, const Call& call) {
   Transfer& transfer = request.transfer;
   const Name name = request.name;
-  Fate fate = transfer.describe(static_cast<stretto_kind>(name.kind), call, request.comm->channel);
-  if (fate == Fate::served) fate = readiness(*request.comm, name, transfer);
+  const Fate fate = admit(transfer, name, call, *request.comm);
   if (fate != Fate::served || transfer.is_empty()) return fate;
   if (name.form == persistent && !give_own_channel(request)) return Fate::no_resources;
   if (transfer.reduction.user != nullptr && predefined(call.send.type).layout == nullptr) {
@@ -77,6 +104,11 @@ Fate fate_on(const Communicator* comm, Name name, const MPI_Request* request) {
 }
 
 }  // namespace
+
+void catch_up(Communicator& comm) {
+  await_requests_on(comm.channel);
+  if (const std::shared_ptr<Transfer> owed = std::move(comm.owed)) run_to_end(*owed);
+}
 
 int serve(Name name, const Call& call, MPI_Comm handle, MPI_Request* request, Fate& fate) noexcept
     try {

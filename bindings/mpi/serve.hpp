@@ -8,4 +8,7 @@ namespace stretto::preload {
 /// why the caller must pass the call on. `request` is null for a blocking call.
 int serve(Name name, const Call& call, MPI_Comm handle, MPI_Request* request, Fate& fate) noexcept;
 
+/// Finishes the calls that come before a blocking one on this communicator.
+void catch_up(Communicator& comm);
+
 }  // namespace stretto::preload

@@ -14,7 +14,7 @@ PROGRAM = BUILD / "tests/mpi-program"
 ALL_OF_FORTRAN = re.compile(r"served 21 calls .* and passed on 0 calls")
 # Situations of tests/bindings/mpi, which share a job to save starting one for each.
 GROUPS = {
-    "bending": "aliased overlapping roomy signs empty truncated",
+    "bending": "aliased overlapping roomy signs empty truncated refused",
     "requests": "waits blocked persistent freed statuses",
     "types": "types no-copy operators locations",
     "communicators": "always-last idup pending-send constructors communicators addresses",
@@ -55,7 +55,7 @@ def test_situations(group):
     output = preloaded(3, PROGRAM, *GROUPS[group].split())
     assert passes(output, GROUPS[group])
     assert "rank 0 served 0" not in output
-    assert not re.search(r"passed on \((?!one rank)", output)
+    assert not re.search(r"passed on \((?!one rank|bad arguments)", output)
 
 
 def test_situations_without_a_summary_or_threads():

@@ -177,6 +177,22 @@ void too_little_room_on_one_rank() {
   MPI_Comm_free(&comm);
 }
 
+void a_bad_buffer_on_the_root_alone() {
+  MPI_Comm comm = forgiving_world();
+  const int rank = rank_in();
+  std::vector<int> all(size_of());
+  const auto gather = [&](int room) {
+    return class_of(MPI_Gather(&rank, 1, MPI_INT, all.data(), room, MPI_INT, 1, comm));
+  };
+  expect(gather(-1) == (rank == 1 ? MPI_ERR_COUNT : MPI_SUCCESS), "a bad count");
+  expect(rank != 1 || (gather(1) == MPI_SUCCESS && all.back() == size_of() - 1), "a second try");
+  gather(-1);
+  const int code = MPI_Reduce(&rank, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM, 1, comm);
+  expect((code != MPI_SUCCESS) == (rank == 1), "a bad buffer");
+  expect(sum_of_ones(comm) == size_of(), "no second try");
+  MPI_Comm_free(&comm);
+}
+
 }  // namespace
 
 Situations bending_situations() {
@@ -192,5 +208,6 @@ Situations bending_situations() {
        }},
       {"empty", empty_calls_on_one_rank},
       {"truncated", too_little_room_on_one_rank},
+      {"refused", a_bad_buffer_on_the_root_alone},
   };
 }
