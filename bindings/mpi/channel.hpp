@@ -2,9 +2,9 @@
 
 #include <stretto/stretto.h>
 
+#include <array>
 #include <cstdint>
 #include <memory>
-#include <vector>
 
 namespace stretto::preload {
 
@@ -21,11 +21,8 @@ struct Channel {
   int rank = 0;
   int size = 0;
 
-  // How long the next frames are; see frames.hpp. 0 stands for the shortest.
-  std::uint16_t bcast_frame = 0;
-  std::uint16_t scatter_frame = 0;
-  std::vector<std::uint16_t> frames_to;
-  std::vector<std::uint16_t> frames_from;
+  /// For each stretto_kind, by how much its next frames exceed the shortest. See frames.hpp.
+  std::array<std::uint16_t, STRETTO_REDUCE_SCATTER_V + 1> frame_growth{};
 
   // Those in flight. Only the first has begun.
   Request* first_request = nullptr;

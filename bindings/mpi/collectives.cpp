@@ -7,23 +7,21 @@
 namespace stretto::preload {
 namespace {
 
-[[gnu::cold]] int report_status(int status, MPI_Comm comm, Name name) try {
-  throw_last_error(status);
-} catch (const Failure& failure) {
-  return report(comm, failure, name);
-}
-
 template <Kind kind, Form form, class Describe, class PassOn>
 [[gnu::always_inline]] inline int enter(MPI_Comm handle, MPI_Request* request, Describe describe,
                                         PassOn pass_on) {
-  if constexpr (form == blocking && has_shortcut(kind)) {
+  if constexpr (form == blocking && kind < all_to_all_w) {
     Communicator* comm = find(handle);
     if (comm != nullptr && (comm->quick_kinds >> kind & 1U) != 0 && comm->owed == nullptr &&
         !has_running_requests()) {
       comm->keep_house();
-      const int status = take_shortcut<kind>(comm->channel, describe());
-      if (status == STRETTO_OK) return MPI_SUCCESS;
-      if (status != STRETTO_INVALID_ARGUMENT) return report_status(status, handle, {kind, form});
+      try {
+        const int status = take_shortcut<kind>(comm->channel, describe());
+        if (status == STRETTO_OK) return MPI_SUCCESS;
+        if (status != declined) throw_last_error(status);
+      } catch (...) {
+        return report(handle, current_failure(), Name{kind, form});
+      }
     }
   }
   Stopwatch stopwatch({kind, form}, Fate::other_kind);

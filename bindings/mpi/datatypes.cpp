@@ -13,6 +13,8 @@ namespace {
 using SharedLayout = std::shared_ptr<const Layout>;
 
 int layout_key = 0;
+/// Of types that had a layout. MPI reuses their handles.
+std::atomic<std::uint64_t> deletions = 0;
 
 /// How many arguments of each sort a datatype's constructor had.
 struct Envelope {
@@ -263,6 +265,7 @@ const SharedLayout* attribute_of(MPI_Datatype type) {
 
 void start_datatypes() {
   const auto on_delete = [](MPI_Datatype /*type*/, int /*key*/, void* layout, void* /*state*/) {
+    ++deletions;
     delete static_cast<SharedLayout*>(layout);
     return MPI_SUCCESS;
   };
@@ -284,7 +287,17 @@ void start_datatypes() {
 
 std::shared_ptr<const Layout> layout_of(MPI_Datatype type) {
   if (predefined(type).layout != nullptr) return decode(type);
-  if (const SharedLayout* known = attribute_of(type)) return *known;
+  // Reading an attribute takes a good part of a short call's time.
+  thread_local struct {
+    MPI_Datatype type;
+    std::uint64_t deletions;
+    const SharedLayout* layout;
+  } last{};
+  const std::uint64_t seen = deletions.load(std::memory_order_acquire);
+  if (last.layout == nullptr || last.type != type || last.deletions != seen) {
+    last = {type, seen, attribute_of(type)};
+  }
+  if (last.layout != nullptr) return *last.layout;
   // A second thread would replace the attribute while a third was reading it.
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);

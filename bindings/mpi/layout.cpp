@@ -108,10 +108,16 @@ template <bool Packs>
 void copy_range(const Layout& layout, const std::byte* origin, std::size_t first, std::size_t bytes,
                 const std::byte* packed) {
   if (bytes == 0) return;
+  const bool is_gpus = is_on_gpu(displaced(origin, layout.bounds.low));
+  if (layout.is_dense() && !is_gpus) {
+    std::byte* memory = displaced(origin, layout.bounds.low) + first;
+    std::memcpy(Packs ? const_cast<std::byte*>(packed) : memory, Packs ? memory : packed, bytes);
+    return;
+  }
   // Only the range says how many elements there are, and two show whether they join up.
   Run elements = run_of(layout, 0, 2, layout.extent);
   if (elements.count == 1) elements.bytes = first + bytes;
-  Copier<Packs>(const_cast<std::byte*>(packed), is_on_gpu(displaced(origin, layout.bounds.low)))
+  Copier<Packs>(const_cast<std::byte*>(packed), is_gpus)
       .copy(elements, const_cast<std::byte*>(origin), first, bytes);
 }
 

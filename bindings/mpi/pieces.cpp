@@ -20,10 +20,8 @@ std::size_t InPieces::length_of(const Side& side, std::size_t block) const {
 
 bool InPieces::is_usable(const Side& side) const {
   if (side.layout != nullptr || transfer_.reduction.is_in_both_orders) return false;
-  // In place, MPI wants a scattered result at the start of the buffer, and Stretto in this rank's
-  // block; and frames may have left the two sides of an all-to-all with different blocks.
-  if (transfer_.is_in_place &&
-      transfer_.kind == (&side == &in_ ? STRETTO_ALL_TO_ALL_V : STRETTO_REDUCE_SCATTER_V)) {
+  // In place, MPI wants the result at the start of the buffer, and Stretto in this rank's block.
+  if (transfer_.kind == STRETTO_REDUCE_SCATTER_V && transfer_.is_in_place && &side != &in_) {
     return false;
   }
   const std::byte* end = nullptr;
@@ -79,7 +77,8 @@ void InPieces::load(std::byte* packed) const {
     if (given < bytes) {
       // A block that is shorter than its room is filled up with what this rank has in such a room.
       const Block& room = out.blocks[in_.blocks.size() == 1 ? transfer_.channel->rank : i];
-      out.read(room, done_ + given, bytes - given, next + given);
+      const std::size_t end = std::min(bytes, part_of(room.bytes));
+      if (given < end) out.read(room, done_ + given, end - given, next + given);
     }
     next += bytes;
   }

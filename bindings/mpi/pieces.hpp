@@ -3,7 +3,7 @@
 // Blocks that lie as Stretto needs them are used where they are, and the others are packed. A long
 // call begins by asking whether any rank must pack. If so, all go through it piece by piece.
 //
-// This class and those of frames.hpp are tasks. A task's `step` finishes with the Stretto call that
+// This class and Framed are tasks. A task's `step` finishes with the Stretto call that
 // it made last, and makes the next, or returns false if there is none. Given a null `request` that
 // call blocks, and otherwise the next step must await the request.
 #pragma once

@@ -33,7 +33,7 @@ struct Request {
   std::optional<MPI_Datatype> type_holder;
   Transfer transfer;
 
-  std::variant<std::monostate, InPieces, FromRoot, Pairwise> task;
+  std::variant<std::monostate, InPieces, Framed> task;
   stretto_request* awaited = nullptr;
   Request* next = nullptr;
 

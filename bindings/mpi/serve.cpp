@@ -105,6 +105,17 @@ Fate fate_on(const Communicator* comm, Name name, const MPI_Request* request) {
 
 }  // namespace
 
+void finish_framed(Kind kind, const Call& call, Channel& channel, const std::byte* frames,
+                   std::uint16_t longest_given) {
+  Transfer& transfer = detail::per_thread<Transfer, Call>();
+  transfer.describe(static_cast<stretto_kind>(kind), call, channel);
+  Framed task(transfer, frames, longest_given);
+  while (task.step(nullptr)) {
+  }
+  transfer.finish();
+  if (transfer.failure) throw Failure(*transfer.failure);
+}
+
 void catch_up(Communicator& comm) {
   await_requests_on(comm.channel);
   if (const std::shared_ptr<Transfer> owed = std::move(comm.owed)) run_to_end(*owed);

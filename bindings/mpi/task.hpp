@@ -10,11 +10,11 @@ template <class Take>
 [[gnu::always_inline]] inline void choose_task(Transfer& transfer, Take take) {
   switch (transfer.kind) {
     case STRETTO_BCAST:
-    case STRETTO_SCATTER: return take(FromRoot(transfer));
+    case STRETTO_SCATTER:
     case STRETTO_GATHER:
     case STRETTO_GATHER_V:
     case STRETTO_SCATTER_V:
-    case STRETTO_ALL_TO_ALL_V: return take(Pairwise(transfer));
+    case STRETTO_ALL_TO_ALL_V: return take(Framed(transfer));
     default: return take(InPieces(transfer, transfer.source(), transfer.longest));
   }
 }

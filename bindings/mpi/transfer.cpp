@@ -8,42 +8,6 @@
 namespace stretto::preload {
 namespace {
 
-enum class Blocks : std::uint8_t {
-  none,
-  one,
-  own,         // one, whose count is this rank's in the list
-  equal,       // one for each rank, as the rest are
-  end_to_end,  // with a list of counts
-  listed,      // with lists of counts and offsets
-};
-
-struct Shape {
-  Blocks in;
-  Blocks out;
-  enum : std::uint8_t { all, root_gives, root_takes } who = all;
-  bool reduces = false;
-};
-
-constexpr std::array<Shape, all_to_all_w> shapes = [] {
-  using enum Blocks;
-  std::array<Shape, all_to_all_w> all{};
-  all[STRETTO_BCAST] = {one, one, Shape::root_gives};
-  all[STRETTO_SCATTER] = {equal, one, Shape::root_gives};
-  all[STRETTO_GATHER] = {one, equal, Shape::root_takes};
-  all[STRETTO_ALL_GATHER] = {one, equal};
-  all[STRETTO_ALL_TO_ALL] = {equal, equal};
-  all[STRETTO_SCATTER_V] = {listed, one, Shape::root_gives};
-  all[STRETTO_GATHER_V] = {one, listed, Shape::root_takes};
-  all[STRETTO_ALL_GATHER_V] = {one, listed};
-  all[STRETTO_ALL_TO_ALL_V] = {listed, listed};
-  all[STRETTO_REDUCE] = {one, one, Shape::root_takes, true};
-  all[STRETTO_ALL_REDUCE] = all[STRETTO_SCAN] = {one, one, Shape::all, true};
-  all[STRETTO_EXCLUSIVE_SCAN] = all[STRETTO_SCAN];
-  all[STRETTO_REDUCE_SCATTER] = {equal, one, Shape::all, true};
-  all[STRETTO_REDUCE_SCATTER_V] = {end_to_end, own, Shape::all, true};
-  return all;
-}();
-
 std::ptrdiff_t number_of(const void* address) { return std::bit_cast<std::ptrdiff_t>(address); }
 
 /// False if an argument is bad. The type of a buffer with no elements is not read.
@@ -56,20 +20,19 @@ bool read_side(Side& side, Blocks form, const Buffer& buffer, const Channel& cha
   const Predefined& known = predefined(buffer.type);
   const Layout* layout = known.layout;
   const int blocks = form == Blocks::one || form == Blocks::own ? 1 : channel.size;
-  side.blocks.resize(blocks);
   MPI_Count offset = 0;
   MPI_Count most = 0;
   for (int i = 0; i < blocks; ++i) {
     const MPI_Count count =
         has_counts ? buffer.counts[form == Blocks::own ? channel.rank : i] : buffer.count;
-    side.blocks[i] = {nullptr, 0};
+    Block& block = side.blocks.emplace_back();
     if (count == 0) continue;
     if (count < 0 || (layout == nullptr && buffer.type == MPI_DATATYPE_NULL)) return false;
     if (layout == nullptr) layout = (side.layout = layout_of(buffer.type)).get();
     if (layout->bytes == 0) continue;
     if (form == Blocks::listed) offset = buffer.offsets[i];
     std::byte* origin = displaced(buffer.address, offset * layout->extent);
-    side.blocks[i] = {origin, count * layout->bytes};
+    block = {origin, count * layout->bytes};
     side.bounds.include(layout->bounds.repeated(number_of(origin), count, layout->extent));
     offset += count;
     most = std::max(most, count);
@@ -184,6 +147,13 @@ Fate Transfer::describe(stretto_kind of_kind, const Call& call, Channel& on) {
     return Fate::other_arithmetic;
   }
   if (gives && takes && !is_in_place && is_aliased(*this, call)) check_aliasing(*this, call);
+  // Stretto's v forms cost more than padding short blocks to one length does.
+  const auto is_longest = [&](const Block& block) { return block.bytes == longest; };
+  if (kind == STRETTO_ALL_GATHER_V && is_short(longest, on.size)) kind = STRETTO_ALL_GATHER;
+  if (kind == STRETTO_REDUCE_SCATTER_V && is_short(longest, on.size) &&
+      std::ranges::all_of(in.blocks, is_longest)) {
+    kind = STRETTO_REDUCE_SCATTER;
+  }
   return Fate::served;
 }
 

@@ -4,6 +4,7 @@
 
 #include <mpi.h>
 
+#include <array>
 #include <cstring>
 #include <memory>
 #include <optional>
@@ -49,6 +50,44 @@ struct Call {
   MPI_Op op = {};
   int root = 0;
 };
+
+/// How the blocks of a buffer are given.
+enum class Blocks : std::uint8_t {
+  none,
+  one,
+  own,         // one, whose count is this rank's in the list
+  equal,       // one for each rank, as the rest are
+  end_to_end,  // with a list of counts
+  listed,      // with lists of counts and offsets
+};
+
+struct Shape {
+  Blocks in;
+  Blocks out;
+  enum : std::uint8_t { all, root_gives, root_takes } who = all;
+  bool reduces = false;
+};
+
+/// For each stretto_kind.
+inline constexpr std::array<Shape, all_to_all_w> shapes = [] {
+  using enum Blocks;
+  std::array<Shape, all_to_all_w> all{};
+  all[STRETTO_BCAST] = {one, one, Shape::root_gives};
+  all[STRETTO_SCATTER] = {equal, one, Shape::root_gives};
+  all[STRETTO_GATHER] = {one, equal, Shape::root_takes};
+  all[STRETTO_ALL_GATHER] = {one, equal};
+  all[STRETTO_ALL_TO_ALL] = {equal, equal};
+  all[STRETTO_SCATTER_V] = {listed, one, Shape::root_gives};
+  all[STRETTO_GATHER_V] = {one, listed, Shape::root_takes};
+  all[STRETTO_ALL_GATHER_V] = {one, listed};
+  all[STRETTO_ALL_TO_ALL_V] = {listed, listed};
+  all[STRETTO_REDUCE] = {one, one, Shape::root_takes, true};
+  all[STRETTO_ALL_REDUCE] = all[STRETTO_SCAN] = {one, one, Shape::all, true};
+  all[STRETTO_EXCLUSIVE_SCAN] = all[STRETTO_SCAN];
+  all[STRETTO_REDUCE_SCATTER] = {equal, one, Shape::all, true};
+  all[STRETTO_REDUCE_SCATTER_V] = {end_to_end, own, Shape::all, true};
+  return all;
+}();
 
 struct Block {
   std::byte* address;
@@ -129,6 +168,11 @@ struct Transfer {
   /// Lets go of the program's objects, and of memory that only this call needed.
   void finish();
 };
+
+/// Blocks up to this length may be copied once more, to save a round or a v form of Stretto's.
+inline bool is_short(std::size_t bytes, int blocks) {
+  return bytes <= 2 * detail::kib && bytes * blocks <= 32 * detail::kib;
+}
 
 inline constexpr std::size_t shortest_piece = 4 * detail::kib;
 

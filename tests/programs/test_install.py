@@ -60,7 +60,11 @@ def test_a_plugin_loads_by_name_and_by_path(pkg_config, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ("= STRETTO_TRANSPORT_VERSION", "= 99", "version 99, but this library needs version 1 to 2"),
+        (
+            "= STRETTO_TRANSPORT_VERSION",
+            "= 99",
+            "version 99, but this library needs version 1 to 2",
+        ),
         (".cancel = cancel,", "", "required entry"),
         ("stretto_transport_table(", "misnamed(", "stretto_transport_table"),
     ],
