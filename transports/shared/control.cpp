@@ -13,7 +13,9 @@
 namespace stretto::detail {
 
 void Control::arm(int index) const {
-  if (rank(index).doorbell.exchange(1) == 0) island().sleepers.fetch_add(1);
+  // Counted first, or a ring in between would make the count too low, and hide another sleeper.
+  island().sleepers.fetch_add(1);
+  if (rank(index).doorbell.exchange(1) != 0) island().sleepers.fetch_sub(1);
 }
 
 void Control::sleep(int index, std::int64_t nanoseconds) const {
