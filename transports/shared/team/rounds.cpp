@@ -148,7 +148,7 @@ stretto_signature Rounds::logged(int member, std::uint64_t round) const {
   SignatureWords words{};
   const LogEntry& entry = seats_[member].log[round % slots_per_seat];
   for (std::size_t i = 0; i < words.size(); ++i)
-    words[i] = entry.signature[i].load(std::memory_order_relaxed);
+    words[i] = entry.signature[i].load(std::memory_order_acquire);
   return std::bit_cast<stretto_signature>(words);
 }
 
@@ -157,9 +157,13 @@ bool Rounds::find_difference(int member, stretto_report& report) const {
   std::uint64_t first = UINT64_MAX;
   for (std::size_t index = 0; index < slots_per_seat; ++index) {
     const std::uint64_t round = own_.log[index].round.load(std::memory_order_relaxed);
-    if (round != 0 && round < first &&
-        round == seats_[member].log[index].round.load(std::memory_order_relaxed) &&
-        !are_equal(logged(rank_, round), logged(member, round))) {
+    const auto holds_round = [&](int one) {
+      return seats_[one].log[index].round.load(std::memory_order_relaxed) == round;
+    };
+    // Either may be posting, and overwrite an old entry while it is being compared.
+    if (round != 0 && round < first && holds_round(member) &&
+        !are_equal(logged(rank_, round), logged(member, round)) && holds_round(member) &&
+        holds_round(rank_)) {
       first = round;
     }
   }

@@ -78,7 +78,7 @@ class Rounds {
     LogEntry& entry = own_.log[round % slots_per_seat];
     entry.round.store(round, std::memory_order_relaxed);
     for (std::size_t i = 0; i < words.size(); ++i)
-      entry.signature[i].store(words[i], std::memory_order_relaxed);
+      entry.signature[i].store(words[i], std::memory_order_release);
     slot(rank_, round).flag.store(flag, std::memory_order_release);
     if (control_.has_sleepers()) wake(all_wait);
   }
