@@ -1,5 +1,7 @@
 # Tests spend their time in the library and in support/, and compile much faster unoptimised.
 unoptimised = standard + ['optimization=0']
+# Most of that time goes on GoogleTest's header, which this reads once.
+one_unit = unoptimised + ['unity=on', 'unity_size=16']
 
 support = static_library(
   'support',
@@ -203,6 +205,7 @@ test(
   executable('c-api-test', 'collectives/c_api_test.c', dependencies: stretto_dep),
   suite: ['quick', 'address', 'thread'],
 )
+subdir('model')
 add_test_setup('quick', exclude_suites: ['slow'], is_default: true)
 add_test_setup('all')
 

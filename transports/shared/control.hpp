@@ -11,9 +11,13 @@
 #include "support/bytes.hpp"
 #include "transports/shared/shared_memory.hpp"
 
+#ifndef STRETTO_INBOX_CELLS  // the model checker has fewer
+#define STRETTO_INBOX_CELLS 64
+#endif
+
 namespace stretto::detail {
 
-inline constexpr std::size_t inbox_cells = 64;
+inline constexpr std::size_t inbox_cells = STRETTO_INBOX_CELLS;
 inline constexpr std::size_t inbox_payload_bytes = 16 * kib;
 
 /// What comes before a message's payload.

@@ -13,9 +13,13 @@
 #include "support/short_lock.hpp"
 #include "transports/shared/shared_memory.hpp"
 
+#ifndef STRETTO_SLOTS_PER_SEAT  // the model checker has fewer
+#define STRETTO_SLOTS_PER_SEAT 64
+#endif
+
 namespace stretto::detail {
 
-inline constexpr std::size_t slots_per_seat = 64;
+inline constexpr std::size_t slots_per_seat = STRETTO_SLOTS_PER_SEAT;
 inline constexpr std::size_t slot_payload_bytes = 4 * cache_line - 16;
 
 /// What a member posts in one round. The first 48 bytes of payload travel with the flag.
