@@ -206,6 +206,7 @@ test(
   suite: ['quick', 'address', 'thread'],
 )
 subdir('model')
+subdir('parts')
 add_test_setup('quick', exclude_suites: ['slow'], is_default: true)
 add_test_setup('all')
 
