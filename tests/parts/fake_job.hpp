@@ -98,7 +98,6 @@ class FakeRank final : Listener, Monitor::Observer, TransferOwner {
     for (int rank = 0; rank < roster.size; ++rank) all[rank].peer = rank;
     members = {all, roster.rank, true};
   }
-  ~FakeRank() { messenger.close(); }
 
   Message& send(int peer, int tag, std::string text) {
     return send(peer, tag, std::move(text), {.header = messenger.plain_header()});
@@ -166,7 +165,12 @@ class FakeJob {
     for (int rank = 0; rank < size; ++rank)
       ranks_.emplace_back(stretto_roster{rank, size, endpoints_.data(), nullptr, nullptr, 0, 0});
   }
-  ~FakeJob() { settle(); }
+  /// Closing returns credit, which must arrive while its receiver still exists.
+  ~FakeJob() {
+    settle();
+    for (FakeRank& rank : ranks_) rank.messenger.close();
+    settle();
+  }
 
   FakeRank& operator[](int rank) { return ranks_[rank]; }
   FakeEndpoint& endpoint(int rank) { return *endpoints_[rank]; }
