@@ -9,6 +9,13 @@ void match(const Arrival& arrival, Transfer& receive) {
   receive.owner->matched(arrival, receive);
 }
 
+/// For a user's message that was kept, perhaps before this rank had made the sender's last call.
+/// If it is false, the communicator has failed and the message is gone.
+bool is_in_step(Monitor& monitor, const Envelope& envelope) {
+  monitor.compare_history(envelope.source, envelope.header.history);
+  return !monitor.has_failed();
+}
+
 }  // namespace
 
 Streams& Messenger::streams() {
@@ -41,6 +48,7 @@ void Messenger::post_receive(Transfer& receive, Channel channel) {
       drop(box, kept);  // it came before the members were known
       continue;
     }
+    if (channel == Channel::user && !is_in_step(monitor_, kept->envelope)) return;
     box.remove(kept);
     match(*kept, receive);
     return fabric_.release(kept);
@@ -60,8 +68,10 @@ const Arrival* Messenger::find(int source, int tag) {
 }
 
 bool Messenger::try_receive_kept(const Call& call, KeptArrival& kept, Status& status) {
-  if (members_.is_stranger(kept.envelope.source, kept.peer) || !receive_plainly(call, kept, status))
+  if (members_.is_stranger(kept.envelope.source, kept.peer) ||
+      !is_in_step(monitor_, kept.envelope) || !receive_plainly(call, kept, status)) {
     return false;
+  }
   mailbox(Channel::user).remove(&kept);
   fabric_.release(&kept);
   fabric_.settle();
