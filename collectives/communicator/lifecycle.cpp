@@ -17,7 +17,7 @@ class Lifecycle::Pin {
     const std::size_t bytes = operation_.allocated_bytes;
     void* memory = dynamic_cast<void*>(&operation_);
     operation_.~Operation();
-    fabric_.memory().deallocate(memory, bytes);
+    fabric_.deallocate(memory, bytes);
   }
 
  private:

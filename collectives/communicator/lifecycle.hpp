@@ -20,7 +20,7 @@ class Lifecycle {
   template <class Made, class... Args>
   Made& make(Args&&... args) {
     const Lock lock = fabric_.lock();
-    void* memory = fabric_.memory().allocate(sizeof(Made));
+    void* memory = fabric_.allocate(sizeof(Made));
     auto* operation = new (memory) Made(std::forward<Args>(args)...);
     operation->allocated_bytes = sizeof(Made);
     operation->exceptions_at_start = std::uncaught_exceptions();

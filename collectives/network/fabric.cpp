@@ -190,14 +190,14 @@ void Fabric::send_credit(int peer, std::size_t credit) {
 
 KeptArrival* Fabric::keep(const Arrival& arrival) {
   const std::size_t bytes = arrival.offer == nullptr ? arrival.bytes : 0;
-  auto* kept = new (memory_.allocate(sizeof(KeptArrival) + bytes)) KeptArrival{{}, arrival};
+  auto* kept = new (allocate(sizeof(KeptArrival) + bytes)) KeptArrival{{}, arrival};
   kept->data = kept + 1;
   copy_data(kept + 1, arrival.data, bytes);
   return kept;
 }
 
 void Fabric::release(KeptArrival* kept) {
-  memory_.deallocate(kept, sizeof(KeptArrival) + (kept->offer == nullptr ? kept->bytes : 0));
+  deallocate(kept, sizeof(KeptArrival) + (kept->offer == nullptr ? kept->bytes : 0));
 }
 
 void Fabric::deliver(const Arrival& arrival, Transfer& receive) {

@@ -21,6 +21,7 @@
 #include "collectives/network/message.hpp"
 #include "collectives/network/task.hpp"
 #include "collectives/setup/process.hpp"
+#include "support/float_mode.hpp"
 #include "support/intrusive.hpp"
 #include "support/system.hpp"
 
@@ -97,7 +98,11 @@ class Fabric : public std::enable_shared_from_this<Fabric> {
   void detach(std::uint32_t id, bool has_failed) noexcept;
   [[nodiscard]] TaskList& tasks() { return tasks_; }
   /// For what lives only as long as a call. It takes no lock of its own.
-  [[nodiscard]] std::pmr::memory_resource& memory() { return memory_; }
+  [[nodiscard]] void* allocate(std::size_t bytes) {
+    const DefaultFloatMode mode;  // libstdc++ grows its pools by a factor of 1.5, which may trap
+    return memory_.allocate(bytes);
+  }
+  void deallocate(void* memory, std::size_t bytes) { memory_.deallocate(memory, bytes); }
 
   void send(int peer, Envelope envelope, Transfer& transfer);
   /// Sends a message if that can end at once. Otherwise it does nothing.
