@@ -114,7 +114,13 @@ void Lifecycle::await(Operation& operation, Lock& lock) {
   if (operation.state.load(std::memory_order_relaxed) == Operation::State::finished) return;
   operation.reset_watchdog();
   Finishing wait(*this, operation);
-  drive(fabric_, lock, wait, &operation.task());
+  try {
+    drive(fabric_, lock, wait, &operation.task());
+  } catch (const std::bad_alloc&) {
+    // The operation may be on the caller's stack, so it must end before anything is thrown.
+    monitor_.fail_for(std::current_exception());
+    drive(fabric_, lock, wait, &operation.task());
+  }
 }
 
 Status Lifecycle::run(Operation& operation) {
