@@ -19,6 +19,7 @@ namespace stretto::preload {
 /// Sets `right` to the combination of `left` and `right`, as MPI's functions do.
 struct UserOperator : std::function<void(void* left, void* right, MPI_Count, MPI_Datatype)> {
   using function::function;
+  bool commutes = false;
 };
 
 namespace {
@@ -109,19 +110,30 @@ void apply_users_function(void* left, const void* right, std::size_t units, void
   const auto& reduction = *static_cast<const Reduction*>(context);
   const Layout& layout = *reduction.layout;
   auto& scratch = detail::per_thread<std::array<detail::Scratch, 2>, Reduction>();
-  // So little at a time that the copies stay in the nearest cache.
-  const std::size_t most = std::max<std::size_t>(8 * detail::kib / reduction.unit, 1);
+  const bool commutes = reduction.user->commutes;
+  const auto alignment = std::min<std::uintptr_t>(layout.extent & -layout.extent, 16);
+  const auto origin_of = [&](const std::byte* packed) -> std::byte* {
+    std::byte* origin = displaced(packed, -layout.bounds.low);
+    const bool is_usable =
+        layout.is_dense() && (std::bit_cast<std::uintptr_t>(origin) & (alignment - 1)) == 0;
+    return is_usable ? origin : nullptr;
+  };
+  // Longer copies take an instruction that is slow on lines which another core has written.
+  const std::size_t most = std::max<std::size_t>(2000 / reduction.unit, 1);
   for (std::size_t done = 0; done < units; done += most) {
     const std::size_t bytes = std::min(most, units - done) * reduction.unit;
     const std::size_t count = bytes / layout.bytes;
     std::byte* ours = detail::offset_by(left, done * reduction.unit);
-    std::byte* origin = displaced(ours, -layout.bounds.low);
-    const bool is_usable = layout.is_dense() && std::bit_cast<std::uintptr_t>(origin) % 16 == 0;
-    if (!is_usable) origin = lay_out(layout, ours, count, scratch[0]);
-    std::byte* result =
-        lay_out(layout, detail::offset_by(right, done * reduction.unit), count, scratch[1]);
-    (*reduction.user)(origin, result, static_cast<MPI_Count>(count), reduction.datatype);
-    pack(layout, result, 0, bytes, ours);
+    const std::byte* theirs = detail::offset_by(right, done * reduction.unit);
+    // MPI's functions write to their second operand, and Stretto's to their first.
+    const std::byte* first = commutes ? theirs : ours;
+    std::byte* read = origin_of(first);
+    if (read == nullptr) read = lay_out(layout, first, count, scratch[0]);
+    std::byte* written = commutes ? origin_of(ours) : nullptr;
+    const bool is_copy = written == nullptr;
+    if (is_copy) written = lay_out(layout, commutes ? ours : theirs, count, scratch[1]);
+    (*reduction.user)(read, written, static_cast<MPI_Count>(count), reduction.datatype);
+    if (is_copy) pack(layout, written, 0, bytes, ours);
   }
 }
 
@@ -139,7 +151,8 @@ class UserOperators {
   }
 
   /// Follows the host's constructor, which has returned `result`.
-  int add(int result, const MPI_Op* op, UserOperator function) {
+  int add(int result, const MPI_Op* op, int commutes, UserOperator function) {
+    function.commutes = commutes != 0;
     if (result != MPI_SUCCESS || !process.is_serving) return result;
     const std::scoped_lock lock(mutex_);
     known_[MPI_Op::load(op).value()] = std::make_shared<const UserOperator>(std::move(function));
@@ -168,12 +181,13 @@ template <class Count>
 using MpiFunction = void(void* left, void* right, Count* count, void* type);
 
 template <class Count>
-int note_operator(int result, MpiFunction<Count>* function, const MPI_Op* op, const void* creator) {
+int note_operator(int result, MpiFunction<Count>* function, int commutes, const MPI_Op* op,
+                  const void* creator) {
   const std::string file = file_of(creator);
   if (is_called_privately(file)) return result;
   const bool is_fortran = is_fortran_binding(file);
   return UserOperators::all().add(
-      result, op, [=](void* left, void* right, MPI_Count count, MPI_Datatype type) {
+      result, op, commutes, [=](void* left, void* right, MPI_Count count, MPI_Datatype type) {
         auto length = static_cast<Count>(count);
         int fortran_type = is_fortran ? MPI_Type_c2f(type) : 0;
         function(left, right, &length, is_fortran ? static_cast<void*>(&fortran_type) : &type);
@@ -247,12 +261,12 @@ bool Reduction::choose(MPI_Op handle, MPI_Datatype of, std::size_t bytes, bool i
 }
 
 ENTRY(MPI_Op_create, (MpiFunction<int> * function, int commutes, MPI_Op* op)) {
-  return note_operator(NEXT(MPI_Op_create)(function, commutes, op), function, op,
+  return note_operator(NEXT(MPI_Op_create)(function, commutes, op), function, commutes, op,
                        __builtin_return_address(0));
 }
 
 ENTRY(MPI_Op_create_c, (MpiFunction<MPI_Count> * function, int commutes, MPI_Op* op)) {
-  return note_operator(NEXT(MPI_Op_create_c)(function, commutes, op), function, op,
+  return note_operator(NEXT(MPI_Op_create_c)(function, commutes, op), function, commutes, op,
                        __builtin_return_address(0));
 }
 
@@ -273,7 +287,7 @@ ENTRY(MPIX_Op_create_x, (void (*function)(void*, void*, MPI_Count, MPI_Datatype,
            [](void* self) { delete static_cast<UserOperator*>(self); }, commutes, bound.get(), op);
   if (result != MPI_SUCCESS) return result;
   if (destroy != nullptr) owner->reset(state, destroy);
-  return UserOperators::all().add(result, op, *bound.release());
+  return UserOperators::all().add(result, op, commutes, *bound.release());
 }
 
 ENTRY(MPI_Op_free, (MPI_Op * op)) {

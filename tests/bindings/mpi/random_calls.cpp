@@ -249,6 +249,12 @@ void run_random_calls(MPI_Comm comm, unsigned seed, int calls) {
   const std::vector<MPI_Op> on_floats{MPI_SUM, MPI_PROD, MPI_MIN, MPI_MAX};
   const std::vector<MPI_Op> on_integers{MPI_SUM, MPI_PROD, MPI_MIN,  MPI_MAX, MPI_BAND,
                                         MPI_BOR, MPI_BXOR, MPI_LAND, MPI_LOR, MPI_LXOR};
+  MPI_Op users_sum = MPI_OP_NULL;
+  MPI_Op_create(
+      [](void* left, void* right, int* count, MPI_Datatype* /*type*/) {
+        for (int i = 0; i < *count; ++i) static_cast<int*>(right)[i] += static_cast<int*>(left)[i];
+      },
+      1, &users_sum);
   std::mt19937 seeds(seed);
   for (int call = 0; call < calls; ++call) {
     Trial trial(comm, seeds());
@@ -261,8 +267,10 @@ void run_random_calls(MPI_Comm comm, unsigned seed, int calls) {
       case 5: trial.reduce<std::complex<double>>(MPI_C_DOUBLE_COMPLEX, {MPI_SUM, MPI_PROD}); break;
       case 6: trial.reduce<bool>(MPI_C_BOOL, {MPI_LAND, MPI_LOR, MPI_LXOR}); break;
       case 7: trial.reduce<unsigned char>(MPI_UNSIGNED_CHAR, {MPI_MIN, MPI_MAX}); break;
+      case 8: trial.reduce<int>(MPI_INT, {users_sum}); break;
       default: trial.move_data(descriptions);
     }
   }
+  MPI_Op_free(&users_sum);
   MPI_Barrier(comm);
 }
