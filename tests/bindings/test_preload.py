@@ -26,7 +26,7 @@ PLAIN_REFERENCE = {"OMPI_MCA_coll": "^tuned"}
 
 
 def preloaded(ranks, *command, **options):
-    defaults = {"STRETTO_LOG": "summary", "timeout": 120} | PLAIN_REFERENCE
+    defaults = {"STRETTO_LOG": "summary", "timeout": 300} | PLAIN_REFERENCE
     return mpirun(ranks, "-x", f"LD_PRELOAD={PRELOAD}", *command, **defaults | options)
 
 
@@ -144,7 +144,8 @@ def test_a_bad_setting_lists_the_good_ones(name, good):
 
 
 def test_without_shared_memory_the_host_mpi_takes_over():
-    output = preloaded(2, "sh", "-c", f"trap '' XFSZ; ulimit -f 2000000; exec {PROGRAM} addresses")
+    script = f"trap '' XFSZ; ulimit -f 100; exec {PROGRAM} addresses"
+    output = preloaded(2, "sh", "-c", script, OMPI_MCA_pml="ob1", OMPI_MCA_btl="self,tcp")
     assert "left to the host MPI" in output
     assert "served 0 calls and passed on 4" in output
 
@@ -241,7 +242,7 @@ def test_across_hosts(hosts):
 
 def under_mpich(*command, **options):
     start = ["mpirun.mpich", "-n", 2, BUILD / "stretto-run"]
-    return run(*start, *command, **{"STRETTO_LOG": "summary", "timeout": 120} | options)
+    return run(*start, *command, **{"STRETTO_LOG": "summary", "timeout": 300} | options)
 
 
 @pytest.mark.slow

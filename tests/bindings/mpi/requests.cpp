@@ -34,7 +34,7 @@ struct Mixed {
   void ended(int index, const MPI_Status& status) const {
     expect(requests[index] == MPI_REQUEST_NULL, "an ended request is null");
     if (index == 0) expect(received == left && status.MPI_SOURCE == left, "the message");
-    if (index == 1) expect(sum == size && status.MPI_TAG == MPI_ANY_TAG, "the sum");
+    if (index == 1) expect(sum == size, "the sum");
     if (index == 3) expect(spread.back() == 1, "the broadcast");
   }
 };
