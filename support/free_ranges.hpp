@@ -34,8 +34,9 @@ class FreeRanges {
       end = after->second;
       erase(after);
     }
-    if (auto before = ends_.lower_bound(begin);
-        before != ends_.begin() && (--before)->second == begin && !bounds_.contains(begin)) {
+    if (const auto above = ends_.lower_bound(begin);
+        above != ends_.begin() && std::prev(above)->second == begin && !bounds_.contains(begin)) {
+      const auto before = std::prev(above);
       begin = before->first;
       erase(before);
     }

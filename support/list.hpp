@@ -6,7 +6,7 @@ namespace stretto::detail {
 
 /// The base of an item that can be in one List<T> at a time.
 template <class T>
-struct Listed {
+struct Listed {  // NOLINT(bugprone-crtp-constructor-accessibility): it never casts to T
   T* next = nullptr;
   T* previous = nullptr;
 };

@@ -40,7 +40,7 @@ class CriticalSection {
 /// the core wait until a message that it has just written has reached the other core.
 class ShortLock {
  public:
-  void lock() {
+  [[gnu::always_inline]] void lock() {
     CriticalSection::enter();
     if (is_held_.exchange(true, std::memory_order_acquire)) wait_for_turn();
   }
@@ -52,7 +52,7 @@ class ShortLock {
     return is_ours;
   }
 
-  void unlock() {
+  [[gnu::always_inline]] void unlock() {
     is_held_.store(false, std::memory_order_release);
     CriticalSection::leave();
   }

@@ -71,6 +71,13 @@ class Reduction {
     if (targets.streaming != 0) finish_streaming();
   }
 
+  /// Whether one kernel takes two stored operands to their result.
+  [[nodiscard]] bool is_plain() const { return set_ != nullptr && !is_scaled_; }
+  void combine_plainly(const void* left, const void* right, void* result, std::size_t count) const {
+    const DefaultFloatMode mode;
+    set_->combine[0][0](left, right, {result, nullptr, 0}, count, ranks_);
+  }
+
  private:
   class Block;
 

@@ -13,13 +13,24 @@ const Reduction& reduction_of(const stretto_collective* self) {
   return static_cast<const Collective*>(self)->reduction;
 }
 
-stretto_result reduce_whole(const stretto_collective* self, const void* const* sources,
-                            std::size_t source_count, void* const* targets,
-                            std::size_t target_count, std::size_t count, std::size_t streaming) {
+[[gnu::noinline]] stretto_result reduce_whole(const stretto_collective* self,
+                                              const void* const* sources, std::size_t source_count,
+                                              void* const* targets, std::size_t target_count,
+                                              std::size_t count, std::size_t streaming) {
   return as_callback([&]() __attribute__((always_inline)) {
     apply_operator(reduction_of(self), {{sources, source_count}},
                    {{targets, target_count}, streaming}, count);
   });
+}
+
+/// Two operands for one target, as in every short call of a pair, skip the general case's set-up.
+stretto_result reduce_plainly(const stretto_collective* self, const void* const* sources,
+                              std::size_t source_count, void* const* targets,
+                              std::size_t target_count, std::size_t count, std::size_t streaming) {
+  if (source_count != 2 || target_count != 1 || streaming != 0)
+    return reduce_whole(self, sources, source_count, targets, target_count, count, streaming);
+  reduction_of(self).combine_plainly(sources[0], sources[1], targets[0], count);
+  return STRETTO_DONE;
 }
 
 stretto_result reduce_subtree(const stretto_collective* self, const void* const* sources,
@@ -58,7 +69,7 @@ Collective::Collective(const Call& call, std::size_t block_count, int size)
   count = block_count;
   element_bytes = call.element_bytes;
   partial_bytes = reduction.partial_bytes();
-  reduce = reduce_whole;
+  reduce = reduction.is_plain() ? reduce_plainly : reduce_whole;
   reduce_partial = reduce_subtree;
 }
 

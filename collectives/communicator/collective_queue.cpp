@@ -40,7 +40,7 @@ void CollectiveOperation::take_over(stretto_result result) {
 bool CollectiveOperation::begin() {
   if (has_begun) return false;
   if (routine != nullptr && queue.is_clear()) {
-    const stretto_result result = queue.run_directly(routine, work.collective, false);
+    const stretto_result result = queue.run_quickly(routine, work.collective, false);
     if (result != STRETTO_DONE) take_over(result);
     return result == STRETTO_DONE;
   }

@@ -19,7 +19,7 @@ struct CollectiveOperation final : Operation {
   CollectiveOperation(CollectiveQueue& its_queue, const Call& call, const Plan& plan,
                       std::unique_ptr<Locations> its_locations);
 
-  /// For one that outlives the plan's binding.
+  /// Copies the blocks, which the plan's next call would overwrite.
   void keep_blocks(int size);
   /// It has been numbered, and the team's routine has returned `result`, which is not "done".
   void take_over(stretto_result result);
@@ -56,13 +56,14 @@ class CollectiveQueue final : public Task, Watched {
   }
   /// Numbers the call and gives it to the team. With `waits` it goes on for as long as peers keep
   /// up.
-  [[gnu::always_inline]] stretto_result run_directly(stretto_team_routine routine,
-                                                     Collective& collective, bool waits) {
+  [[gnu::always_inline]] stretto_result run_quickly(stretto_team_routine routine,
+                                                    Collective& collective, bool waits) {
     CallHistory& history = monitor_.history();
     TeamEngine& team = *selector_.team();
     set_call(collective.signature, history.next());
     stretto_result result = team.run(routine, collective);
-    history.record(collective.signature);  // while the flag is on its way
+    history.record(
+        collective.signature);  // after the run, so that it overlaps the peer's read of the flag
     if (result != STRETTO_DONE && waits) result = keep_running(routine, collective, result);
     if (result == STRETTO_DONE)
       algorithm_.store(team.report().algorithm, std::memory_order_relaxed);

@@ -158,7 +158,7 @@ void Group::run_collective(const Call& call) {
   CollectiveQueue& queue = collectives_->queue;
   if (plan.routine == nullptr || Locations::may_be_needed(call) || !queue.is_clear())
     return run_in_queue(call, plan);
-  const stretto_result result = queue.run_directly(plan.routine, plan.collective, true);
+  const stretto_result result = queue.run_quickly(plan.routine, plan.collective, true);
   if (result != STRETTO_DONE) finish_in_queue(call, plan, result);
 }
 
@@ -166,7 +166,7 @@ void Group::run_collective(const Call& call) {
   CollectiveQueue& queue = collectives_->queue;
   std::unique_ptr<Locations> locations = locate(call, plan);
   if (locations == nullptr && plan.routine != nullptr && queue.is_clear()) {
-    const stretto_result result = queue.run_directly(plan.routine, plan.collective, true);
+    const stretto_result result = queue.run_quickly(plan.routine, plan.collective, true);
     if (result != STRETTO_DONE) finish_in_queue(call, plan, result);
     return;
   }
@@ -270,12 +270,12 @@ Operation* Group::start(const Call& call) {
     Plan& plan = collectives_->plans.bind(call);
     CollectiveQueue& queue = collectives_->queue;
     std::unique_ptr<Locations> locations = locate(call, plan);
-    const bool is_direct = locations == nullptr && plan.routine != nullptr && queue.is_clear();
+    const bool is_quick = locations == nullptr && plan.routine != nullptr && queue.is_clear();
     const stretto_result result =
-        is_direct ? queue.run_directly(plan.routine, plan.collective, false) : STRETTO_STALLED;
+        is_quick ? queue.run_quickly(plan.routine, plan.collective, false) : STRETTO_STALLED;
     if (result == STRETTO_DONE) return nullptr;
     CollectiveOperation& collective = make_collective(call, plan, std::move(locations), nullptr);
-    if (is_direct) collective.take_over(result);
+    if (is_quick) collective.take_over(result);
     operation = &collective;
   } else {
     operation = &create(call);

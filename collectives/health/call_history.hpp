@@ -42,6 +42,7 @@ class CallHistory {
     const std::uint64_t stamp =
         hash_onto(stamp_.load(std::memory_order_relaxed), words) >> 32U << 32U | signature.call;
     Words& entry = entries_[signature.call % length];
+#pragma GCC unroll 3
     for (std::size_t i = 0; i < words.size(); ++i)
       entry[i].store(words[i], std::memory_order_release);
     entry.back().store(stamp, std::memory_order_release);

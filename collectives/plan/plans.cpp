@@ -2,14 +2,18 @@
 
 namespace stretto::detail {
 
-void Plans::make(const Call& call, Entry& entry) const {
+[[gnu::noinline]] void Plans::find_or_make(const Call& call) {
+  const auto hash = static_cast<std::uint32_t>(call.input_count + call.output_count) * 0x9e3779b1U;
+  Entry& entry = entries_[(call.kind + call.peer + (hash >> 29U)) % entries_.size()];
+  recent_ = &entry;
+  if (entry.key.matches(call)) return;
   entry.key.kind = Key::no_kind;
   Plan& plan = entry.plan;
   plan.collective = check_collective(call, members_.rank(), members_.size(), plan.buffers);
   const bool uses_streams = call.extras != nullptr && !kind_of(call.kind).has(Kind::variable);
   plan.routine =
       selector_.plan(plan.collective, !uses_streams && !is_compressed(call) && !is_observed_);
-  if (uses_streams) return;  // whose ids are not in the key
+  if (uses_streams) return;  // not cached, since the key lacks the stream ids
   entry.key = {call.kind,
                call.type,
                call.wire,

@@ -20,17 +20,16 @@ struct Plan {
 /// A communicator's recent plans. They belong to the thread that starts its collectives.
 class Plans {
  public:
-  /// `is_observed` keeps every call away from the team's direct path.
+  /// `is_observed` keeps every call off the quick path.
   Plans(const Selector& selector, const Membership& members, bool is_observed)
       : selector_(selector), members_(members), is_observed_(is_observed) {}
+  Plans(const Plans&) = delete;
+  Plans& operator=(const Plans&) = delete;
 
   /// Checks the call, and binds the plan to its buffers and blocks until the next.
   [[gnu::always_inline]] Plan& bind(const Call& call) {
-    const auto hash =
-        static_cast<std::uint32_t>(call.input_count + call.output_count) * 0x9e3779b1U;
-    Entry& entry = entries_[(call.kind + call.peer + (hash >> 29U)) % entries_.size()];
-    if (!entry.key.matches(call)) make(call, entry);
-    Plan& plan = entry.plan;
+    if (!recent_->key.matches(call)) find_or_make(call);
+    Plan& plan = recent_->plan;
     plan.buffers.bind(call, plan.collective);
     if (call.extras != nullptr) bind_blocks(call, plan);
     return plan;
@@ -76,13 +75,14 @@ class Plans {
     Plan plan;
   };
 
-  void make(const Call& call, Entry& entry) const;
+  void find_or_make(const Call& call);
   void bind_blocks(const Call& call, Plan& plan);
 
   const Selector& selector_;
   const Membership& members_;
   bool is_observed_;
   std::array<Entry, 8> entries_;
+  Entry* recent_ = entries_.data();
   std::vector<stretto_block> blocks_;
 };
 

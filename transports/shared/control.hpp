@@ -24,7 +24,7 @@ inline constexpr std::size_t inbox_payload_bytes = 16 * kib;
 struct Label {
   std::int32_t sender;  // in the island
   std::uint16_t bytes;
-  std::uint16_t is_offer;
+  std::uint16_t is_offer;  // the payload is an Offer or a ParcelSlip, which says where the data is
   stretto_envelope envelope;
 };
 

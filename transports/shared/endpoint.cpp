@@ -39,6 +39,7 @@ SharedEndpoint::SharedEndpoint(const stretto_host& host, int rank,
       inbox_reader_(control_, index_),
       spill_writer_(*memory_, control_, index_),
       spill_reader_(*memory_, control_, index_),
+      parcels_(*memory_, control_.size()),
       rendezvous_(host, *memory_, control_, index_),
       blocks_(*memory_),
       workspaces_(*memory_),
@@ -51,7 +52,8 @@ SharedEndpoint::SharedEndpoint(const stretto_host& host, int rank,
                                                         const void* payload, std::size_t bytes,
                                                         bool is_offer) {
   if (!spill_writer_.is_open(index) &&
-      inbox_writer_.try_send(index, envelope, payload, bytes, is_offer)) {
+      ((bytes >= Parcels::least_bytes && post_parcel(index, envelope, payload, bytes)) ||
+       inbox_writer_.try_send(index, envelope, payload, bytes, is_offer))) {
     return true;
   }
   return spill_writer_.add(
@@ -60,14 +62,25 @@ SharedEndpoint::SharedEndpoint(const stretto_host& host, int rank,
       payload);
 }
 
+[[gnu::noinline]] bool SharedEndpoint::post_parcel(int index, const stretto_envelope& envelope,
+                                                   const void* data, std::size_t bytes) {
+  const SharedRange parcel = parcels_.take();
+  if (!parcel) return false;
+  copy_data(parcel.data, data, bytes);
+  const ParcelSlip slip{parcel.address / ParcelSlip::unit, bytes};
+  if (inbox_writer_.try_send(index, envelope, &slip, sizeof slip, true)) return true;
+  parcels_.keep(parcel);
+  return false;
+}
+
 bool SharedEndpoint::post(int index, const Waiting& message) {
   const bool is_offer = message.offer.serial != 0;
   return post(index, message.envelope, is_offer ? &message.offer : message.data,
               is_offer ? sizeof(Offer) : message.bytes, is_offer);
 }
 
-stretto_result SharedEndpoint::try_send(int rank, const stretto_envelope* envelope,
-                                        const void* data, std::size_t bytes) {
+[[gnu::always_inline]] inline stretto_result SharedEndpoint::try_send(
+    int rank, const stretto_envelope* envelope, const void* data, std::size_t bytes) {
   return backlogged_.empty() && post(indices_[rank], *envelope, data, bytes, false)
              ? STRETTO_DONE
              : STRETTO_STALLED;
@@ -109,17 +122,29 @@ bool SharedEndpoint::flush_backlog() {
   if (sender >= static_cast<unsigned>(control_.size()) || bytes > inbox_payload_bytes) {
     raise(ErrorCode::system, "a peer sent a damaged message header");
   }
-  if (label.is_offer == 0) {
-    host_.arrived(host_.context, ranks_[sender], &label.envelope, payload, bytes, nullptr);
-    return;
+  if (label.is_offer != 0) return deliver_from_elsewhere(label, payload);
+  host_.arrived(host_.context, ranks_[sender], &label.envelope, payload, bytes, nullptr);
+}
+
+[[gnu::noinline]] void SharedEndpoint::deliver_from_elsewhere(const Label& label,
+                                                              const void* payload) {
+  const int sender = label.sender;
+  if (label.bytes == sizeof(ParcelSlip)) {
+    ParcelSlip slip{};
+    std::memcpy(&slip, payload, sizeof slip);
+    const SharedRange parcel = parcels_.open(slip);
+    for (std::size_t line = 0; line < Parcels::least_bytes; line += cache_line)
+      __builtin_prefetch(parcel.data + line);  // they travel while the message is being matched
+    host_.arrived(host_.context, ranks_[sender], &label.envelope, parcel.data, slip.bytes, nullptr);
+    return parcels_.keep(parcel);
   }
   Offer offer{};
   std::memcpy(&offer, payload, sizeof offer);
   host_.arrived(host_.context, ranks_[sender], &label.envelope, nullptr, offer.bytes,
-                rendezvous_.hold(static_cast<int>(sender), offer));
+                rendezvous_.hold(sender, offer));
 }
 
-stretto_result SharedEndpoint::progress() {
+[[gnu::always_inline]] inline stretto_result SharedEndpoint::progress() {
   // First, so that all that a peer did before it left is seen before its loss is reported.
   if (control_.island().departures.load(std::memory_order_relaxed) != departures_seen_)
     notice_departures();

@@ -7,6 +7,7 @@
 #include "support/intrusive.hpp"
 #include "support/transport_table.hpp"
 #include "transports/shared/messages/inbox.hpp"
+#include "transports/shared/messages/parcels.hpp"
 #include "transports/shared/messages/rendezvous.hpp"
 #include "transports/shared/messages/spill.hpp"
 #include "transports/shared/shared_memory.hpp"
@@ -62,8 +63,11 @@ class SharedEndpoint {
   bool post(int index, const stretto_envelope& envelope, const void* payload, std::size_t bytes,
             bool is_offer);
   bool post(int index, const Waiting& message);
+  bool post_parcel(int index, const stretto_envelope& envelope, const void* data,
+                   std::size_t bytes);
   bool flush_backlog();
   void deliver(const Label& label, const void* payload);
+  void deliver_from_elsewhere(const Label& label, const void* payload);
   bool do_rarer_work();
   void notice_departures();
   void notice_loss(int index, Presence presence);
@@ -79,6 +83,7 @@ class SharedEndpoint {
   InboxReader inbox_reader_;
   SpillWriter spill_writer_;
   SpillReader spill_reader_;
+  Parcels parcels_;
   Rendezvous rendezvous_;
   BlockPool blocks_;
   WorkspacePool workspaces_;  // which may hold blocks

@@ -27,8 +27,8 @@ class InboxWriter {
       : control_(control), index_(index), peers_(static_cast<std::size_t>(control.size())) {}
 
   /// False if the peer's ring is full.
-  bool try_send(int peer, const stretto_envelope& envelope, const void* payload, std::size_t bytes,
-                bool is_offer) {
+  [[gnu::always_inline]] bool try_send(int peer, const stretto_envelope& envelope,
+                                       const void* payload, std::size_t bytes, bool is_offer) {
     RankControl& target = control_.rank(peer);
     Peer& known = peers_[peer];
     std::uint64_t ticket = target.tickets_taken.load(std::memory_order_relaxed);

@@ -35,8 +35,8 @@ Offer Rendezvous::offer(int peer, const void* data, std::size_t bytes, void* tra
   outgoing->answer->state.store(stamp(offer, open), std::memory_order_relaxed);
   if (abandoned_pipe_ != nullptr && abandoned_pipe_->drained.load() == Pipe::abandoned)
     abandoned_pipe_ = nullptr;
-  if (offer.data == 0 && bytes != 0 && is_own_pipe_free_ && abandoned_pipe_ == nullptr)
-    use_own_pipe(*outgoing);
+  // A thread that withdraws waits for its reader, who must therefore finish in one step.
+  if (bytes != 0 && has_free_pipe() && !memory_.exposes_everything()) use_own_pipe(*outgoing);
   offered_.push(outgoing);
   if (outgoing->pipe != nullptr) filling_.push_back(outgoing);
   return outgoing->offer;
@@ -46,7 +46,7 @@ void Rendezvous::use_own_pipe(Outgoing& outgoing) {
   if (own_pipe_ == 0) own_pipe_ = memory_.allocate(sizeof(Pipe) + own_ring_bytes_).address;
   is_own_pipe_free_ = false;
   Offer& offer = outgoing.offer;
-  offer.pipe = own_pipe_;
+  outgoing.answer->pipe = offer.pipe = own_pipe_;
   offer.ring_bytes = own_ring_bytes_;
   offer.ring_start = own_ring_start_;
   own_ring_start_ = (own_ring_start_ + round_up(offer.bytes, pipe_piece_bytes)) % own_ring_bytes_;
@@ -112,13 +112,14 @@ stretto_result Rendezvous::accept(void* handle, void* data, void* transfer) {
     // Dropped without an answer, which would tell the sender that it had been received.
   } else if (offer.bytes == 0) {
     received = answer(*incoming, open, finished);
-  } else if (offer.data != 0) {
+  } else if (offer.data != 0 && offer.pipe == 0) {
     const std::byte* source = memory_.map(offer.data, offer.bytes);
     received = answer(*incoming, open, taken);
     if (received) copy_data(data, source, offer.bytes, offer.bytes >= streaming_bytes());
     received = received && answer(*incoming, taken, finished);
   } else if (offer.pipe != 0) {
     map_pipe(offer.pipe, offer);
+    if (offer.data != 0) memory_.map(offer.data, offer.bytes);
     received = false;
     if (answer(*incoming, open, taken)) {
       *incoming = {nullptr, offer, incoming->peer, data, transfer, offer.pipe};
@@ -168,11 +169,25 @@ bool Rendezvous::lend_pipes() {
   return advanced;
 }
 
+// The two trade pipes, so that a reply is written to lines that this rank has just read.
+void Rendezvous::finish_in_senders_pipe(const Incoming& incoming) {
+  const Offer& offer = incoming.offer;
+  Pipe& pipe = map_pipe(offer.pipe, offer);
+  const bool trades = has_free_pipe() && offer.ring_bytes == own_ring_bytes_ &&
+                      offer.bytes <= own_ring_bytes_ / 2 &&
+                      pipe.filled.load(std::memory_order_acquire) == offer.bytes;
+  if (trades) answer_of(incoming).pipe = own_pipe_;
+  if (!answer(incoming, taken, finished)) {
+    pipe.drained.store(Pipe::abandoned);  // which a sender that has withdrawn waits to see
+  } else if (trades) {
+    own_pipe_ = offer.pipe;
+    own_ring_start_ = offer.ring_start;
+  }
+}
+
 void Rendezvous::retire(Incoming* incoming) {
   if (incoming->offer.pipe != 0) {
-    // A sender that has withdrawn keeps its pipe aside until it sees this.
-    if (!answer(*incoming, taken, finished))
-      map_pipe(incoming->pipe, incoming->offer).drained.store(Pipe::abandoned);
+    finish_in_senders_pipe(*incoming);
     return incoming_.release(incoming);
   }
   if (incoming->pipe != 0) {
@@ -198,6 +213,7 @@ bool Rendezvous::read_answers() {
       filling_.push_back(&outgoing);
     } else {
       std::erase(filling_, &outgoing);
+      if (outgoing.offer.pipe != 0) own_pipe_ = outgoing.answer->pipe;
       host_.completed(host_.context, outgoing.transfer);
       release(&outgoing);
     }
@@ -258,7 +274,23 @@ bool Rendezvous::drain(Incoming& incoming) {
     pipe.drained.store(incoming.moved, std::memory_order_release);
     control_.ring(incoming.peer);
   }
-  return incoming.moved != before;
+  constexpr unsigned patience = 512;  // polls, which take as long as several pieces do
+  incoming.empty_polls = incoming.moved == before ? incoming.empty_polls + 1 : 0;
+  if (incoming.offer.data != 0 && incoming.empty_polls == patience) copy_rest(incoming);
+  // With the buffer in reach, this rank must not fall asleep before its patience ends.
+  return incoming.moved != before || incoming.offer.data != 0;
+}
+
+void Rendezvous::copy_rest(Incoming& incoming) {
+  const Offer& offer = incoming.offer;
+  if (incoming.data != nullptr) {
+    copy_data(offset_by(incoming.data, incoming.moved),
+              memory_.map(offer.data, offer.bytes) + incoming.moved, offer.bytes - incoming.moved,
+              offer.bytes >= streaming_bytes());
+  }
+  incoming.moved = offer.bytes;
+  // A sender that has withdrawn meanwhile may have changed the buffer.
+  if (answer_of(incoming).state.load() != stamp(offer, taken)) incoming.transfer = nullptr;
 }
 
 bool Rendezvous::progress() {
@@ -299,6 +331,7 @@ void Rendezvous::withdraw(Outgoing* outgoing) {
     outgoing->pipe->filled.store(Pipe::abandoned);
     abandoned_pipe_ = outgoing->pipe;
   }
+  if (seen % states == finished && outgoing->offer.pipe != 0) own_pipe_ = outgoing->answer->pipe;
   std::erase(filling_, outgoing);
   release(outgoing, seen % states == open);
 }

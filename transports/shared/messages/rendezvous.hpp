@@ -1,8 +1,10 @@
-// Messages that do not fit a cell. The sender offers one; once its receive is posted, the receiver
-// copies it directly if it can reach the buffer, or else drains a pipe that the sender fills.
+// Messages that do not fit a cell. The sender offers one, and once its receive is posted the
+// receiver drains a pipe that the sender fills.
 //
 // A sender has one pipe, which it starts to fill at once. While that is taken, receivers lend
-// theirs.
+// theirs. A receiver that can reach the sender's buffer copies from that instead of lending, and
+// whenever the sender stops filling. Otherwise the pipe is faster, since the sender keeps its
+// buffer in its own cache.
 #pragma once
 
 #include <atomic>
@@ -64,6 +66,7 @@ class Rendezvous {
   /// In the sender's shared memory. The serial in `state` tells this offer from the next.
   struct alignas(cache_line) Answer {
     std::atomic<std::uint64_t> state;
+    /// The pipe that the receiver lends, or the one that the sender owns from now on.
     Address pipe;
     /// In the sender's stack of answers that it has yet to read: the number of the one beneath.
     std::uint32_t beneath;
@@ -99,6 +102,7 @@ class Rendezvous {
     void* transfer = nullptr;
     Address pipe = 0;
     std::size_t moved = 0;
+    unsigned empty_polls = 0;
   };
 
   static std::uint64_t stamp(const Offer& offer, State state) {
@@ -109,6 +113,9 @@ class Rendezvous {
   static std::size_t piece_at(const Offer& offer, std::size_t moved);
   Pipe& map_pipe(Address address, const Offer& offer);
   Outgoing& new_outgoing();
+  [[nodiscard]] bool has_free_pipe() const {
+    return is_own_pipe_free_ && abandoned_pipe_ == nullptr;
+  }
   void use_own_pipe(Outgoing& outgoing);
   /// An answer that a receiver may still write to is never used again.
   void release(Outgoing* outgoing, bool is_answer_free = true);
@@ -120,7 +127,9 @@ class Rendezvous {
   bool fill(Outgoing& outgoing);
   void prepare_next(const Outgoing& sent) const;
   bool drain(Incoming& incoming);
+  void copy_rest(Incoming& incoming);
   void withdraw(Outgoing* outgoing);
+  void finish_in_senders_pipe(const Incoming& incoming);
   void retire(Incoming* incoming);
   void serve_next(int peer);
 

@@ -52,7 +52,8 @@ stretto_result PairExchange::advance(const Pattern& pattern, stretto_report& rep
     if (const stretto_result given = give(pattern, report); given != STRETTO_DONE) return given;
   }
   const int peer = 1 - pattern.rank();
-  if (is_in_slots_) rounds_.prefetch_payload(peer, data_offset + pattern.bytes(pieces_.count()));
+  if (is_in_slots_)
+    Rounds::prefetch_payload(rounds_.slot(peer), data_offset + pattern.bytes(pieces_.count()));
   if (const stretto_result posts = rounds_.await_all(report); posts != STRETTO_DONE) return posts;
   const Slot& slot = rounds_.slot(peer);
   const std::uint64_t count = word_at(slot.payload.data(), 0);

@@ -69,7 +69,7 @@ class Pattern {
     return only_root_takes() ? rank_ != root() : gives(rank_);
   }
   /// Those whose data this member needs, if it takes.
-  [[nodiscard]] Members givers() const {
+  [[nodiscard, gnu::always_inline]] Members givers() const {
     if (only_root_gives()) return {root(), root() + 1};
     if (is_scan()) return {0, has(Kind::leaves_out_own) ? rank_ : rank_ + 1};
     return {0, size_};
@@ -147,8 +147,9 @@ class Pattern {
     return {whole.first + begin, std::min(share, whole.count - begin)};
   }
 
-  void reduce(std::span<const void* const> sources, std::span<void* const> targets,
-              std::size_t elements, std::size_t streaming) const {
+  [[gnu::always_inline]] void reduce(std::span<const void* const> sources,
+                                     std::span<void* const> targets, std::size_t elements,
+                                     std::size_t streaming) const {
     if (call_.reduce(&call_, sources.data(), sources.size(), targets.data(), targets.size(),
                      elements, streaming) != STRETTO_DONE) {
       raise(ErrorCode::aborted, "the operator failed");
@@ -158,7 +159,8 @@ class Pattern {
   /// Whether the host cannot touch the caller's buffers, but only `copy` and `reduce` can.
   [[nodiscard]] bool is_out_of_reach() const { return is_variable() && call_.copy != nullptr; }
 
-  void copy(void* to, const void* from, std::size_t count, bool streaming = false) const {
+  [[gnu::always_inline]] void copy(void* to, const void* from, std::size_t count,
+                                   bool streaming = false) const {
     if (!is_out_of_reach()) return copy_data(to, from, bytes(count), streaming);
     if (call_.copy(&call_, to, from, bytes(count)) != STRETTO_DONE)
       raise(ErrorCode::system, "a copy failed");

@@ -69,7 +69,10 @@ class Rounds {
   [[nodiscard]] const Slot& slot(int member) const { return slot(member, posted_); }
 
   /// `all_wait` says that nobody can go on before everybody has posted.
-  [[gnu::always_inline]] void post(const stretto_signature& signature, bool all_wait) {
+  void post(const stretto_signature& signature, bool all_wait) {
+    post(next_slot(), signature, all_wait);
+  }
+  [[gnu::always_inline]] void post(Slot& next, const stretto_signature& signature, bool all_wait) {
     const SignatureWords words = words_of(signature);
     const std::uint64_t round = ++posted_;
     history_ = hash_onto(history_, words);
@@ -77,9 +80,10 @@ class Rounds {
     flags_[round % slots_per_seat] = flag;
     LogEntry& entry = own_.log[round % slots_per_seat];
     entry.round.store(round, std::memory_order_relaxed);
+#pragma GCC unroll 3
     for (std::size_t i = 0; i < words.size(); ++i)
       entry.signature[i].store(words[i], std::memory_order_release);
-    slot(rank_, round).flag.store(flag, std::memory_order_release);
+    next.flag.store(flag, std::memory_order_release);
     if (control_.has_sleepers()) wake(all_wait);
   }
 
@@ -88,14 +92,14 @@ class Rounds {
     prefetch_to_write(&slot(rank_, posted_ + 2), offsetof(Slot, payload) + payload_bytes);
   }
   /// Fetched beside the flag, its lines cost no second trip between the caches.
-  void prefetch_payload(int member, std::size_t bytes) const {
+  static void prefetch_payload(const Slot& slot, std::size_t bytes) {
     for (std::size_t line = cache_line; line < offsetof(Slot, payload) + bytes; line += cache_line)
-      __builtin_prefetch(offset_by(&slot(member), line));
+      __builtin_prefetch(offset_by(&slot, line));
   }
 
   // Each is STRETTO_DONE once those members have posted the last round, and agree with this one.
 
-  /// Every member must wait so.
+  /// All members must call it in this round.
   [[gnu::always_inline]] stretto_result await_all(stretto_report& report) {
     if (size_ != 2) return size_ > largest_flat_team ? await_tree(report) : await(0, size_, report);
     const stretto_result result = check(1 - rank_, posted_, report);

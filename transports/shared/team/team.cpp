@@ -46,31 +46,39 @@ Team::~Team() {
   workspaces_.tidy();
 }
 
-template <unsigned Traits>
-[[gnu::always_inline]] inline stretto_result Team::run_in_slots(const stretto_collective* call,
-                                                                stretto_report* report) {
-  const Pattern pattern(*call, rounds_.rank(), rounds_.size(), Traits);
+// With the kind and a pair's size as constants, little is left but the stores and the loads.
+template <unsigned Traits, bool IsPair>
+[[gnu::always_inline, gnu::flatten]] inline stretto_result Team::run_in_slots(
+    const stretto_collective* call, stretto_report* report) {
+  const Pattern pattern(*call, rounds_.rank(), IsPair ? 2 : rounds_.size(), Traits);
+  if (pattern.rank() < 0 || pattern.rank() >= pattern.size()) __builtin_unreachable();
   const std::size_t bytes = pattern.bytes(pattern.count());
   if (phase_ == Phase::idle) {
     if (const stretto_result room = rounds_.make_room(*report); room != STRETTO_DONE) return room;
     const int shares = pattern.has_takers() ? pattern.shares() : 0;
-    std::byte* payload = rounds_.next_slot().payload.data();
+    Slot& slot = rounds_.next_slot();
     for (int share = 0; share < shares; ++share)
-      copy_short(payload + share * bytes, pattern.block_for(pattern.taker_of(share)), bytes);
-    rounds_.post(pattern.signature(), !pattern.is_one_way());
+      copy_short(&slot.payload[share * bytes], pattern.block_for(pattern.taker_of(share)), bytes);
+    rounds_.post(slot, pattern.signature(), !pattern.is_one_way());
     if (pattern.is_one_way()) rounds_.prepare_later_slot(shares * bytes);
-    phase_ = Phase::eager;
   }
   if (pattern.takes(pattern.rank())) {
-    if (!pattern.is_one_way() && pattern.size() == 2)
-      rounds_.prefetch_payload(1 - pattern.rank(), bytes);
-    const stretto_result posts = await_posts(rounds_, pattern, *report);
-    if (posts != STRETTO_DONE) return posts;
-    pattern.take({0, pattern.count()}, sources_, false, [&](int giver) {
-      return rounds_.slot(giver).payload.data() + pattern.share_for(giver, pattern.rank()) * bytes;
-    });
+    const Slot* peers_slot = IsPair ? &rounds_.slot(1 - pattern.rank()) : nullptr;
+    if (IsPair && !pattern.is_one_way()) Rounds::prefetch_payload(*peers_slot, bytes);
+    if (const stretto_result posts = await_posts(rounds_, pattern, *report);
+        posts != STRETTO_DONE) {
+      phase_ = Phase::eager;
+      return posts;
+    }
+    std::array<const void*, 2> pair;
+    pattern.take({0, pattern.count()}, IsPair ? std::span<const void*>(pair) : sources_, false,
+                 [&](int giver) __attribute__((always_inline)) {
+                   if constexpr (IsPair) return peers_slot->payload.data();
+                   return rounds_.slot(giver).payload.data() +
+                          pattern.share_for(giver, pattern.rank()) * bytes;
+                 });
+    phase_ = Phase::idle;
   }
-  phase_ = Phase::idle;
   report->algorithm = "eager";
   return STRETTO_DONE;
 }
@@ -98,13 +106,13 @@ bool Team::is_short(const Pattern& pattern) const {
 
 stretto_team_routine Team::prepare(const stretto_collective* call) noexcept {
   static constexpr auto in_slots = []<std::size_t... Code>(std::index_sequence<Code...>) {
-    const auto routine = []<unsigned Traits>() -> stretto_team_routine {
-      if constexpr ((Traits & (Kind::collective | Kind::variable)) == Kind::collective) {
-        return entry<&Team::run_in_slots<Traits>>;
-      }
-      return nullptr;
+    const auto routines = []<unsigned Traits>() -> std::array<stretto_team_routine, 2> {
+      if constexpr ((Traits & (Kind::collective | Kind::variable)) == Kind::collective)
+        return {entry<&Team::run_in_slots<Traits, false>>,
+                entry<&Team::run_in_slots<Traits, true>>};
+      return {};
     };
-    return std::array { routine.template operator()<kinds[Code].traits>()... };
+    return std::array { routines.template operator()<kinds[Code].traits>()... };
   }(std::make_index_sequence<kinds.size()>());
 
   const Pattern pattern(*call, rounds_.rank(), rounds_.size());
@@ -117,7 +125,7 @@ stretto_team_routine Team::prepare(const stretto_collective* call) noexcept {
   stretto_team_routine eager = nullptr;
   if (!pattern.is_variable() &&
       pattern.bytes(pattern.count()) * pattern.shares() <= slot_payload_bytes) {
-    eager = in_slots[call->signature.kind];
+    eager = in_slots[call->signature.kind][pattern.size() == 2 ? 1 : 0];
   } else if (pair_.fits(pattern)) {
     eager = entry<&Team::run_eagerly<&Team::pair_>>;
   } else if (ring_.fits(pattern)) {
@@ -143,6 +151,13 @@ bool Team::falls_back_to_ring(const Pattern& pattern) const {
          !prefers(pattern, "staged");
 }
 
+// A buffer that a peer has read must be taken back line by line before it is written again. Between
+// distant cores that costs a pair more than staging does, for as long as the buffers fit the cache.
+bool Team::gains_from_direct(const Pattern& pattern) const {
+  return pattern.size() > 2 || loan_.memory().exposes_everything() ||
+         pattern.bytes(pattern.count()) >= 2 * streaming_bytes();
+}
+
 // Whether a buffer is shared is known to its owner alone, so each member says what it can do. One
 // that cannot work directly knows that nobody will, and stages its first piece at once.
 stretto_result Team::open(const Pattern& pattern, bool may_be_direct, stretto_report& report) {
@@ -153,7 +168,7 @@ stretto_result Team::open(const Pattern& pattern, bool may_be_direct, stretto_re
   }
   const SharedMemory& memory = loan_.memory();
   Opening opening{};
-  may_be_direct = may_be_direct && DirectAlgorithm::allows(pattern);
+  may_be_direct = may_be_direct && DirectAlgorithm::allows(pattern) && gains_from_direct(pattern);
   if (may_be_direct && pattern.gives(pattern.rank())) {
     opening.input = memory.locate(pattern.input(), pattern.input_bytes());
     may_be_direct = opening.input != 0;

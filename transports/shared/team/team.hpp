@@ -77,7 +77,7 @@ class Team {
   stretto_result leave(stretto_report* report) { return rounds_.leave(*report); }
 
   // The routines that `prepare` chooses from.
-  template <unsigned Traits>
+  template <unsigned Traits, bool IsPair>
   stretto_result run_in_slots(const stretto_collective* call, stretto_report* report);
   template <auto Algorithm>
   stretto_result run_eagerly(const stretto_collective* call, stretto_report* report);
@@ -85,6 +85,7 @@ class Team {
 
   [[nodiscard]] bool is_short(const Pattern& pattern) const;
   [[nodiscard]] bool falls_back_to_ring(const Pattern& pattern) const;
+  [[nodiscard]] bool gains_from_direct(const Pattern& pattern) const;
   stretto_result open(const Pattern& pattern, bool may_be_direct, stretto_report& report);
   Phase choose_algorithm(const Pattern& pattern);
   stretto_result finish(const char* algorithm, stretto_report& report);
