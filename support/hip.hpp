@@ -1,4 +1,4 @@
-// The HIP runtime, whoever makes the card.
+// The HIP runtime, whoever makes the GPU.
 #pragma once
 
 #ifdef STRETTO_NVIDIA

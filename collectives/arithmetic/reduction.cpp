@@ -11,10 +11,10 @@ namespace stretto::detail {
 
 /// Evaluates the tree over one block of elements. Each level keeps its right operand one temporary
 /// deeper than its left, so the temporaries needed grow with the depth alone.
-class Reduction::Block {
+class Reduction::Tile {
  public:
-  Block(const Reduction& reduction, const Sources& sources, std::size_t first, std::size_t count,
-        std::size_t temporary_bytes)
+  Tile(const Reduction& reduction, const Sources& sources, std::size_t first, std::size_t count,
+       std::size_t temporary_bytes)
       : reduction_(reduction),
         sources_(sources),
         first_(first),
@@ -85,7 +85,7 @@ class Reduction::Block {
 
 void Reduction::apply_in_blocks(const Sources& sources, const Targets& targets,
                                 std::size_t count) const {
-  auto& temporaries = per_thread<Scratch, Block>();
+  auto& temporaries = per_thread<Scratch, Tile>();
   const DefaultFloatMode mode;
   const std::size_t ranks = sources.pointers.size();
   const std::size_t block = std::max<std::size_t>(block_bytes / partial_bytes(), 1);
@@ -103,7 +103,7 @@ void Reduction::apply_in_blocks(const Sources& sources, const Targets& targets,
             targets.pointers.size() == 2 ? offset_by(targets.pointers[1], offset) : nullptr,
             targets.streaming};
     }
-    Block(*this, sources, first, length, temporary_bytes)
+    Tile(*this, sources, first, length, temporary_bytes)
         .evaluate(0, ranks, temporary, to, targets.partial);
     for (std::size_t i = 0; !kernel_stores && i < targets.pointers.size(); ++i) {
       copy_data(offset_by(targets.pointers[i], offset), temporary, length * result_bytes,

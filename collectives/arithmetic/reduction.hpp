@@ -79,7 +79,7 @@ class Reduction {
   }
 
  private:
-  class Block;
+  class Tile;
 
   /// Whether stored operands must become partial before a kernel can combine them.
   [[nodiscard]] bool needs_lift(bool mixed, bool both_stored) const {

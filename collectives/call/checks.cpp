@@ -156,7 +156,7 @@ BufferRule::BufferRule(const Call& call, std::size_t block_count, int rank, int 
     output_mask_ = UINTPTR_MAX;
     output_bytes_ = bytes_of(call, "out", call.output_count);
   }
-  if (kind.has(Kind::variable)) return;  // whose blocks say what may overlap
+  if (kind.has(Kind::variable)) return;  // check_blocks checks a _v form's overlap
 
   const std::size_t blocks_in = kind.has(Kind::blocks_in) ? size : 1;
   const std::size_t blocks_out = kind.has(Kind::blocks_out) ? size : 1;

@@ -42,7 +42,7 @@ class BufferRule {
   std::uintptr_t output_mask_ = 0;
   std::size_t input_bytes_ = 0;
   std::size_t output_bytes_ = 0;
-  /// Of the output from the input: how many make the two overlap, and the one that is allowed.
+  /// How many values of (output - input) make the buffers overlap, and the one that means in place.
   std::size_t overlapping_distances_ = 0;
   std::uintptr_t in_place_distance_ = 0;
 };

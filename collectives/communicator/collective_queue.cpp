@@ -91,7 +91,7 @@ void CollectiveQueue::push(CollectiveOperation& operation, Lock& lock) {
     ++progress_count_;
     monitor_.set_running(&signature);
   }
-  // One that has begun has just had its try.
+  // The quick path has just tried one that has begun, so that only asks for a later turn.
   if (has_begun && !operation.failure_to_begin && !monitor_.has_failed()) {
     messenger_.fabric().tasks().wake(*this);
   } else {
@@ -102,7 +102,7 @@ void CollectiveQueue::push(CollectiveOperation& operation, Lock& lock) {
 void CollectiveQueue::pop() {
   CollectiveOperation& operation = *front_;
   front_ = operation.next_in_queue;
-  stage_ = Stage::waiting;
+  phase_ = Phase::waiting;
   route_ = {};
   is_stalled_ = false;
   ++progress_count_;
@@ -117,7 +117,7 @@ stretto_result CollectiveQueue::advance(CollectiveOperation& operation) {
   Work& work = operation.work;
   const Collective& call = work.collective;
   const Membership& members = monitor_.members();
-  if (stage_ == Stage::waiting) {
+  if (phase_ == Phase::waiting) {
     if (work.locations != nullptr && !work.locations->is_ready()) return STRETTO_STALLED;
     if (timeline_ != nullptr) {
       if (arrivals_ == nullptr) arrivals_ = std::make_unique<Subwork>();
@@ -126,16 +126,16 @@ stretto_result CollectiveQueue::advance(CollectiveOperation& operation) {
                                                                  members.rank(), members.size()),
                                    .is_piece = true});
     }
-    stage_ = Stage::timing_arrivals;
+    phase_ = Phase::timing_arrivals;
   }
-  if (stage_ == Stage::timing_arrivals) {
+  if (phase_ == Phase::timing_arrivals) {
     if (timeline_ != nullptr) {
       if (const stretto_result timed = arrivals_->advance(work); timed != STRETTO_DONE)
         return timed;
       timeline_->all_have_arrived();
     }
     route_ = selector_.route_for(work);
-    stage_ = Stage::running;
+    phase_ = Phase::running;
   }
   const stretto_result result = route_.advance(work);
   if (result != STRETTO_DONE) return result;
@@ -187,7 +187,7 @@ bool CollectiveQueue::take_turn(Lock& lock, unsigned patience) {
     if (result == STRETTO_ADVANCED) ++progress_count_;
     advanced |= result == STRETTO_ADVANCED;
     result == STRETTO_REVOKED ? monitor_.await_reason() : monitor_.act_on_peer_failure();
-    if (stage_ == Stage::waiting && result == STRETTO_STALLED) fabric.stay_awake();
+    if (phase_ == Phase::waiting && result == STRETTO_STALLED) fabric.stay_awake();
     break;
   }
   if (monitor_.has_failed() && (front_ != nullptr || !has_cancelled_)) {
@@ -199,7 +199,7 @@ bool CollectiveQueue::take_turn(Lock& lock, unsigned patience) {
 }
 
 void CollectiveQueue::end_all(Lock& lock) {
-  messenger_.fabric().settle();  // the notices go before the effects
+  messenger_.fabric().settle();  // peers must hear the cause before they see the cancellation
   // One that joins meanwhile may have begun on the team, and so needs a cancel of its own.
   const CollectiveOperation* last = front_ != nullptr ? back_ : nullptr;
   has_cancelled_ = true;
@@ -224,8 +224,8 @@ std::optional<Awaited> CollectiveQueue::awaited() const {
   Awaited awaited{.name = {},
                   .collective = &work.collective.signature,
                   .is_gpu_stream = work.locations != nullptr && work.locations->is_waiting()};
-  if (stage_ == Stage::running) route_.list_awaited(awaited.ranks);
-  if (stage_ == Stage::timing_arrivals && arrivals_ != nullptr)
+  if (phase_ == Phase::running) route_.list_awaited(awaited.ranks);
+  if (phase_ == Phase::timing_arrivals && arrivals_ != nullptr)
     arrivals_->list_awaited(awaited.ranks);
   return awaited;
 }

@@ -92,7 +92,7 @@ class CollectiveQueue final : public Task, Watched {
 
  private:
   /// Of the collective at the front.
-  enum class Stage : std::uint8_t { waiting, timing_arrivals, running };
+  enum class Phase : std::uint8_t { waiting, timing_arrivals, running };
 
   stretto_result keep_running(stretto_team_routine routine, const Collective& collective,
                               stretto_result result);
@@ -119,7 +119,7 @@ class CollectiveQueue final : public Task, Watched {
   bool is_stalled_ = false;  // in its last turn. Otherwise engines cannot say what it awaits
   bool is_team_spared_ = false;
   bool has_cancelled_ = false;
-  Stage stage_ = Stage::waiting;
+  Phase phase_ = Phase::waiting;
   Route route_;
   std::uint64_t progress_count_ = 0;
   Watchdog watchdog_;

@@ -21,7 +21,8 @@ void or_fail(Group& group, Step step) {
   }
 }
 
-/// The members meet through the new group's own schedules, so it needs no outside bootstrap.
+/// The members find each other through the new group's own schedules, so it needs no outside
+/// bootstrap.
 void open_among_members(Group& group, Membership members) {
   or_fail(group, [&] {
     group.join(std::move(members));

@@ -121,7 +121,7 @@ void MessageOperation::matched(const Arrival& arrival, Transfer& receive) {
         messenger_, static_cast<TransferOwner&>(*this), call_, devices().output, envelope);
     needs_turns_ = true;
   } else if (has_gpu()) {
-    awaiting_bounce_ = fabric.keep(arrival);  // pinning memory is not for under the lock
+    awaiting_bounce_ = fabric.keep(arrival);  // memory is pinned later, without the lock
     return fabric.tasks().wake(*this);
   }
   fabric.deliver(arrival, receive);
@@ -178,7 +178,7 @@ bool MessageOperation::take_turn(Lock& lock, unsigned /*patience*/) {
     monitor.fail_for(std::current_exception());
   }
   Fabric& fabric = messenger_.fabric();
-  fabric.settle();  // the notices go before the effects
+  fabric.settle();  // peers must hear the cause before they see the cancellation
   messenger_.cancel(send_);
   messenger_.cancel(receive_);
   if (chunk_sender_ != nullptr) chunk_sender_->cancel();

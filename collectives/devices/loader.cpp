@@ -16,7 +16,7 @@ namespace {
 
 struct Vendor {
   std::string module;
-  std::string runtime;  // a library that every program for its cards loads
+  std::string runtime;  // a library that every program for its GPUs loads
   std::string problem = {};
 };
 
@@ -64,7 +64,7 @@ void try_to_load(Vendor& vendor, bool must_have_devices) {
         library_symbol(vendor.module, "stretto_gpu"))(STRETTO_VERSION);
     if (gpu == nullptr) raise(ErrorCode::unavailable, "it is of another version");
     if (must_have_devices && gpu->devices().empty())
-      raise(ErrorCode::unavailable, "it sees no card");
+      raise(ErrorCode::unavailable, "it sees no GPU");
     loaded_gpu = gpu;
   } catch (const Error& error) {
     vendor.problem = fmt::format("; {}: {}", vendor.module, error.what());

@@ -20,7 +20,10 @@ FusedEngine::FusedEngine(TeamEngine* team, int rank, int size)
 }
 
 bool FusedEngine::has_kernel(const Collective& collective, int size) {
-  return !collective.kind().has(Kind::scans | Kind::variable) && collective.count != 0 &&
+  constexpr std::array fused{STRETTO_BCAST,          STRETTO_SCATTER,    STRETTO_GATHER,
+                             STRETTO_ALL_GATHER,     STRETTO_ALL_TO_ALL, STRETTO_REDUCE,
+                             STRETTO_REDUCE_SCATTER, STRETTO_ALL_REDUCE};
+  return std::ranges::count(fused, collective.signature.kind) != 0 && collective.count != 0 &&
          operator_of(collective.signature.op).has(OperatorRow::runs_on_gpu) &&
          size <= most_fused_ranks;
 }

@@ -109,15 +109,15 @@ void ScheduleEngine::matched(const Arrival& arrival, Transfer& receive) {
           : describe_mismatch(rank, ours, receive.peer, theirs));
 }
 
-void ScheduleEngine::end_round() {
-  const auto round = [&](auto step) {
+void ScheduleEngine::end_wait() {
+  const auto for_each = [&](auto step) {
     for (std::size_t index = 0; index < added_; ++index) step(messages_[index]);
   };
-  round([](Message& message) {
+  for_each([](Message& message) {
     if (void* target = std::exchange(message.target, nullptr))
       message.bounce.start_copy(target, message.data, message.bytes);
   });
-  round([](Message& message) {
+  for_each([](Message& message) {
     message.bounce.wait();
     message.bounce = BounceBuffer();
   });
@@ -161,7 +161,7 @@ stretto_result ScheduleEngine::advance(Work& work) {
     } else if (!post_messages(action == Action::wait, advanced)) {
       return advanced ? STRETTO_ADVANCED : STRETTO_STALLED;
     } else {
-      action == Action::wait ? end_round() : compute(work);
+      action == Action::wait ? end_wait() : compute(work);
     }
   }
   work.algorithm = schedule_->algorithm;

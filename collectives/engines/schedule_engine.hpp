@@ -36,7 +36,7 @@ class ScheduleEngine final : public Engine, private TransferOwner {
   void add_message(const Work& work);
   /// Starts the messages that have been added. With `waits`, returns whether all have ended.
   bool post_messages(bool waits, bool& advanced);
-  void end_round();
+  void end_wait();
   void compute(const Work& work);
   [[nodiscard]] std::byte* locate(const Work& work, const Region& region) const;
   [[nodiscard]] int device_of(const Work& work, const Region& region) const;
@@ -49,7 +49,7 @@ class ScheduleEngine final : public Engine, private TransferOwner {
   Cursor cursor_;
   BounceBuffer scratch_;
   std::byte* scratch_data_ = nullptr;
-  std::deque<Message> messages_;  // of this round, and spare ones
+  std::deque<Message> messages_;  // since the last wait, and spare ones
   std::size_t added_ = 0;
   std::size_t posted_ = 0;
   std::uint64_t activity_seen_ = 0;

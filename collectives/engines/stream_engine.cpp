@@ -12,27 +12,27 @@ stretto_result StreamEngine::advance(Work& work) {
   const std::size_t bytes = call.count * call.element_bytes;
   const int rank = messenger_.monitor().members().rank();
   const bool pushes = work.output_stream != -1 && rank == call.signature.root;
-  if (stage_ == Stage::idle) {
+  if (phase_ == Phase::idle) {
     if (work.locations != nullptr) work.locations->shadows().fetch();
     transfer_ = {this, any_source, work.input_stream, operand_.reserve(bytes), bytes};
     const Lock lock = messenger_.fabric().lock();
     messenger_.streams().pull(transfer_);
-    stage_ = Stage::pulling;
+    phase_ = Phase::pulling;
     return STRETTO_ADVANCED;
   }
   if (is_transferring()) return STRETTO_STALLED;
-  if (stage_ == Stage::pulling) {
+  if (phase_ == Phase::pulling) {
     Work plain = work;
     plain.input_stream = plain.output_stream = -1;
     plain.collective.input = operand_.data();
     if (pushes) plain.collective.output = operand_.data();
     reduction_.begin(planner_, plain);
-    stage_ = Stage::reducing;
+    phase_ = Phase::reducing;
   }
-  if (stage_ == Stage::reducing) {
+  if (phase_ == Phase::reducing) {
     if (const stretto_result result = reduction_.advance(work); result != STRETTO_DONE)
       return result;
-    stage_ = Stage::pushing;
+    phase_ = Phase::pushing;
     if (!pushes) return STRETTO_ADVANCED;
     transfer_ = {this, rank, work.output_stream, operand_.data(), bytes};
     const Lock lock = messenger_.fabric().lock();
@@ -50,7 +50,7 @@ void StreamEngine::cancel() {
     messenger_.cancel(transfer_);
   }
   operand_ = BounceBuffer();
-  stage_ = Stage::idle;
+  phase_ = Phase::idle;
 }
 
 }  // namespace stretto::detail

@@ -17,7 +17,7 @@ class StreamEngine final : public Engine, private TransferOwner {
   void cancel() override;
 
  private:
-  enum class Stage : std::uint8_t { idle, pulling, reducing, pushing };
+  enum class Phase : std::uint8_t { idle, pulling, reducing, pushing };
 
   void matched(const Arrival& /*arrival*/, Transfer& /*receive*/) override {}
   void transfer_ended() override {}
@@ -25,7 +25,7 @@ class StreamEngine final : public Engine, private TransferOwner {
 
   Planner& planner_;
   Messenger& messenger_;
-  Stage stage_ = Stage::idle;
+  Phase phase_ = Phase::idle;
   BounceBuffer operand_;
   Transfer transfer_;
   Subwork reduction_;

@@ -84,7 +84,7 @@ class FirstCause {
   bool is_echo_ = false;
 };
 
-/// But for those in which the whole process is one rank.
+/// Spares communicators whose rank is the whole process.
 void abort_communicators_of_this_thread(std::string_view reason) {
   const auto of_process = detail::listed_fabrics();
   for (const auto& known : detail::fabrics_of_this_thread()) {

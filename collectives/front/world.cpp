@@ -5,6 +5,7 @@
 #include "collectives/setup/process.hpp"
 #include "collectives/setup/settings.hpp"
 #include "stretto/communicator.hpp"
+#include "support/float_mode.hpp"
 #include "support/raise.hpp"
 #include "support/variables.hpp"
 #include "transports/mpi/world.hpp"
@@ -47,6 +48,7 @@ Launch find_launch() {
 }  // namespace
 
 Communicator Communicator::world(const Options& options) {
+  const detail::DefaultFloatMode mode;  // MPI_Init computes with floats too
   const Launch launch = find_launch();
   Bootstrap bootstrap;
   const bool was_running = detail::is_mpi_running();

@@ -71,8 +71,8 @@ const char* Monitor::unreported_mismatch() const {
              : nullptr;
 }
 
-// Passed on, or a rank that has yet to hear from the first to fail might see only that this one has
-// left. In a large job that would be too many messages.
+// It is forwarded, or a rank that has yet to hear from the first to fail might see only that this
+// one has left. In a large job that would be too many messages.
 void Monitor::fail_as_peer_has() {
   if (!peer_failure_ || failure_) return;
   is_failure_known_elsewhere_ = true;

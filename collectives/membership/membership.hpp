@@ -5,8 +5,6 @@
 #include <span>
 #include <vector>
 
-#include "collectives/schedules/placement.hpp"
-
 namespace stretto::detail {
 
 /// How to reach one rank of a communicator.

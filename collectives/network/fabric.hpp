@@ -94,7 +94,7 @@ class Fabric : public std::enable_shared_from_this<Fabric> {
 
   /// Returns the id by which peers address it.
   std::uint32_t attach(Listener& listener);
-  /// A collective's message for one that had not failed shows a mismatch, and is warned of.
+  /// Unless `has_failed`, a collective's message that comes later is a mismatch, and is warned of.
   void detach(std::uint32_t id, bool has_failed) noexcept;
   [[nodiscard]] TaskList& tasks() { return tasks_; }
   /// For what lives only as long as a call. It takes no lock of its own.

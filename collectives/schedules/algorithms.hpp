@@ -7,32 +7,32 @@
 
 namespace stretto::detail {
 
-void binomial_bcast(Builder& plan);
-void binomial_scatter(Builder& plan);
-void binomial_gather(Builder& plan);
-void binomial_all_gather(Builder& plan);
-void binomial_reduce(Builder& plan);
+void binomial_bcast(Builder& steps);
+void binomial_scatter(Builder& steps);
+void binomial_gather(Builder& steps);
+void binomial_all_gather(Builder& steps);
+void binomial_reduce(Builder& steps);
 
-void dissemination_barrier(Builder& plan);
-void doubling_all_reduce(Builder& plan);
-void doubling_reduce_scatter(Builder& plan);
-void doubling_scan(Builder& plan);
-void halving_doubling_all_reduce(Builder& plan);
+void dissemination_barrier(Builder& steps);
+void doubling_all_reduce(Builder& steps);
+void doubling_reduce_scatter(Builder& steps);
+void doubling_scan(Builder& steps);
+void halving_doubling_all_reduce(Builder& steps);
 
-void direct_scatter(Builder& plan);
-void direct_gather(Builder& plan);
-void direct_all_gather(Builder& plan);
-void direct_reduce(Builder& plan);
-void direct_reduce_scatter(Builder& plan);
-void direct_all_reduce(Builder& plan);
+void direct_scatter(Builder& steps);
+void direct_gather(Builder& steps);
+void direct_all_gather(Builder& steps);
+void direct_reduce(Builder& steps);
+void direct_reduce_scatter(Builder& steps);
+void direct_all_reduce(Builder& steps);
 
-void pipeline_bcast(Builder& plan);
-void ring_all_gather(Builder& plan);
-void ring_all_reduce(Builder& plan);
+void pipeline_bcast(Builder& steps);
+void ring_all_gather(Builder& steps);
+void ring_all_reduce(Builder& steps);
 
-void direct_all_to_all(Builder& plan);
-void pairwise_all_to_all(Builder& plan);
-void bruck_all_to_all(Builder& plan);
+void direct_all_to_all(Builder& steps);
+void pairwise_all_to_all(Builder& steps);
+void bruck_all_to_all(Builder& steps);
 
 /// A pipelined broadcast forwards this fraction of a segment at a time.
 inline constexpr std::size_t pipeline_pieces = 8;

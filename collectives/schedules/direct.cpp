@@ -18,14 +18,14 @@ struct Piece {
 /// Reduces every rank's input at each piece, and leaves the result with the piece's owner.
 class Reducer {
  public:
-  explicit Reducer(Builder& plan)
-      : plan_(plan),
-        parts_(plan.placement().parts(plan.shape().any_order)),
-        host_(plan.placement().host_of(plan.rank())) {
+  explicit Reducer(Builder& steps)
+      : plan_(steps),
+        parts_(steps.placement().parts(steps.shape().any_order)),
+        host_(steps.placement().host_of(steps.rank())) {
     for (std::size_t part = 0; part < parts_.size(); ++part) {
       const std::vector<int>& ranks = parts_[part];
-      if (plan.placement().host_of(ranks.front()) == host_) local_parts_.push_back(part);
-      if (std::binary_search(ranks.begin(), ranks.end(), plan.rank())) own_part_ = part;
+      if (steps.placement().host_of(ranks.front()) == host_) local_parts_.push_back(part);
+      if (std::binary_search(ranks.begin(), ranks.end(), steps.rank())) own_part_ = part;
     }
   }
 
@@ -134,39 +134,39 @@ class Reducer {
 };
 
 /// Copies each piece of the output from its owner to all ranks.
-void spread(Builder& plan, std::span<const Piece> pieces) {
-  const Placement& placement = plan.placement();
-  const int rank = plan.rank();
+void spread(Builder& steps, std::span<const Piece> pieces) {
+  const Placement& placement = steps.placement();
+  const int rank = steps.rank();
   const int host = placement.host_of(rank);
   const auto pass_on = [&](const Piece& piece) {
     for (const int neighbour : placement.ranks_on(host)) {
-      if (neighbour != rank) plan.send(neighbour, plan.output(piece.offset), piece.length);
+      if (neighbour != rank) steps.send(neighbour, steps.output(piece.offset), piece.length);
     }
   };
   for (const Piece& piece : pieces) {
     if (piece.owner == rank) {
       for (int step = 1; step < placement.hosts(); ++step) {
-        plan.send(placement.agent((host + step) % placement.hosts(), rank),
-                  plan.output(piece.offset), piece.length);
+        steps.send(placement.agent((host + step) % placement.hosts(), rank),
+                   steps.output(piece.offset), piece.length);
       }
     } else if (placement.agent(host, piece.owner) == rank) {
-      plan.receive(piece.owner, plan.output(piece.offset), piece.length);
+      steps.receive(piece.owner, steps.output(piece.offset), piece.length);
     }
   }
-  if (placement.hosts() > 1) plan.wait();
+  if (placement.hosts() > 1) steps.wait();
   for (const Piece& piece : pieces) {
     if (const int agent = placement.agent(host, piece.owner); agent == rank) {
       pass_on(piece);
     } else {
-      plan.receive(agent, plan.output(piece.offset), piece.length);
+      steps.receive(agent, steps.output(piece.offset), piece.length);
     }
   }
 }
 
 /// Cuts a segment among some of `owners`, into pieces that are worth a message.
-std::vector<Piece> slices(const Builder& plan, std::span<const int> owners, std::size_t first,
+std::vector<Piece> slices(const Builder& steps, std::span<const int> owners, std::size_t first,
                           std::size_t count) {
-  const std::size_t parts = std::min(owners.size(), divide_up(count, plan.segment(256)));
+  const std::size_t parts = std::min(owners.size(), divide_up(count, steps.segment(256)));
   std::vector<Piece> pieces;
   for (std::size_t index = 0; index < parts; ++index) {
     const Block share = share_of(count, parts, index);
@@ -176,117 +176,118 @@ std::vector<Piece> slices(const Builder& plan, std::span<const int> owners, std:
 }
 
 /// Few owners each receive a whole segment from every rank, so the segment shrinks to match.
-std::size_t segment_for(const Builder& plan, std::size_t owners) {
-  return plan.segment(divide_up(plan.size(), owners));
+std::size_t segment_for(const Builder& steps, std::size_t owners) {
+  return steps.segment(divide_up(steps.size(), owners));
 }
 
-const Piece* own_piece(const Builder& plan, std::span<const Piece> pieces) {
+const Piece* own_piece(const Builder& steps, std::span<const Piece> pieces) {
   const auto found = std::find_if(pieces.begin(), pieces.end(),
-                                  [&](const Piece& piece) { return piece.owner == plan.rank(); });
+                                  [&](const Piece& piece) { return piece.owner == steps.rank(); });
   return found == pieces.end() ? nullptr : &*found;
 }
 
 }  // namespace
 
-void direct_scatter(Builder& plan) {
-  plan.over_blocks(plan.segment(), [&] {
-    const int root = plan.shape().root;
-    const Length mine = plan.whole(plan.output_block(0));
-    if (plan.rank() != root) {
-      plan.receive(root, plan.output(), mine);
+void direct_scatter(Builder& steps) {
+  steps.over_blocks(steps.segment(), [&] {
+    const int root = steps.shape().root;
+    const Length mine = steps.whole(steps.output_block(0));
+    if (steps.rank() != root) {
+      steps.receive(root, steps.output(), mine);
       return;
     }
-    for (int rank = 0; rank < plan.size(); ++rank) {
-      const Block block = plan.input_block(rank);
-      if (rank != root) plan.send(rank, plan.input(block.offset), plan.whole(block));
+    for (int rank = 0; rank < steps.size(); ++rank) {
+      const Block block = steps.input_block(rank);
+      if (rank != root) steps.send(rank, steps.input(block.offset), steps.whole(block));
     }
-    plan.copy(plan.input(plan.input_block(root).offset), plan.output(), mine);
+    steps.copy(steps.input(steps.input_block(root).offset), steps.output(), mine);
   });
 }
 
-void direct_gather(Builder& plan) {
-  plan.over_blocks(plan.segment(), [&] {
-    const int root = plan.shape().root;
-    const Length mine = plan.whole(plan.input_block(0));
-    if (plan.rank() != root) {
-      plan.send(root, plan.input(), mine);
+void direct_gather(Builder& steps) {
+  steps.over_blocks(steps.segment(), [&] {
+    const int root = steps.shape().root;
+    const Length mine = steps.whole(steps.input_block(0));
+    if (steps.rank() != root) {
+      steps.send(root, steps.input(), mine);
       return;
     }
-    for (int rank = 0; rank < plan.size(); ++rank) {
-      const Block block = plan.output_block(rank);
-      if (rank != root) plan.receive(rank, plan.output(block.offset), plan.whole(block));
+    for (int rank = 0; rank < steps.size(); ++rank) {
+      const Block block = steps.output_block(rank);
+      if (rank != root) steps.receive(rank, steps.output(block.offset), steps.whole(block));
     }
-    plan.copy(plan.input(), plan.output(plan.output_block(root).offset), mine);
+    steps.copy(steps.input(), steps.output(steps.output_block(root).offset), mine);
   });
 }
 
-void direct_all_gather(Builder& plan) {
-  plan.over_blocks(plan.segment(), [&] {
+void direct_all_gather(Builder& steps) {
+  steps.over_blocks(steps.segment(), [&] {
     std::vector<Piece> pieces;
-    for (int rank = 0; rank < plan.size(); ++rank) {
-      const Block block = plan.output_block(rank);
-      pieces.push_back({rank, block.offset, plan.whole(block)});
+    for (int rank = 0; rank < steps.size(); ++rank) {
+      const Block block = steps.output_block(rank);
+      pieces.push_back({rank, block.offset, steps.whole(block)});
     }
-    const Piece& own = pieces[plan.rank()];
-    plan.copy(plan.input(), plan.output(own.offset), own.length);
-    spread(plan, pieces);
+    const Piece& own = pieces[steps.rank()];
+    steps.copy(steps.input(), steps.output(own.offset), own.length);
+    spread(steps, pieces);
   });
 }
 
-void direct_reduce(Builder& plan) {
-  const Placement& placement = plan.placement();
-  const int root = plan.shape().root;
+void direct_reduce(Builder& steps) {
+  const Placement& placement = steps.placement();
+  const int root = steps.shape().root;
   // A slice reduced on another host would cross the network twice.
   const Peers owners =
       placement.has_two_levels() ? placement.neighbours(root) : placement.everyone(root);
-  Reducer reducer(plan);
-  const std::size_t segment = segment_for(plan, owners.size());
-  plan.in_segments(plan.shape().count, segment, [&](std::size_t first, std::size_t count) {
-    const std::vector<Piece> pieces = slices(plan, owners.ranks, first, count);
-    const Piece* own = own_piece(plan, pieces);
+  Reducer reducer(steps);
+  const std::size_t segment = segment_for(steps, owners.size());
+  steps.in_segments(steps.shape().count, segment, [&](std::size_t first, std::size_t count) {
+    const std::vector<Piece> pieces = slices(steps, owners.ranks, first, count);
+    const Piece* own = own_piece(steps, pieces);
     Region result;
     if (own != nullptr) {
-      result =
-          plan.rank() == root ? plan.output(own->offset) : plan.scratch(own->length.count, false);
+      result = steps.rank() == root ? steps.output(own->offset)
+                                    : steps.scratch(own->length.count, false);
     }
     reducer.run(pieces, result);
-    if (plan.rank() != root && own != nullptr) plan.send(root, result, own->length);
+    if (steps.rank() != root && own != nullptr) steps.send(root, result, own->length);
     for (const Piece& piece : pieces) {
-      if (plan.rank() == root && &piece != own) {
-        plan.receive(piece.owner, plan.output(piece.offset), piece.length);
+      if (steps.rank() == root && &piece != own) {
+        steps.receive(piece.owner, steps.output(piece.offset), piece.length);
       }
     }
   });
 }
 
-void direct_reduce_scatter(Builder& plan) {
-  Reducer reducer(plan);
+void direct_reduce_scatter(Builder& steps) {
+  Reducer reducer(steps);
   const auto reduce_blocks = [&](std::size_t first, std::size_t count) {
     std::vector<Piece> pieces;
-    for (int rank = 0; rank < plan.size(); ++rank) {
-      const Block block = plan.input_block(rank);
+    for (int rank = 0; rank < steps.size(); ++rank) {
+      const Block block = steps.input_block(rank);
       pieces.push_back(
-          {rank, block.offset + first, {std::min(count, block.count), plan.whole(block).total}});
+          {rank, block.offset + first, {std::min(count, block.count), steps.whole(block).total}});
     }
-    reducer.run(pieces, plan.output(first));
+    reducer.run(pieces, steps.output(first));
   };
-  const std::size_t segment = plan.segment(plan.size());
-  if (!plan.shape().is_variable()) {
-    plan.in_segments(plan.shape().count, segment, reduce_blocks);
+  const std::size_t segment = steps.segment(steps.size());
+  if (!steps.shape().is_variable()) {
+    steps.in_segments(steps.shape().count, segment, reduce_blocks);
     return;
   }
-  plan.over_blocks(segment, [&] { reduce_blocks(0, segment); });
+  steps.over_blocks(segment, [&] { reduce_blocks(0, segment); });
 }
 
-void direct_all_reduce(Builder& plan) {
-  const Peers owners = plan.placement().everyone(plan.rank());
-  Reducer reducer(plan);
-  plan.in_segments(plan.shape().count, plan.segment(), [&](std::size_t first, std::size_t count) {
-    const std::vector<Piece> pieces = slices(plan, owners.ranks, first, count);
-    const Piece* own = own_piece(plan, pieces);
-    reducer.run(pieces, plan.output(own != nullptr ? own->offset : 0));
-    spread(plan, pieces);
-  });
+void direct_all_reduce(Builder& steps) {
+  const Peers owners = steps.placement().everyone(steps.rank());
+  Reducer reducer(steps);
+  steps.in_segments(steps.shape().count, steps.segment(),
+                    [&](std::size_t first, std::size_t count) {
+                      const std::vector<Piece> pieces = slices(steps, owners.ranks, first, count);
+                      const Piece* own = own_piece(steps, pieces);
+                      reducer.run(pieces, steps.output(own != nullptr ? own->offset : 0));
+                      spread(steps, pieces);
+                    });
 }
 
 }  // namespace stretto::detail

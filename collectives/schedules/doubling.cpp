@@ -11,8 +11,8 @@ namespace {
 /// which hands the result back at the end.
 class Fold {
  public:
-  Fold(Builder& plan, const Peers& peers)
-      : plan_(plan),
+  Fold(Builder& steps, const Peers& peers)
+      : plan_(steps),
         peers_(peers),
         players_(static_cast<int>(std::bit_floor(static_cast<unsigned>(peers.size())))),
         pairs_(peers.size() - players_) {}
@@ -60,24 +60,24 @@ class Fold {
 };
 
 /// Partners swap and combine whole values: the fewest steps.
-void recursive_doubling(Builder& plan, const Peers& peers, Region from, Region to,
+void recursive_doubling(Builder& steps, const Peers& peers, Region from, Region to,
                         std::size_t count) {
-  Fold fold(plan, peers);
+  Fold fold(steps, peers);
   fold.run(from, to, count, [&](Region mine) {
-    const Region landing = plan.scratch(count, true);
-    const Region sum = plan.scratch(fold.players() > 2 ? count : 0, true);
+    const Region landing = steps.scratch(count, true);
+    const Region sum = steps.scratch(fold.players() > 2 ? count : 0, true);
     for (int distance = 1; distance < fold.players(); distance *= 2) {
       const int partner = fold.me() ^ distance;
       Region theirs = landing;
       if (!from.partial && !fold.has_reduced(partner, distance)) {
         theirs = {landing.offset, from.element_bytes};
       }
-      plan.receive(fold.rank_of(partner), theirs, count);
-      plan.send(fold.rank_of(partner), mine, count);
-      plan.wait();
+      steps.receive(fold.rank_of(partner), theirs, count);
+      steps.send(fold.rank_of(partner), mine, count);
+      steps.wait();
       const Region target = 2 * distance == fold.players() ? to : sum;
       const bool is_left = partner < fold.me();
-      plan.reduce({is_left ? theirs : mine, is_left ? mine : theirs}, target, count);
+      steps.reduce({is_left ? theirs : mine, is_left ? mine : theirs}, target, count);
       mine = target;
     }
   });
@@ -85,9 +85,9 @@ void recursive_doubling(Builder& plan, const Peers& peers, Region from, Region t
 
 /// Partners swap halves of what they hold, then swap the finished parts back: the fewest bytes.
 /// Nearest partners go first, which gives the promised order and keeps the big halves on a host.
-void halving_doubling(Builder& plan, const Peers& peers, Region from, Region to,
+void halving_doubling(Builder& steps, const Peers& peers, Region from, Region to,
                       std::size_t count) {
-  Fold fold(plan, peers);
+  Fold fold(steps, peers);
   fold.run(from, to, count, [&](Region mine) {
     struct Swap {
       int rank;
@@ -102,102 +102,110 @@ void halving_doubling(Builder& plan, const Peers& peers, Region from, Region to,
       Block kept = share_of(held.count, 2, is_left ? 1 : 0);
       Block given = share_of(held.count, 2, is_left ? 0 : 1);
       const Region theirs =
-          plan.scratch(kept.count, from.partial || fold.has_reduced(partner, distance));
-      plan.receive(fold.rank_of(partner), theirs, kept.count);
-      plan.send(fold.rank_of(partner), mine.at(given.offset), given.count);
-      plan.wait();
+          steps.scratch(kept.count, from.partial || fold.has_reduced(partner, distance));
+      steps.receive(fold.rank_of(partner), theirs, kept.count);
+      steps.send(fold.rank_of(partner), mine.at(given.offset), given.count);
+      steps.wait();
       mine = mine.at(kept.offset);
       kept.offset += held.offset;
       given.offset += held.offset;
       const Region target =
-          2 * distance == fold.players() ? to.at(kept.offset) : plan.reuse(theirs, kept.count);
-      plan.reduce({is_left ? theirs : mine, is_left ? mine : theirs}, target, kept.count);
+          2 * distance == fold.players() ? to.at(kept.offset) : steps.reuse(theirs, kept.count);
+      steps.reduce({is_left ? theirs : mine, is_left ? mine : theirs}, target, kept.count);
       mine = target;
       held = kept;
       swaps.push_back({fold.rank_of(partner), kept, given});
     }
     for (; !swaps.empty(); swaps.pop_back()) {
       const Swap& swap = swaps.back();
-      plan.receive(swap.rank, to.at(swap.given.offset), swap.given.count);
-      plan.send(swap.rank, to.at(swap.kept.offset), swap.kept.count);
-      plan.wait();
+      steps.receive(swap.rank, to.at(swap.given.offset), swap.given.count);
+      steps.send(swap.rank, to.at(swap.kept.offset), swap.kept.count);
+      steps.wait();
     }
   });
 }
 
 /// At each distance d, rank i puts the value of rank i - d to the left of its own.
-void inclusive_scan(Builder& plan, Region from, Region to, std::size_t count) {
-  const int rank = plan.rank();
-  const Region landing = plan.scratch(count, true);
-  Region sum = plan.scratch(count, true);
-  Region spare = plan.scratch(count, true);
+void inclusive_scan(Builder& steps, Region from, Region to, std::size_t count) {
+  const int rank = steps.rank();
+  const Region landing = steps.scratch(count, true);
+  Region sum = steps.scratch(count, true);
+  Region spare = steps.scratch(count, true);
   Region mine = from;
-  for (int distance = 1; distance < plan.size(); distance *= 2) {
+  for (int distance = 1; distance < steps.size(); distance *= 2) {
     Region theirs = landing;
     if (distance == 1 || rank == distance) theirs = {landing.offset, from.element_bytes};
-    if (rank >= distance) plan.receive(rank - distance, theirs, count);
-    if (rank + distance < plan.size()) plan.send(rank + distance, mine, count);
-    plan.wait();
+    if (rank >= distance) steps.receive(rank - distance, theirs, count);
+    if (rank + distance < steps.size()) steps.send(rank + distance, mine, count);
+    steps.wait();
     if (rank < distance) continue;
     // A finished rank still passes on its value unrounded.
     const bool is_finished = rank < 2 * distance;
-    if (!is_finished || rank + 2 * distance < plan.size()) plan.reduce({theirs, mine}, sum, count);
-    if (is_finished) plan.reduce({theirs, mine}, to, count);
+    if (!is_finished || rank + 2 * distance < steps.size())
+      steps.reduce({theirs, mine}, sum, count);
+    if (is_finished) steps.reduce({theirs, mine}, to, count);
     mine = sum;
     std::swap(sum, spare);
   }
-  if (rank == 0) plan.reduce({from}, to, count);
+  if (rank == 0) steps.reduce({from}, to, count);
 }
 
 }  // namespace
 
 // After the step at distance d, a rank has heard, perhaps at second hand, from the 2d - 1 before
 // it.
-void dissemination_barrier(Builder& plan) {
-  const Placement& placement = plan.placement();
+void dissemination_barrier(Builder& steps) {
+  const Placement& placement = steps.placement();
   const bool by_host = placement.has_two_levels();
-  const Peers peers = by_host ? placement.leaders(plan.rank(), 0) : placement.everyone(plan.rank());
-  if (by_host) tree_signal(plan, placement.neighbours(plan.rank()), true);
+  const Peers peers =
+      by_host ? placement.leaders(steps.rank(), 0) : placement.everyone(steps.rank());
+  if (by_host) tree_signal(steps, placement.neighbours(steps.rank()), true);
   for (int distance = 1; peers.me >= 0 && distance < peers.size(); distance *= 2) {
-    plan.expect_signal(peers[(peers.me - distance + peers.size()) % peers.size()]);
-    plan.signal(peers[(peers.me + distance) % peers.size()]);
-    plan.wait();
+    steps.expect_signal(peers[(peers.me - distance + peers.size()) % peers.size()]);
+    steps.signal(peers[(peers.me + distance) % peers.size()]);
+    steps.wait();
   }
-  if (by_host) tree_signal(plan, placement.neighbours(plan.rank()), false);
+  if (by_host) tree_signal(steps, placement.neighbours(steps.rank()), false);
 }
 
-void doubling_all_reduce(Builder& plan) {
-  plan.in_segments(plan.shape().count, plan.segment(2), [&](std::size_t first, std::size_t count) {
-    all_reduce_by_host(plan, recursive_doubling, plan.input(first), plan.output(first), count);
-  });
+void doubling_all_reduce(Builder& steps) {
+  steps.in_segments(steps.shape().count, steps.segment(2),
+                    [&](std::size_t first, std::size_t count) {
+                      all_reduce_by_host(steps, recursive_doubling, steps.input(first),
+                                         steps.output(first), count);
+                    });
 }
 
-void doubling_reduce_scatter(Builder& plan) {
-  const std::size_t count = plan.shape().count;
-  const Region all = plan.scratch(count * plan.size(), false);
-  all_reduce_by_host(plan, recursive_doubling, plan.input(), all, count * plan.size());
-  plan.wait();
-  plan.copy(all.at(count * plan.rank()), plan.output(), count);
+void doubling_reduce_scatter(Builder& steps) {
+  const std::size_t count = steps.shape().count;
+  const Region all = steps.scratch(count * steps.size(), false);
+  all_reduce_by_host(steps, recursive_doubling, steps.input(), all, count * steps.size());
+  steps.wait();
+  steps.copy(all.at(count * steps.rank()), steps.output(), count);
 }
 
-void halving_doubling_all_reduce(Builder& plan) {
-  const Peers everyone = plan.placement().everyone(plan.rank());
-  plan.in_segments(plan.shape().count, plan.segment(), [&](std::size_t first, std::size_t count) {
-    halving_doubling(plan, everyone, plan.input(first), plan.output(first), count);
-  });
+void halving_doubling_all_reduce(Builder& steps) {
+  const Peers everyone = steps.placement().everyone(steps.rank());
+  steps.in_segments(
+      steps.shape().count, steps.segment(), [&](std::size_t first, std::size_t count) {
+        halving_doubling(steps, everyone, steps.input(first), steps.output(first), count);
+      });
 }
 
-void doubling_scan(Builder& plan) {
-  plan.in_segments(plan.shape().count, plan.segment(4), [&](std::size_t first, std::size_t count) {
-    if (plan.shape().kind == STRETTO_SCAN) {
-      inclusive_scan(plan, plan.input(first), plan.output(first), count);
-      return;
-    }
-    const Region inclusive = plan.scratch(count, false);
-    inclusive_scan(plan, plan.input(first), inclusive, count);
-    if (plan.rank() > 0) plan.receive(plan.rank() - 1, plan.output(first), count);
-    if (plan.rank() + 1 < plan.size()) plan.send(plan.rank() + 1, inclusive, count);
-  });
+void doubling_scan(Builder& steps) {
+  steps.in_segments(steps.shape().count, steps.segment(4),
+                    [&](std::size_t first, std::size_t count) {
+                      if (steps.shape().kind == STRETTO_SCAN) {
+                        inclusive_scan(steps, steps.input(first), steps.output(first), count);
+                        return;
+                      }
+                      const Region inclusive = steps.scratch(count, false);
+                      inclusive_scan(steps, steps.input(first), inclusive, count);
+                      if (steps.rank() > 0)
+                        steps.receive(steps.rank() - 1, steps.output(first), count);
+                      if (steps.rank() + 1 < steps.size())
+                        steps.send(steps.rank() + 1, inclusive, count);
+                    });
 }
 
 }  // namespace stretto::detail

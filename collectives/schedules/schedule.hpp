@@ -1,5 +1,5 @@
-// A collective as data: one rank's steps over its input, output and scratch. The executor, the
-// verifier and the simulator all read this.
+// A collective as data: one rank's steps over its input, output and scratch. The schedule engine,
+// the verifier and the simulator all read this.
 #pragma once
 
 #include <algorithm>

@@ -197,7 +197,7 @@ std::vector<std::string_view> algorithm_names() {
 }
 
 const Algorithm& select_algorithm(const Problem& problem, std::string_view preferred) {
-  // With nothing to move, ranks still meet, so that one with another count is noticed.
+  // With nothing to move, ranks still exchange messages, so that one with another count is noticed.
   const Algorithm* best = table.data();
   if (problem.shape.count == 0 && !problem.shape.is_variable()) return *best;
   const DefaultFloatMode mode;  // so that near ties fall the same way on every rank
@@ -210,13 +210,14 @@ const Algorithm& select_algorithm(const Problem& problem, std::string_view prefe
       lowest = cost;
     }
   }
+  if (best->kind != problem.shape.kind) throw std::logic_error("no schedule runs this collective");
   return *best;
 }
 
 Schedule build_schedule(const Algorithm& algorithm, const Problem& problem, int rank) {
   Builder plan(rank, problem.placement, problem.shape, problem.segment_bytes);
-  algorithm.build(plan);
-  return std::move(plan).finish(algorithm.name);
+  algorithm.build(steps);
+  return std::move(steps).finish(algorithm.name);
 }
 
 }  // namespace stretto::detail

@@ -25,7 +25,7 @@ struct Problem {
 struct Algorithm {
   stretto_kind kind;
   const char* name;
-  void (*build)(Builder& plan);
+  void (*build)(Builder& steps);
   /// Whether it gives the promised result in bounded scratch.
   bool (*applies)(const Problem& problem);
   /// Modelled seconds. Infinite where it would send data to a host more than once.

@@ -45,72 +45,72 @@ Family family_of(int size, int me, int root) {
 }
 
 /// Data enters each host once, through its leader.
-void bcast_by_host(Builder& plan, int root, Region data, std::size_t count) {
-  const Placement& placement = plan.placement();
-  const Peers leaders = placement.leaders(plan.rank(), root);
-  if (leaders.me >= 0) tree_bcast(plan, leaders, placement.host_of(root), data, count);
-  const Peers neighbours = placement.neighbours(plan.rank());
-  tree_bcast(plan, neighbours, neighbours.position_of(leaders[placement.host_of(plan.rank())]),
+void bcast_by_host(Builder& steps, int root, Region data, std::size_t count) {
+  const Placement& placement = steps.placement();
+  const Peers leaders = placement.leaders(steps.rank(), root);
+  if (leaders.me >= 0) tree_bcast(steps, leaders, placement.host_of(root), data, count);
+  const Peers neighbours = placement.neighbours(steps.rank());
+  tree_bcast(steps, neighbours, neighbours.position_of(leaders[placement.host_of(steps.rank())]),
              data, count);
 }
 
 /// `blocks` has room for the subtree that this rank holds.
-void tree_gather(Builder& plan, const Family& family, Region blocks) {
-  const std::size_t count = plan.shape().count;
-  plan.copy(plan.input(), blocks.at((plan.rank() - family.own.begin) * count), count);
+void tree_gather(Builder& steps, const Family& family, Region blocks) {
+  const std::size_t count = steps.shape().count;
+  steps.copy(steps.input(), blocks.at((steps.rank() - family.own.begin) * count), count);
   for (const Subtree& child : family.children) {
-    plan.receive(child.holder, blocks.at((child.begin - family.own.begin) * count),
-                 child.size() * count);
+    steps.receive(child.holder, blocks.at((child.begin - family.own.begin) * count),
+                  child.size() * count);
   }
-  plan.wait();
-  if (family.parent >= 0) plan.send(family.parent, blocks, family.own.size() * count);
-  plan.wait();
+  steps.wait();
+  if (family.parent >= 0) steps.send(family.parent, blocks, family.own.size() * count);
+  steps.wait();
 }
 
 /// Returns the host's partial result, which its leader holds.
-Region reduce_host(Builder& plan, const Peers& leaders, Region from, std::size_t count) {
-  const Peers neighbours = plan.placement().neighbours(plan.rank());
-  const int leader = leaders[plan.placement().host_of(plan.rank())];
-  const Region partial = plan.scratch(leaders.me >= 0 ? count : 0, true);
-  tree_reduce(plan, neighbours, neighbours.position_of(leader), from, partial, count);
+Region reduce_host(Builder& steps, const Peers& leaders, Region from, std::size_t count) {
+  const Peers neighbours = steps.placement().neighbours(steps.rank());
+  const int leader = leaders[steps.placement().host_of(steps.rank())];
+  const Region partial = steps.scratch(leaders.me >= 0 ? count : 0, true);
+  tree_reduce(steps, neighbours, neighbours.position_of(leader), from, partial, count);
   return partial;
 }
 
 }  // namespace
 
-void tree_bcast(Builder& plan, const Peers& peers, int root, Region data, std::size_t count) {
+void tree_bcast(Builder& steps, const Peers& peers, int root, Region data, std::size_t count) {
   const Family family = family_of(peers.size(), peers.me, root);
   if (family.parent >= 0) {
-    plan.receive(peers[family.parent], data, count);
-    plan.wait();
+    steps.receive(peers[family.parent], data, count);
+    steps.wait();
   }
-  for (const Subtree& child : family.children) plan.send(peers[child.holder], data, count);
+  for (const Subtree& child : family.children) steps.send(peers[child.holder], data, count);
 }
 
-void tree_reduce(Builder& plan, const Peers& peers, int root, Region from, Region to,
+void tree_reduce(Builder& steps, const Peers& peers, int root, Region from, Region to,
                  std::size_t count) {
   const Family family = family_of(peers.size(), peers.me, root);
   const std::size_t room = family.children.empty() ? 0 : count;
-  const Region sum = plan.scratch(room, true);
-  const Region landing = plan.scratch(room, true);
+  const Region sum = steps.scratch(room, true);
+  const Region landing = steps.scratch(room, true);
   Region mine = from;
   for (std::size_t i = family.children.size(); i-- > 0;) {
     const Subtree& child = family.children[i];
     Region theirs = landing;
     if (child.size() == 1 && !from.partial) theirs = {landing.offset, from.element_bytes};
-    plan.receive(peers[child.holder], theirs, count);
-    plan.wait();
+    steps.receive(peers[child.holder], theirs, count);
+    steps.wait();
     const Region target = i == 0 && peers.me == root ? to : sum;
     const bool is_left = child.begin < peers.me;
-    plan.reduce({is_left ? theirs : mine, is_left ? mine : theirs}, target, count);
+    steps.reduce({is_left ? theirs : mine, is_left ? mine : theirs}, target, count);
     mine = target;
   }
-  if (peers.size() == 1) plan.reduce({from}, to, count);
-  if (family.parent >= 0) plan.send(peers[family.parent], mine, count);
-  plan.wait();
+  if (peers.size() == 1) steps.reduce({from}, to, count);
+  if (family.parent >= 0) steps.send(peers[family.parent], mine, count);
+  steps.wait();
 }
 
-void tree_signal(Builder& plan, const Peers& peers, bool upwards) {
+void tree_signal(Builder& steps, const Peers& peers, bool upwards) {
   const Family family = family_of(peers.size(), peers.me, 0);
   std::vector<int> before;
   std::vector<int> after;
@@ -118,73 +118,74 @@ void tree_signal(Builder& plan, const Peers& peers, bool upwards) {
   for (const Subtree& child : family.children) before.push_back(peers[child.holder]);
   if (family.parent >= 0) after.push_back(peers[family.parent]);
   if (!upwards) std::swap(before, after);
-  for (const int peer : before) plan.expect_signal(peer);
-  plan.wait();
-  for (const int peer : after) plan.signal(peer);
+  for (const int peer : before) steps.expect_signal(peer);
+  steps.wait();
+  for (const int peer : after) steps.signal(peer);
 }
 
-void all_reduce_by_host(Builder& plan, AllReduce* all_reduce, Region from, Region to,
+void all_reduce_by_host(Builder& steps, AllReduce* all_reduce, Region from, Region to,
                         std::size_t count) {
-  const Placement& placement = plan.placement();
-  if (!reduces_by_host(placement, plan.shape())) {
-    all_reduce(plan, placement.everyone(plan.rank()), from, to, count);
+  const Placement& placement = steps.placement();
+  if (!reduces_by_host(placement, steps.shape())) {
+    all_reduce(steps, placement.everyone(steps.rank()), from, to, count);
     return;
   }
-  const Peers leaders = placement.leaders(plan.rank(), 0);
-  const Region partial = reduce_host(plan, leaders, from, count);
-  if (leaders.me >= 0) all_reduce(plan, leaders, partial, to, count);
-  tree_bcast(plan, placement.neighbours(plan.rank()), 0, to, count);
+  const Peers leaders = placement.leaders(steps.rank(), 0);
+  const Region partial = reduce_host(steps, leaders, from, count);
+  if (leaders.me >= 0) all_reduce(steps, leaders, partial, to, count);
+  tree_bcast(steps, placement.neighbours(steps.rank()), 0, to, count);
 }
 
-void binomial_bcast(Builder& plan) {
-  bcast_by_host(plan, plan.shape().root, plan.output(), plan.shape().count);
+void binomial_bcast(Builder& steps) {
+  bcast_by_host(steps, steps.shape().root, steps.output(), steps.shape().count);
 }
 
-void binomial_scatter(Builder& plan) {
-  const std::size_t count = plan.shape().count;
-  const Family family = family_of(plan.size(), plan.rank(), plan.shape().root);
-  Region blocks = plan.input();
+void binomial_scatter(Builder& steps) {
+  const std::size_t count = steps.shape().count;
+  const Family family = family_of(steps.size(), steps.rank(), steps.shape().root);
+  Region blocks = steps.input();
   if (family.parent >= 0) {
-    blocks = plan.scratch(family.own.size() * count, false);
-    plan.receive(family.parent, blocks, family.own.size() * count);
-    plan.wait();
+    blocks = steps.scratch(family.own.size() * count, false);
+    steps.receive(family.parent, blocks, family.own.size() * count);
+    steps.wait();
   }
   for (const Subtree& child : family.children) {
-    plan.send(child.holder, blocks.at((child.begin - family.own.begin) * count),
-              child.size() * count);
+    steps.send(child.holder, blocks.at((child.begin - family.own.begin) * count),
+               child.size() * count);
   }
-  plan.copy(blocks.at((plan.rank() - family.own.begin) * count), plan.output(), count);
+  steps.copy(blocks.at((steps.rank() - family.own.begin) * count), steps.output(), count);
 }
 
-void binomial_gather(Builder& plan) {
-  const Family family = family_of(plan.size(), plan.rank(), plan.shape().root);
-  tree_gather(plan, family,
-              family.parent < 0 ? plan.output()
-                                : plan.scratch(family.own.size() * plan.shape().count, false));
+void binomial_gather(Builder& steps) {
+  const Family family = family_of(steps.size(), steps.rank(), steps.shape().root);
+  tree_gather(steps, family,
+              family.parent < 0 ? steps.output()
+                                : steps.scratch(family.own.size() * steps.shape().count, false));
 }
 
-void binomial_all_gather(Builder& plan) {
-  const std::size_t count = plan.shape().count;
-  const Family family = family_of(plan.size(), plan.rank(), 0);
-  tree_gather(plan, family, plan.output(family.own.begin * count));
-  bcast_by_host(plan, 0, plan.output(), plan.size() * count);
+void binomial_all_gather(Builder& steps) {
+  const std::size_t count = steps.shape().count;
+  const Family family = family_of(steps.size(), steps.rank(), 0);
+  tree_gather(steps, family, steps.output(family.own.begin * count));
+  bcast_by_host(steps, 0, steps.output(), steps.size() * count);
 }
 
-void binomial_reduce(Builder& plan) {
-  const Placement& placement = plan.placement();
-  const int root = plan.shape().root;
-  plan.in_segments(plan.shape().count, plan.segment(2), [&](std::size_t first, std::size_t count) {
-    if (!reduces_by_host(placement, plan.shape())) {
-      tree_reduce(plan, placement.everyone(plan.rank()), root, plan.input(first),
-                  plan.output(first), count);
-      return;
-    }
-    const Peers leaders = placement.leaders(plan.rank(), root);
-    const Region partial = reduce_host(plan, leaders, plan.input(first), count);
-    if (leaders.me >= 0) {
-      tree_reduce(plan, leaders, placement.host_of(root), partial, plan.output(first), count);
-    }
-  });
+void binomial_reduce(Builder& steps) {
+  const Placement& placement = steps.placement();
+  const int root = steps.shape().root;
+  steps.in_segments(
+      steps.shape().count, steps.segment(2), [&](std::size_t first, std::size_t count) {
+        if (!reduces_by_host(placement, steps.shape())) {
+          tree_reduce(steps, placement.everyone(steps.rank()), root, steps.input(first),
+                      steps.output(first), count);
+          return;
+        }
+        const Peers leaders = placement.leaders(steps.rank(), root);
+        const Region partial = reduce_host(steps, leaders, steps.input(first), count);
+        if (leaders.me >= 0) {
+          tree_reduce(steps, leaders, placement.host_of(root), partial, steps.output(first), count);
+        }
+      });
 }
 
 }  // namespace stretto::detail

@@ -9,6 +9,7 @@
 #include <map>
 #include <mutex>
 
+#include "support/float_mode.hpp"
 #include "support/raise.hpp"
 #include "transports/catalog.hpp"
 
@@ -43,6 +44,7 @@ void* load_keeping_signals(const std::string& file) {
   for (std::size_t i = 0; i < signals.size(); ++i) {
     checked(sigaction(signals[i], nullptr, &handlers[i]), "sigaction");
   }
+  const DefaultFloatMode mode;  // for its constructors
   // Never closed: such libraries leave threads and exit handlers behind.
   void* handle = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   for (std::size_t i = 0; i < signals.size(); ++i) {

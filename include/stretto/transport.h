@@ -208,9 +208,9 @@ typedef struct stretto_transport {
   int (*team_awaits)(void* team, int rank);
   /* May overlap team_run. On return no peer touches this rank's own memory. */
   void (*team_abort)(void* team);
-  /* Called in place of team_run, and as that is. If all members call it, each is visited, and it is
-   * done when all visits are. It is declined if a visit is, or if some member calls team_run
-   * instead; that member must notice nothing. Null: GPU buffers are staged. */
+  /* Called in place of team_run, and repeated like it. If all members call it, each is visited, and
+   * it is done when all visits are. It is declined if a visit is, or if some member calls team_run
+   * instead; that member must notice nothing. Null: GPU buffers go through the host. */
   stretto_result (*team_meet)(void* team, const stretto_collective* collective,
                               const stretto_meeting* meeting, stretto_report* report);
 

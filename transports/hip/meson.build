@@ -11,7 +11,7 @@ if nvcc.found()
   foreach architecture : get_option('nvidia_architectures')
     targets += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)
   endforeach
-  # PTX, which later cards compile for themselves.
+  # PTX, which later GPUs compile for themselves.
   targets += '-gencode=arch=compute_@0@,code=compute_@0@'.format(get_option('nvidia_architectures')[-1])
   gpu_vendors += {
     'nvidia': {

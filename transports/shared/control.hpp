@@ -85,7 +85,7 @@ class Control {
 
   void arm(int index) const;
   void sleep(int index, std::int64_t nanoseconds) const;
-  void ring(int index) const {
+  [[gnu::always_inline]] void ring(int index) const {
     if (rank(index).doorbell.load(std::memory_order_relaxed) != 0) wake(index);
   }
   [[nodiscard]] bool has_sleepers() const {

@@ -93,7 +93,11 @@ stretto_result SharedEndpoint::send(int rank, const stretto_envelope* envelope, 
   const bool is_whole = eager != 0 && bytes <= inbox_payload_bytes;
   if (!is_whole) message.offer = rendezvous_.offer(index, data, bytes, transfer);
   if (backlog_[index].empty()) {
-    if (post(index, message)) return is_whole ? STRETTO_DONE : STRETTO_ADVANCED;
+    if (post(index, message)) {
+      if (is_whole) return STRETTO_DONE;
+      rendezvous_.fill_for_last_offer();
+      return STRETTO_ADVANCED;
+    }
     if (std::ranges::find(backlogged_, index) == backlogged_.end()) backlogged_.push_back(index);
   }
   backlog_[index].push(&(*waiting_.acquire() = message));

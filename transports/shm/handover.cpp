@@ -19,7 +19,8 @@
 namespace stretto::detail {
 namespace {
 
-/// Ranks have just met in the bootstrap, so this is only reached if one is stopped or dead.
+/// Ranks have just heard from each other in the bootstrap, so this is only reached if one is
+/// stopped or dead.
 constexpr std::chrono::seconds patience(30);
 
 struct Introduction {

@@ -4,7 +4,7 @@
 
 namespace stretto::detail {
 
-/// Ranks that are threads of one process, and so reach each other's buffers directly.
+/// Ranks that are threads of one process, and so reach each other's buffers.
 const stretto_transport& threads_transport();
 
 }  // namespace stretto::detail

@@ -10,7 +10,7 @@
 namespace morton {
 
 std::shared_ptr<Engine> gpu_engine(int device) {
-  // If Stretto cannot use the card, this says why.
+  // If Stretto cannot use the GPU, this says why.
   const stretto::DeviceBuffer<std::byte> trial(0, device);
   std::string problems;
   for (const char* name : {"libstretto-morton-nvidia.so", "libstretto-morton-amd.so"}) {

@@ -70,7 +70,7 @@ struct Phase {
 
 class Context {
  public:
-  /// Collective. With `gpu`, an index into stretto::devices(), this rank works on that card.
+  /// Collective. With `gpu`, an index into stretto::devices(), this rank works on that GPU.
   explicit Context(stretto::Communicator& comm, std::optional<int> gpu = {});
 
   [[nodiscard]] int rank() const { return comm_.rank(); }

@@ -2,7 +2,7 @@
 morton_modules = []
 foreach name, vendor : gpu_vendors
   if name == 'amd' and not import('fs').is_dir(rocm / 'include/rocprim')
-    warning('stretto-morton needs rocPRIM to use AMD cards')
+    warning('stretto-morton needs rocPRIM to use AMD GPUs')
     continue
   endif
   morton_modules += shared_module(

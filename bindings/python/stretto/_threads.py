@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from traceback import clear_frames
 from typing import TYPE_CHECKING, TypeVar, Unpack
 
 from ._native import Communicator, make_thread_communicators
@@ -28,6 +29,8 @@ def run_threads(
                 return body(comm)
             except BaseException as error:
                 errors.append(error)
+                # The traceback would keep the rank's other communicators, and peers waiting on them.
+                clear_frames(error.__traceback__)
                 raise
 
     with ThreadPoolExecutor(size, "stretto") as pool:

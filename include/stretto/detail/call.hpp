@@ -66,7 +66,7 @@ struct UserFunction {
 template <class T, class Function>
 void apply_function(const void* function, const void* left, const void* right, void* result,
                     std::size_t count) {
-  // Copied in and out, because staged elements need not be aligned as T asks.
+  // Copied in and out, because the library's copies of elements need not be aligned as T asks.
   alignas(T) std::byte first_bytes[sizeof(T)];
   alignas(T) std::byte second_bytes[sizeof(T)];
   const auto& combine = *static_cast<const Function*>(function);

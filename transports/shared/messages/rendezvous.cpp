@@ -42,6 +42,10 @@ Offer Rendezvous::offer(int peer, const void* data, std::size_t bytes, void* tra
   return outgoing->offer;
 }
 
+void Rendezvous::fill_for_last_offer() {
+  if (Outgoing* last = offered_.back(); last->pipe != nullptr) fill(*last);
+}
+
 void Rendezvous::use_own_pipe(Outgoing& outgoing) {
   if (own_pipe_ == 0) own_pipe_ = memory_.allocate(sizeof(Pipe) + own_ring_bytes_).address;
   is_own_pipe_free_ = false;
@@ -71,7 +75,7 @@ Rendezvous::Pipe& Rendezvous::map_pipe(Address address, const Offer& offer) {
 
 std::size_t Rendezvous::piece_at(const Offer& offer, std::size_t moved) {
   const std::size_t piece =
-      offer.bytes < 4 * pipe_piece_bytes ? pipe_piece_bytes / 2 : pipe_piece_bytes;
+      offer.bytes < 6 * pipe_piece_bytes ? pipe_piece_bytes / 4 : pipe_piece_bytes;
   return piece - (moved & (piece - 1));
 }
 

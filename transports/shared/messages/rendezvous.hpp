@@ -49,6 +49,8 @@ class Rendezvous {
         is_served_(control.size()) {}
 
   Offer offer(int peer, const void* data, std::size_t bytes, void* transfer);
+  /// Once the offer is on its way, so that the two overlap.
+  void fill_for_last_offer();
   /// The handle that the library later passes to `accept`.
   void* hold(int peer, const Offer& offer);
   stretto_result accept(void* handle, void* data, void* transfer);

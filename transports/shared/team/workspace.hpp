@@ -28,7 +28,7 @@ struct Arena {
   struct Piece {
     std::uint64_t start;  // in bytes, counting every lap
     std::uint64_t round;
-    std::uint64_t mark;  // which `taken` reaches once the piece has been
+    std::uint64_t mark;  // a taker has the piece once its `taken` reaches this
     int taker;           // or everyone
   };
 

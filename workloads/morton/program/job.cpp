@@ -12,10 +12,10 @@
 namespace morton {
 namespace {
 
-/// The ranks of a host take its cards in turn.
+/// The ranks of a host take its GPUs in turn.
 int choose_gpu(stretto::Communicator& comm) {
-  const int cards = static_cast<int>(stretto::devices().size());
-  return comm.split_by_host().rank() % std::max(cards, 1);
+  const int gpus = static_cast<int>(stretto::devices().size());
+  return comm.split_by_host().rank() % std::max(gpus, 1);
 }
 
 template <class T>
