@@ -54,7 +54,11 @@ std::string describe_wait(Monitor& monitor, const Awaited& awaited) {
   // Ranks that are silent may also have finished the call; one that is awaited has not.
   std::vector<int> both;
   std::ranges::set_intersection(absent, awaited.ranks, std::back_inserter(both));
-  if (!both.empty()) absent = both;
+  // One that answers from an earlier call may itself be held up by a silent one.
+  const auto is_silent = [&](int rank) { return !monitor.heard()[rank].position; };
+  if (std::ranges::any_of(both, is_silent) ||
+      (!both.empty() && std::ranges::none_of(absent, is_silent)))
+    absent = both;
   if (absent.empty()) absent = awaited.ranks;
   if (absent.empty()) return fmt::format("in {}: no message has come", where);
   return fmt::format("in {}: {} {} not arrived", where, describe_ranks(absent),

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <stdexcept>
 
 #include "collectives/schedules/algorithms.hpp"
 #include "collectives/schedules/trees.hpp"
@@ -215,7 +216,7 @@ const Algorithm& select_algorithm(const Problem& problem, std::string_view prefe
 }
 
 Schedule build_schedule(const Algorithm& algorithm, const Problem& problem, int rank) {
-  Builder plan(rank, problem.placement, problem.shape, problem.segment_bytes);
+  Builder steps(rank, problem.placement, problem.shape, problem.segment_bytes);
   algorithm.build(steps);
   return std::move(steps).finish(algorithm.name);
 }

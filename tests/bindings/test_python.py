@@ -187,6 +187,24 @@ def test_failures_have_codes():
         stretto.run_threads(2, lambda comm: comm.barrier() if comm.rank else None)
 
 
+def test_a_thread_that_raises_releases_those_on_its_other_communicators():
+    has_duplicated = threading.Barrier(2)
+    released = []
+
+    def body(comm):
+        copy = comm.duplicate()
+        has_duplicated.wait()
+        if comm.rank == 0:
+            raise ZeroDivisionError
+        with pytest.raises(stretto.Error, match="rank 0 has left"):
+            copy.barrier()
+        released.append(comm.rank)
+
+    with pytest.raises(ZeroDivisionError):
+        stretto.run_threads(2, body, timeout=60)
+    assert released == [1]
+
+
 def test_half_of_the_ranks_are_no_majority():
     first, second = stretto.make_thread_communicators(2, timeout=30)
     assert first.is_majority is True
