@@ -107,8 +107,9 @@ TEST(Chaos, NoHangNoWrongResultNoLeak) {
     Job job(3 + static_cast<int>(index % 3));
     job.run_raw(
         [&](int rank) {
-          // A transport may keep descriptors of its own from its first use on.
-          stretto::run_threads(1, [](Communicator&) {});
+          // A transport or a GPU runtime may keep descriptors of its own from its first use on.
+          stretto::run_threads(1,
+                               [](Communicator& comm) { EXPECT_TRUE(passes(comm, {.count = 1})); });
           const std::size_t descriptors = open_descriptors();
           {
             Communicator world(job.bootstrap(rank),
