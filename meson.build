@@ -16,9 +16,10 @@ add_project_arguments(
   '-DSTRETTO_VERSION="@0@"'.format(meson.project_version()),
   language: 'cpp',
 )
+# In a unit of several sources, GCC takes each for a header.
+in_units = cpp.get_supported_arguments('-Wno-subobject-linkage')
 if get_option('unity') == 'on'
-  # GCC takes a source that is included for a header.
-  add_project_arguments(cpp.get_supported_arguments('-Wno-subobject-linkage'), language: 'cpp')
+  add_project_arguments(in_units, language: 'cpp')
 endif
 # A parent project's standard and build type override ours, and its default is unoptimised.
 standard = ['cpp_std=c++20']
@@ -78,7 +79,7 @@ libstretto = shared_library(
   include_directories: all_headers,
   # Calls within the library then go straight to their functions.
   link_args: '-Wl,-Bsymbolic-functions',
-  cpp_args: quick_clearing + ['-fno-semantic-interposition', '-Wno-subobject-linkage'] + (tbb.found() ? ['-DSTRETTO_HAS_TBB'] : []),
+  cpp_args: quick_clearing + ['-fno-semantic-interposition'] + in_units + (tbb.found() ? ['-DSTRETTO_HAS_TBB'] : []),
   link_whole: [arithmetic, schedules],
   dependencies: [threads, dl, fmt, highway, tbb],
   gnu_symbol_visibility: 'inlineshidden',

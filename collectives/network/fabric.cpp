@@ -100,6 +100,7 @@ void Fabric::close_at_exit(bool is_leaving) {
   if (!held) return;
   // Listeners release the lock, so other threads may change the list meanwhile.
   std::vector<std::uint32_t> ids;
+  ids.reserve(listeners_.size());
   for (const auto& [id, listener] : listeners_) ids.push_back(id);
   for (const std::uint32_t id : ids) {
     if (const auto found = listeners_.find(id); found != listeners_.end())
@@ -115,8 +116,9 @@ void Fabric::abort_all(std::string_view reason) {
 }
 
 std::uint32_t Fabric::attach(Listener& listener) {
-  while (++last_id_ == 0 || !listeners_.emplace(last_id_, &listener).second) {
-  }
+  do {
+    ++last_id_;
+  } while (last_id_ == 0 || !listeners_.emplace(last_id_, &listener).second);
   failed_ids_.erase(last_id_);
   return last_id_;
 }
