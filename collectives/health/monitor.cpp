@@ -96,6 +96,18 @@ void Monitor::act_on_peer_failure() {
   }
 }
 
+void Monitor::set_offspring(Monitor* offspring) {
+  offspring_ = offspring;
+  fail_offspring_if_due();
+}
+
+void Monitor::fail_offspring_if_due() {
+  if (offspring_ != nullptr && peer_failure_ &&
+      !CallHistory::is_before(history_.last(), peer_failure_->first_failed_call)) {
+    offspring_->fail(peer_failure_->code, peer_failure_->message);
+  }
+}
+
 void Monitor::await_reason() {
   const Clock::time_point now = Clock::now();
   if (!revoked_at_) revoked_at_ = now;
@@ -165,6 +177,7 @@ void Monitor::read_notice(const Arrival& arrival) {
                        envelope.signature.call,
                        Clock::now()};
       act_on_peer_failure();
+      fail_offspring_if_due();
       break;
     case Notice::query: {
       Query query{};

@@ -68,6 +68,9 @@ class Monitor {
   void set_running(const stretto_signature* call);
   /// Fails as another rank has, unless this one may still finish a call that the other did.
   void act_on_peer_failure();
+  /// The communicator that this one's last call is making, or null. It fails if another rank has
+  /// failed in that call, since such a rank cannot reach it to say so.
+  void set_offspring(Monitor* offspring);
   /// The team has been revoked, and the notice that says why is on its way.
   void await_reason();
   [[nodiscard]] bool is_awaiting_reason() const { return revoked_at_.has_value(); }
@@ -96,6 +99,7 @@ class Monitor {
   };
 
   void fail_as_peer_has();
+  void fail_offspring_if_due();
   void compare_older_history(int rank, std::uint64_t stamp);
 
   Fabric& fabric_;
@@ -105,6 +109,7 @@ class Monitor {
   bool is_failure_known_elsewhere_ = false;  // to a caller, or to the rank that found it
   Timeout timeout_;
   const stretto_signature* running_ = nullptr;
+  Monitor* offspring_ = nullptr;
   std::optional<Error> failure_;
   std::optional<PeerFailure> peer_failure_;
   std::optional<Clock::time_point> revoked_at_;
