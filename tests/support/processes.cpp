@@ -9,6 +9,7 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <set>
 #include <thread>
 
@@ -19,9 +20,11 @@ namespace fs = std::filesystem;
 struct Job::Shared {
   struct Seat {
     std::atomic<unsigned> turn;
+    std::atomic<bool> has_ended;
     std::array<std::array<std::byte, 4096>, 2> entries;
   };
   std::atomic<Clock::time_point> struck_at;
+  std::atomic<Clock::duration> stop_length;
   std::array<Seat, 64> seats;
 };
 
@@ -44,7 +47,7 @@ stretto::Bootstrap Job::bootstrap(int rank, Clock::duration patience) const {
             bool is_whole = true;
             for (int other = 0; other < size_; ++other) {
               const Shared::Seat& seat = shared_->seats[other];
-              while (seat.turn < turn && Clock::now() < deadline) usleep(100);
+              while (seat.turn < turn && !seat.has_ended && Clock::now() < deadline) usleep(100);
               is_whole = is_whole && seat.turn >= turn;
               if (seat.turn >= turn)
                 std::copy_n(seat.entries[turn % 2].begin(), mine.size(), &all[other * mine.size()]);
@@ -55,11 +58,12 @@ stretto::Bootstrap Job::bootstrap(int rank, Clock::duration patience) const {
 
 void Job::run_raw(const std::function<void(int)>& body, int casualties) {
   std::fflush(nullptr);
-  std::set<pid_t> running;
+  for (Shared::Seat& seat : shared_->seats) seat.has_ended = false;
+  std::map<pid_t, int> running;  // with their ranks
   for (int rank = 0; rank < size_; ++rank) {
     const pid_t child = fork();
     ASSERT_NE(child, -1);
-    running.insert(child);
+    running[child] = rank;
     if (child != 0) continue;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     alarm(300);
@@ -73,14 +77,20 @@ void Job::run_raw(const std::function<void(int)>& body, int casualties) {
   std::set<pid_t> stopped;
   int killed = 0;
   while (!running.empty()) {
-    if (running == stopped) {
-      for (const pid_t child : std::exchange(stopped, {})) kill(child, SIGKILL);
-    }
     int status = 0;
-    const pid_t child = waitpid(-1, &status, WUNTRACED);
-    if (WIFSTOPPED(status)) {
+    const bool have_all_stopped = stopped.size() == running.size();
+    const pid_t child =
+        waitpid(-1, &status, WUNTRACED | WCONTINUED | (have_all_stopped ? WNOHANG : 0));
+    if (child == 0) {
+      for (const pid_t last : std::exchange(stopped, {})) kill(last, SIGKILL);
+    } else if (WIFSTOPPED(status)) {
       stopped.insert(child);
-    } else if (running.erase(child) == 1) {
+      if (const Clock::duration length = shared_->stop_length; length.count() != 0) {
+        std::this_thread::sleep_for(length);
+        kill(child, SIGCONT);
+      }
+    } else if (stopped.erase(child); !WIFCONTINUED(status) && running.contains(child)) {
+      shared_->seats[running.extract(child).mapped()].has_ended = true;
       const bool was_killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
       killed += was_killed ? 1 : 0;
       EXPECT_TRUE(was_killed || status == 0) << "a rank ended with wait status " << status;
@@ -105,6 +115,8 @@ void Job::strike_self(int signal, Clock::duration delay) const {
     kill(getpid(), signal);
   }).detach();
 }
+
+void Job::end_stops_after(Clock::duration length) const { shared_->stop_length = length; }
 
 Clock::duration Job::since_strike() const { return Clock::now() - shared_->struck_at.load(); }
 

@@ -22,13 +22,16 @@ class Job {
   void run_raw(const std::function<void(int rank)>& body, int casualties = 0);
   void run(const Body& body, int casualties = 0, const stretto::Options& options = {});
 
-  /// It gives up after `patience`, with the entries of the ranks that came.
+  /// It gives up on a rank that has ended, or after `patience`, with the entries of the ranks that
+  /// came.
   [[nodiscard]] stretto::Bootstrap bootstrap(
       int rank, Clock::duration patience = std::chrono::seconds(60)) const;
 
   /// Sends this process the signal after a delay, whatever it is doing then, and notes when.
   void strike_self(int signal, Clock::duration delay) const;
   [[nodiscard]] Clock::duration since_strike() const;
+  /// From now on a rank that stops is continued after this long, unless that is zero.
+  void end_stops_after(Clock::duration length) const;
 
  private:
   struct Shared;
@@ -36,6 +39,11 @@ class Job {
   int size_;
   Shared* shared_;
 };
+
+/// For a test that starts threads in a program that must remain able to fork.
+inline void in_child(const std::function<void()>& body) {
+  Job(1).run_raw([&](int /*rank*/) { body(); });
+}
 
 /// Of the job's shared files, as this process sees them.
 std::size_t shared_bytes();

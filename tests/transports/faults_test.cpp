@@ -1,11 +1,10 @@
 // Processes that die, stop or leave, on the transport that STRETTO_TRANSPORT picks. The error's
 // code tells detection from a timeout; times are only printed.
-#include <fcntl.h>
 #include <spawn.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include <stretto/stretto.h>
 #include <array>
 #include <csignal>
 #include <iostream>
@@ -14,6 +13,7 @@
 #include "tests/support/processes.hpp"
 #include "tests/support/trial.hpp"
 #include "tests/transports/milestone.hpp"
+#include "tests/transports/transcript.hpp"
 
 namespace test {
 namespace {
@@ -232,6 +232,41 @@ TEST(Recovery, SurvivorsAgreeWhenAnotherDiesDuringTheShrink) {
   }
 }
 
+// Ranks leave one at a time, so only the last shrink keeps as few as half.
+TEST(Majority, HoldsUntilAShrinkKeepsHalfOrFewer) {
+  in_child([] {
+    stretto::run_threads(5, [](Communicator& comm) {
+      EXPECT_TRUE(comm.is_majority());
+      while (comm.size() > 1) {
+        if (comm.rank() == comm.size() - 1) return;
+        comm = comm.shrink();
+        EXPECT_EQ(comm.is_majority(), comm.size() > 1);
+      }
+      EXPECT_FALSE(comm.duplicate().is_majority());
+      EXPECT_FALSE(comm.shrink().is_majority());
+    });
+  });
+}
+
+TEST(Majority, InC) {
+  EXPECT_EQ(stretto_is_majority(nullptr), -1);
+  const auto body = [](stretto_comm* comm, void* context) {
+    const int staying = *static_cast<int*>(context);
+    EXPECT_EQ(stretto_is_majority(comm), 1);
+    if (stretto_rank(comm) >= staying) return 0;
+    stretto_comm* survivors = nullptr;
+    EXPECT_EQ(stretto_shrink(comm, &survivors), STRETTO_OK);
+    EXPECT_EQ(stretto_size(survivors), staying);
+    EXPECT_EQ(stretto_is_majority(survivors), staying == 3 ? 1 : 0);
+    stretto_comm_free(survivors);
+    return 0;
+  };
+  in_child([&] {
+    for (int staying : {2, 3})
+      EXPECT_EQ(stretto_run_threads(4, body, &staying, nullptr), STRETTO_OK);
+  });
+}
+
 TEST(Fork, AChildCannotUseOrHarmItsParentsCommunicator) {
   Job(2).run([](Communicator& comm) {
     std::vector<int> values(500000, 1);
@@ -315,29 +350,19 @@ TEST(Load, WaitingRanksSleep) {
 
 // The warning comes after 60 s, or half the timeout if that is sooner.
 TEST(Load, ALongWaitWarnsWhoIsLateAndGoesOn) {
-  const int warnings = memfd_create("warnings", 0);
-  ASSERT_EQ(fcntl(warnings, F_SETFL, O_APPEND), 0);
-  const auto written = [&] {
-    std::string text(4096, '\0');
-    text.resize(std::max<ssize_t>(pread(warnings, text.data(), text.size(), 0), 0));
-    return text;
-  };
-  const auto has_warned = [&](const std::string& words) {
-    return written().find(words) != std::string::npos;
-  };
+  const Transcript warnings;
   const Milestone started;
   Job(3).run([&](Communicator& comm) {
-    dup2(warnings, STDERR_FILENO);
+    warnings.record();
     started.reach_and_await(3);
     comm.set_timeout(8s);
     while (comm.rank() == 1 &&
-           !(has_warned("rank 0 has waited") && has_warned("rank 2 has waited")))
+           !(warnings.holds("rank 0 has waited") && warnings.holds("rank 2 has waited")))
       std::this_thread::sleep_for(5ms);
     comm.barrier();
   });
-  EXPECT_TRUE(has_warned("has waited 4 s in call 1 (barrier): rank 1 has not arrived"))
-      << written();
-  close(warnings);
+  EXPECT_TRUE(warnings.holds("has waited 4 s in call 1 (barrier): rank 1 has not arrived"))
+      << warnings.text();
 }
 
 TEST(Load, AFloodOfUnexpectedMessagesMakesTheSenderWait) {

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdlib>
+#include <cstring>
 #include <iostream>
 #include <numeric>
 
@@ -12,10 +13,12 @@
 
 namespace {
 thread_local std::size_t allocations = 0;
-}
+/// The value of `allocations` at which one fails.
+thread_local std::size_t doomed_allocation = 0;
+}  // namespace
 
 void* operator new(std::size_t bytes) {
-  ++allocations;
+  if (++allocations == doomed_allocation) throw std::bad_alloc();
   if (void* memory = std::malloc(bytes)) return memory;
   throw std::bad_alloc();
 }
@@ -92,6 +95,115 @@ TEST(Resources, FurtherCommunicatorsAddLittle) {
     EXPECT_LE(each, 64 * kib);
     EXPECT_EQ(open_descriptors(), descriptors);
     first.barrier();
+  });
+}
+
+TEST(Resources, IdleCommunicatorsAreSmallAndFreedOnesGiveTheirMemoryBack) {
+  Job(2).run([](Communicator& comm) {
+    const auto held_by_a_rank = [&] {
+      comm.barrier();
+      const std::size_t bytes = shared_bytes() / 2 + mallinfo2().uordblks;
+      comm.barrier();
+      return static_cast<std::ptrdiff_t>(bytes);
+    };
+    std::vector<Communicator> copies;
+    std::vector<int> values(50000);
+    constexpr int batch = 20;
+    const auto add_batch = [&] {
+      for (int i = 0; i < batch; ++i) {
+        Communicator& copy = copies.emplace_back(comm.duplicate());
+        for (const int root : {0, 1}) copy.bcast(values, root);
+        copy.all_reduce(values, stretto::max);
+        for (int call = 0; call < 70; ++call) copy.bcast(std::array{call}, 0);  // every slot
+      }
+      return held_by_a_rank();
+    };
+    const std::ptrdiff_t before = add_batch();
+    // The pools that all communicators share grow now and then, so the median batch counts.
+    std::array<std::ptrdiff_t, 9> growth{};
+    std::ptrdiff_t held = before;
+    for (std::ptrdiff_t& step : growth) held += step = add_batch() - held;
+    std::ranges::sort(growth);
+    const std::ptrdiff_t each = growth[growth.size() / 2] / batch;
+    const auto all = each * std::ssize(copies);
+    copies.clear();
+    const std::ptrdiff_t freed = held - held_by_a_rank();
+    if (comm.rank() == 0)
+      std::cout << "an idle communicator: " << each << " bytes a rank; " << freed << " of " << all
+                << " came back\n";
+    EXPECT_LE(each, 32 << 10);
+    EXPECT_GE(freed, all * 2 / 3);
+  });
+}
+
+/// Fails each of one rank's allocations in turn, while `make` gives a communicator. All ranks must
+/// then get a working one, or the reason.
+void fail_each_allocation(
+    bool needs_parent,
+    const std::function<Communicator(Communicator*, const stretto::Bootstrap&)>& make) {
+  for (const int victim : {0, 1}) {
+    const Job referee(2);
+    Job job(2);
+    job.run_raw([&](int rank) {
+      const stretto::Bootstrap bootstrap = job.bootstrap(rank);
+      struct Outcome {
+        bool has_failed;
+        bool was_spared;
+      };
+      std::array<Outcome, 2> all{};
+      int failures = 0;
+      for (std::size_t point = 1; !all[victim].was_spared; ++point) {
+        std::optional<Communicator> parent;
+        std::optional<Communicator> made;
+        if (needs_parent) parent.emplace(bootstrap);
+        Outcome own{};
+        try {
+          doomed_allocation = rank == victim ? allocations + point : 0;
+          made = make(parent ? &*parent : nullptr, bootstrap);
+          own.was_spared = std::exchange(doomed_allocation, 0) > allocations;
+          made->barrier();
+        } catch (const std::exception& error) {
+          own.has_failed = true;
+          EXPECT_NE(std::strstr(error.what(), "bad_alloc"), nullptr)
+              << "allocation " << point << " of rank " << victim << ": " << error.what();
+        }
+        referee.bootstrap(rank).all_gather(std::as_bytes(std::span(&own, 1)),
+                                           std::as_writable_bytes(std::span(all)));
+        ASSERT_EQ(all[0].has_failed, all[1].has_failed) << "allocation " << point;
+        failures += own.has_failed ? 1 : 0;
+      }
+      EXPECT_GT(failures, 3);
+      EXPECT_FALSE(all[rank].has_failed);
+    });
+  }
+}
+
+TEST(Resources, AFailedAllocationInCreationReachesAllRanks) {
+  fail_each_allocation(false,
+                       [](Communicator*, auto& bootstrap) { return Communicator(bootstrap); });
+}
+
+TEST(Resources, AFailedAllocationInASplitOrDuplicateReachesAllRanks) {
+  fail_each_allocation(true, [](Communicator* parent, auto&) { return parent->duplicate(); });
+  fail_each_allocation(
+      true, [](Communicator* parent, auto&) { return parent->split(0, -parent->rank()).value(); });
+}
+
+// The operation is on the caller's stack, so it must have ended before the exception leaves.
+TEST(Resources, AFailedAllocationInALongWaitFailsTheCommunicator) {
+  Job(2).run([](Communicator& comm) {
+    comm.barrier();
+    std::array got{0};
+    if (comm.rank() == 0) {
+      comm.send_recv(std::array{0}, 0, got, 0);  // so that the next receive allocates only to wait
+      doomed_allocation = allocations + 1;
+    }
+    try {
+      comm.recv(got, 1 - comm.rank());
+      ADD_FAILURE() << "nothing was sent";
+    } catch (const stretto::Error& error) {
+      EXPECT_STREQ(error.what(), "on rank 0: std::bad_alloc");
+    }
   });
 }
 

@@ -117,7 +117,7 @@ TEST(StartUp, AKilledJobLeavesNothingBehind) {
           try {
             Communicator comm(job.bootstrap(rank));
             while (true) comm.all_reduce(std::vector<int>(100000), stretto::sum);
-          } catch (const stretto::Error&) {
+          } catch (const std::runtime_error&) {
             pause();  // a peer was struck first
           }
         },
