@@ -121,6 +121,67 @@ def test_messages_take_any_buffer():
     assert stretto.run_threads(2, body) == [(b"abc\0\0", 1, 7, 3), None]
 
 
+def test_a_probe_describes_a_message_and_leaves_it():
+    def body(comm):
+        if comm.rank == 0:
+            assert comm.try_probe() is None
+        comm.barrier()
+        if comm.rank == 1:
+            return comm.send(np.arange(6.0), 0, tag=7)
+        status = comm.probe(dtype="f8")
+        assert (status.source, status.tag, status.count) == (1, 7, 6)
+        assert comm.try_probe(1, 7).count == 48
+        assert comm.try_probe(1, 8) is None
+        data = np.empty(status.count)
+        comm.recv(data, status.source, status.tag)
+        return data.tolist()
+
+    assert stretto.run_threads(2, body)[0] == list(range(6))
+
+
+def test_a_persistent_request_runs_at_every_start():
+    given = operands("i4", 3, (4, 10))
+
+    def body(comm):
+        data, total, before = np.zeros((3, 10), "i4")
+        calls = comm.persistent()
+        summing = calls.all_reduce(data, total, stretto.sum)
+        passing = calls.send_recv(data, (comm.rank + 1) % 3, before, (comm.rank - 1) % 3)
+        for step in range(4):
+            data[:] = given[comm.rank, step]
+            summing.start()
+            assert passing.start().wait().source == (comm.rank - 1) % 3
+            summing.wait()
+            np.testing.assert_array_equal(total, given[:, step].sum(0))
+            np.testing.assert_array_equal(before, given[comm.rank - 1, step])
+
+    stretto.run_threads(3, body)
+
+
+def rounded(values, wire):
+    """To the nearest even value of that type, as f32."""
+    if wire == "f16":
+        return values.astype("f2").astype("f4")
+    bits = values.view("u4")
+    return ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view("f4")
+
+
+@pytest.mark.parametrize("wire", ["f16", "bf16"])
+def test_compressed_floats_are_rounded_before_and_after_the_sum(wire):
+    given = np.random.default_rng(0).normal(size=(2, 1000)).astype("f4")
+
+    def body(comm):
+        calls, mine, sums = comm.compressed(wire), given[comm.rank], np.zeros((3, 1000), "f4")
+        calls.all_reduce(mine, sums[0], stretto.sum)
+        calls.async_().all_reduce(mine, sums[1], stretto.sum).wait()
+        calls.persistent().all_reduce(mine, sums[2], stretto.sum).start().wait()
+        return sums
+
+    assert (
+        np.array(stretto.run_threads(2, body)) == rounded(rounded(given, wire).sum(0), wire)
+    ).all()
+
+
 def test_a_dlpack_tensor_is_written_in_place():
     class Tensor:
         def __init__(self, array):
@@ -158,6 +219,9 @@ def test_a_request_keeps_its_arrays():
         (lambda comm, x: comm.all_gather_v(x, x.copy(), [9]), "no block of 9"),
         (lambda comm, x: comm.all_reduce(x.astype("c8"), stretto.max), "complex numbers have only"),
         (lambda comm, x: comm.all_reduce(x, stretto.bit_or), "not defined on f64"),
+        (lambda comm, x: comm.compressed("f8"), "'f8' is not one of f16, bf16"),
+        (lambda comm, x: comm.compressed("f16").bcast(x, 0), "compress"),
+        (lambda comm, x: comm.probe(5), "5 is not in 0..0"),
         (lambda comm, x: comm.gather(x, None, 3), "root 3 is not in 0..0"),
         (lambda comm, x: stretto.Communicator.world(colour=1), "'colour' is not one of transport"),
         (lambda comm, x: stretto.Communicator.world(order="x"), "not one of fixed, any"),

@@ -5,7 +5,9 @@
 #include <nanobind/nanobind.h>
 #include <stretto/stretto.h>
 
+#include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 namespace stretto::python {
@@ -62,11 +64,17 @@ struct Connection {
   }
 };
 
-/// stretto.Operations: a communicator's calls, blocking or not.
+/// stretto.Operations: a communicator's calls, in one of their forms.
 struct Operations {
+  enum class Form : std::uint8_t { blocking, async, persistent };
+
   std::shared_ptr<Connection> connection;
-  bool is_async = false;
+  Form form = Form::blocking;
+  std::optional<stretto_type> wire = {};  // as which floats travel
 };
+
+/// stretto.BlockingOperations, from which the other forms are made.
+struct BlockingOperations : Operations {};
 
 void define_operations(nb::module_& module);
 void define_communicator(nb::module_& module);

@@ -15,10 +15,10 @@ namespace {
 
 using namespace nb::literals;
 
-struct Communicator : Operations {
+struct Communicator : BlockingOperations {
   explicit Communicator(stretto_comm* comm)
-      : Operations{std::make_shared<Connection>(
-            Connection{{comm, free_without_gil}, stretto_rank(comm), stretto_size(comm)})} {}
+      : BlockingOperations{{std::make_shared<Connection>(
+            Connection{{comm, free_without_gil}, stretto_rank(comm), stretto_size(comm)})}} {}
 
   // Leaving may wait for a peer.
   static void free_without_gil(stretto_comm* comm) {
@@ -124,10 +124,31 @@ nb::object allocate(const Communicator& self, const nb::object& shape, const nb:
   return numpy.attr("ndarray")(shape, dtype, buffer);
 }
 
+BlockingOperations compressed(const Communicator& self, const std::string& wire) {
+  if (wire != "f16" && wire != "bf16") reject("wire '{}' is not one of f16, bf16", wire);
+  return {{self.connection, self.form, wire == "f16" ? STRETTO_F16 : STRETTO_BF16}};
+}
+
+/// Counts in elements of `dtype`, or in bytes if that is None.
+template <bool Waits>
+std::optional<stretto_status> probe(const Communicator& self, int peer, int tag, nb::handle dtype) {
+  const std::size_t bytes =
+      dtype.is_none() ? 1
+                      : nb::cast<std::size_t>(
+                            nb::module_::import_("numpy").attr("dtype")(dtype).attr("itemsize"));
+  int is_found = 1;
+  stretto_status status{};
+  self.connection->use([&](stretto_comm* comm) {
+    return stretto_probe(comm, STRETTO_BYTES(bytes), peer, tag, Waits ? nullptr : &is_found,
+                         &status);
+  });
+  return is_found != 0 ? std::optional(status) : std::nullopt;
+}
+
 }  // namespace
 
 void define_communicator(nb::module_& module) {
-  nb::class_<Communicator, Operations>(module, "Communicator")
+  nb::class_<Communicator, BlockingOperations>(module, "Communicator")
       .def(
           "__init__",
           [](Communicator* self, int rank, int size, nb::callable all_gather,
@@ -148,7 +169,11 @@ void define_communicator(nb::module_& module) {
                    [](const Communicator& self) {
                      return stretto_last_algorithm(self.connection->open().get());
                    })
-      .def("async_", [](const Communicator& self) { return Operations{self.connection, true}; })
+      .def("compressed", compressed, "wire"_a)
+      .def("probe", probe<true>, "peer"_a = STRETTO_ANY_SOURCE, "tag"_a = STRETTO_ANY_TAG,
+           "dtype"_a = nb::none())
+      .def("try_probe", probe<false>, "peer"_a = STRETTO_ANY_SOURCE, "tag"_a = STRETTO_ANY_TAG,
+           "dtype"_a = nb::none())
       .def("allocate", allocate, "shape"_a, "dtype"_a)
       .def(
           "split",

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "arrays.hpp"
+#include "requests.hpp"
 
 namespace stretto::python {
 namespace {
@@ -10,52 +10,31 @@ namespace {
 using namespace nb::literals;
 using Counts = std::vector<std::size_t>;
 using Use = Array::Use;
+using Form = Operations::Form;
 
-/// Keeps an operation's arrays alive until it has ended.
-class Request {
+/// A further handle to a communicator, made step by step for one call.
+class View {
  public:
-  Request(std::shared_ptr<stretto_comm> comm, stretto_request* request, Array in, Array out)
-      : comm_(std::move(comm)), request_(request), in_(std::move(in)), out_(std::move(out)) {}
-  Request(const Request&) = delete;
-  Request& operator=(const Request&) = delete;
+  explicit View(stretto_comm* comm) : comm_(comm) {}
 
-  ~Request() {
-    const nb::error_scope pending;  // an exception may be on its way through the caller
-    {
-      const nb::gil_scoped_release released;
-      int is_finished = 0;
-      // Peers may be waiting for a program that has ended, perhaps by an exception.
-      if (Py_IsInitialized() == 0 && stretto_test(request_, &is_finished, nullptr) == STRETTO_OK &&
-          is_finished == 0) {
-        stretto_abort(comm_.get(), "Python exited with a request in flight");
-      }
-      stretto_request_free(request_);
-    }
-    // A destructor cannot raise, so an interrupt is posted again.
-    if (PyErr_Occurred() != nullptr && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt) != 0) {
-      PyErr_Clear();
-      PyErr_SetInterrupt();
-    }
-    if (PyErr_Occurred() != nullptr) PyErr_WriteUnraisable(nullptr);
+  /// Does nothing once a step has failed.
+  template <class Make, class... Args>
+  void add(Make make, Args... args) {
+    if (status_ != STRETTO_OK) return;
+    stretto_comm* next = nullptr;
+    status_ = make(comm_, args..., &next);
+    owner_.reset(comm_ = next);
   }
 
-  bool test() {
-    int is_finished = 0;
-    call([&] { return stretto_test(request_, &is_finished, nullptr); });
-    return is_finished != 0;
-  }
-
-  stretto_status wait() {
-    stretto_status status{};
-    call([&] { return stretto_wait(request_, &status); });
-    return status;
+  template <class Function, class... Args>
+  int call(Function function, Args... args) const {
+    return status_ != STRETTO_OK ? status_ : function(comm_, args...);
   }
 
  private:
-  std::shared_ptr<stretto_comm> comm_;
-  stretto_request* request_;
-  Array in_;
-  Array out_;
+  stretto_comm* comm_;
+  std::unique_ptr<stretto_comm, void (*)(stretto_comm*)> owner_{nullptr, stretto_comm_free};
+  int status_ = STRETTO_OK;
 };
 
 /// One call's buffers, checked as the C++ API's types and lengths would check them.
@@ -104,22 +83,24 @@ class Call {
   [[nodiscard]] std::size_t in_count() const { return in_.size() * parts_; }
   [[nodiscard]] std::size_t out_count() const { return out_.size() * parts_; }
 
-  /// Calls a function of the C API, and returns None or a Request.
+  /// Calls a function of the C API, and returns None or a request.
   template <class Function, class... Args>
   nb::object run(Function function, Args... args) {
     stretto_request* request = nullptr;
     const std::shared_ptr<stretto_comm> held = operations_.connection->open();
     operations_.connection->use([&](stretto_comm* comm) {
+      View view(comm);
       // Where no GPU can be used this says why, and the pointer would be taken for the host's.
-      stretto_comm* view = nullptr;
-      const int status = in_.is_on_gpu() || out_.is_on_gpu()
-                             ? stretto_on_device_stream(comm, nullptr, &view)
-                             : STRETTO_OK;
-      stretto_comm_free(view);
-      if (status != STRETTO_OK) return status;
-      return function(comm, args..., operations_.is_async ? &request : nullptr);
+      if (in_.is_on_gpu() || out_.is_on_gpu()) view.add(stretto_on_device_stream, nullptr);
+      if (operations_.wire) view.add(stretto_compressed, *operations_.wire);
+      if (operations_.form == Form::persistent) view.add(stretto_persistent);
+      return view.call(function, args..., operations_.form == Form::blocking ? nullptr : &request);
     });
     if (request == nullptr) return nb::none();
+    if (operations_.form == Form::persistent) {
+      return nb::cast(new PersistentRequest(operations_.connection, held, request, in_, out_),
+                      nb::rv_policy::take_ownership);
+    }
     return nb::cast(new Request(held, request, in_, out_), nb::rv_policy::take_ownership);
   }
 
@@ -167,6 +148,11 @@ nb::object reduce_everywhere(const Operations& self, nb::handle input, nb::handl
   Call call(self, input, output);
   call.in_blocks(Function == stretto_reduce_scatter ? ranks(self) : 1, 1).reducing(op);
   return call.run(Function, call.in(), call.out(), call.count, call.type, op);
+}
+
+template <Form Other>
+Operations in_form(const BlockingOperations& self) {
+  return {self.connection, Other, self.wire};
 }
 
 nb::object with_status(nb::object request, const stretto_status& status) {
@@ -356,12 +342,17 @@ void define_operations(nb::module_& module) {
       .def_ro("tag", &stretto_status::tag)
       .def_ro("count", &stretto_status::count);
   nb::class_<Request>(module, "Request").def("test", &Request::test).def("wait", &Request::wait);
+  nb::class_<PersistentRequest, Request>(module, "PersistentRequest")
+      .def("start", &PersistentRequest::start, nb::rv_policy::none);
 
   nb::class_<Operations> operations(module, "Operations");
   define_messages(operations);
   define_reductions(operations);
   define_movement(operations);
   define_variable_movement(operations);
+  nb::class_<BlockingOperations, Operations>(module, "BlockingOperations")
+      .def("async_", in_form<Form::async>)
+      .def("persistent", in_form<Form::persistent>);
 }
 
 }  // namespace stretto::python

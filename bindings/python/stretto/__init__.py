@@ -1,13 +1,15 @@
 """Fast, reproducible collectives on NumPy arrays and DLPack tensors.
 
-For the PyTorch backend, import stretto.torch.
+PyTorch finds the backend "stretto" by itself; see also stretto.torch.
 """
 
 from ._native import (
+    BlockingOperations,
     Communicator,
     Error,
     Operations,
     Operator,
+    PersistentRequest,
     Request,
     Status,
     __version__,
@@ -31,10 +33,12 @@ from ._native import (
 from ._threads import run_threads
 
 __all__ = [
+    "BlockingOperations",
     "Communicator",
     "Error",
     "Operations",
     "Operator",
+    "PersistentRequest",
     "Request",
     "Status",
     "__version__",
