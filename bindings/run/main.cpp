@@ -22,6 +22,12 @@ Runs PROGRAM with Stretto serving its MPI collectives. It goes after the launche
 
   mpirun -n 4 stretto-run ./app
 
+With --gloo it leaves MPI alone, and PyTorch's "gloo" backend means Stretto instead.
+That needs the Python package, and goes before torchrun:
+
+  stretto-run --gloo torchrun train.py
+
+      --gloo     set STRETTO_GLOO=1, and preload nothing
   -h, --help     print this text
       --version  print Stretto's version
 )";
@@ -43,12 +49,16 @@ fs::path find_library(const std::string& name) {
                            installed.lexically_normal().string());
 }
 
+void set(const char* name, const std::string& value) {
+  if (setenv(name, value.c_str(), 1) != 0) {
+    throw std::system_error(errno, std::generic_category(), "setenv");
+  }
+}
+
 /// Puts `entry` at the front of a variable that is a list with colons.
 void prepend(const char* name, const std::string& entry) {
   const std::string rest = stretto::detail::variable(name);
-  if (setenv(name, (rest.empty() ? entry : entry + ":" + rest).c_str(), 1) != 0) {
-    throw std::system_error(errno, std::generic_category(), "setenv");
-  }
+  set(name, rest.empty() ? entry : entry + ":" + rest);
 }
 
 void preload(const fs::path& library) {
@@ -64,10 +74,14 @@ void preload(const fs::path& library) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  constexpr std::array<option, 3> options{
-      {{"help", no_argument, nullptr, 'h'}, {"version", no_argument, nullptr, 'V'}, {}}};
+  bool replaces_gloo = false;
+  constexpr std::array<option, 4> options{{{"gloo", no_argument, nullptr, 'g'},
+                                           {"help", no_argument, nullptr, 'h'},
+                                           {"version", no_argument, nullptr, 'V'},
+                                           {}}};
   for (int chosen = 0; (chosen = getopt_long(argc, argv, "+h", options.data(), nullptr)) != -1;) {
     switch (chosen) {
+      case 'g': replaces_gloo = true; break;
       case 'h': std::fputs(usage, stdout); return 0;
       case 'V': std::puts("stretto-run " STRETTO_VERSION); return 0;
       default: std::fputs(usage, stderr); return own_failure;
@@ -77,9 +91,13 @@ int main(int argc, char** argv) try {
     std::fputs(usage, stderr);
     return own_failure;
   }
-  preload(find_library("libstretto-mpi.so"));
-  // A program built with AddressSanitizer would refuse to start behind any preloaded library.
-  prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
+  if (replaces_gloo) {
+    set("STRETTO_GLOO", "1");
+  } else {
+    preload(find_library("libstretto-mpi.so"));
+    // A program built with AddressSanitizer would refuse to start behind any preloaded library.
+    prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
+  }
   execvp(argv[optind], argv + optind);
   const int cause = errno;
   std::fprintf(stderr, "stretto-run: cannot run %s: %s\n", argv[optind],

@@ -35,6 +35,13 @@ def test_the_program_keeps_its_arguments_status_and_preloads():
     assert output == f"--help a b {BUILD}/libstretto-mpi.so:libm.so.6\n"
 
 
+def test_gloo_sets_its_variable_and_preloads_nothing():
+    assert (
+        run(RUN, "--gloo", "sh", "-c", 'echo "$STRETTO_GLOO $LD_PRELOAD."', LD_PRELOAD="")
+        == "1 .\n"
+    )
+
+
 def test_what_cannot_run_is_named(tmp_path):
     assert "usage:" in run(RUN, status=125)
     assert "'--bad'" in run(RUN, "--bad", "true", status=125, LC_ALL="C")

@@ -2,11 +2,10 @@
 #pragma once
 
 #include <torch/csrc/distributed/c10d/Backend.hpp>
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 
-#include "bootstrap.hpp"
 #include "collectives.hpp"
-#include "messages.hpp"
-#include "queue.hpp"
+#include "connection.hpp"
 
 namespace stretto::pytorch {
 
@@ -17,48 +16,52 @@ class Backend : public c10d::Backend {
   using Counts = collectives::Counts;
 
  public:
-  Backend(c10d::Store& store, int rank, int size, Milliseconds timeout)
-      : c10d::Backend(rank, size), timeout_(timeout), queue_(std::make_shared<Queue>(rank)) {
-    const std::string seconds = std::to_string(timeout.count()) + "e-3";
-    stretto_options options{};
-    options.timeout = seconds.c_str();
-    stretto_options background = options;
-    options.progress_thread = "0";
-    background.progress_thread = "1";
-    queue_->start(StoreBootstrap(store, rank, size, timeout).connect(options));
-    try {
-      messages_.start(connect_through(queue_->comm(), background));
-    } catch (...) {
-      queue_->stop({});
-      throw;
-    }
+  /// `known_as` is the name by which the program asked for it.
+  Backend(c10::intrusive_ptr<c10d::Store> store, int rank, int size, Milliseconds timeout,
+          const char* known_as)
+      : c10d::Backend(rank, size),
+        store_(std::move(store)),
+        known_as_(known_as),
+        options_(c10::make_intrusive<Options>("stretto", timeout)),
+        timeout_(timeout),
+        connection_(Connection::open(*store_, rank, size, timeout)) {
     init();
   }
 
   // NOLINTNEXTLINE(readability-const-return-type)
   [[nodiscard]] const std::string getBackendName() const override { return "stretto"; }
-  c10::intrusive_ptr<Options> getBackendOptions() override {
-    return c10::make_intrusive<Options>("stretto", timeout_);
-  }
+  c10::intrusive_ptr<Options> getBackendOptions() override { return options_; }
   void setTimeout(Milliseconds timeout) override {
-    messages_.set_timeout(timeout);
-    timeout_ = timeout;
+    connection_->messages.set_timeout(timeout);
+    timeout_ = options_->timeout = timeout;
   }
   void setSequenceNumberForGroup() override {}
   std::uint64_t getSequenceNumberForGroup() override { return calls_; }
 
-  void abort() override {
-    queue_->abort("its process group was aborted");
-    messages_.abort("its process group was aborted");
+  void abort() override { connection_->abort("its process group was aborted"); }
+  void shutdown() override { connection_->stop(timeout_); }
+
+  // With a bound device, torch would make new groups by a method that only NCCL has.
+  [[nodiscard]] bool supportsSplitting() const override { return !getBoundDeviceId(); }
+  c10::intrusive_ptr<c10d::Backend> split(const c10::intrusive_ptr<c10d::Store>& store,
+                                          const std::vector<int>& ranks,
+                                          const c10::intrusive_ptr<Options>& options) override {
+    return subgroup(store, ranks, options);
   }
-  void shutdown() override { stop(timeout_); }
-  void stop(Milliseconds patience) {
-    queue_->stop(patience);
-    messages_.stop(patience);
+
+  // The excluded ranks make no call, and may be dead or alive.
+  [[nodiscard]] bool supportsShrinking() const override { return true; }
+  c10::intrusive_ptr<c10d::Backend> shrink(const std::vector<std::int64_t>& excluded, int /*flags*/,
+                                           const c10::intrusive_ptr<Options>& options) override {
+    std::vector<int> ranks(size_);
+    std::iota(ranks.begin(), ranks.end(), 0);
+    for (const std::int64_t rank : excluded) std::erase(ranks, rank);
+    const std::string prefix = "without/" + c10::Join(",", excluded);
+    return subgroup(c10::make_intrusive<c10d::PrefixStore>(prefix, store_), ranks, options);
   }
 
   Handle barrier(const c10d::BarrierOptions& options) override {
-    return submit(Op::BARRIER, options, {},
+    return submit({Op::BARRIER, "barrier", {}}, options, {},
                   [](stretto_comm* comm) { check(stretto_barrier(comm, nullptr)); });
   }
 
@@ -68,7 +71,7 @@ class Backend : public c10d::Backend {
   }
 
   Handle broadcast(Tensors& tensors, const c10d::BroadcastOptions& options) override {
-    return submit(Op::BROADCAST, options, tensors,
+    return submit({Op::BROADCAST, "broadcast", tensors}, options, tensors,
                   [tensor = only(tensors), root = root_of(options)](stretto_comm* comm) {
                     collectives::broadcast(comm, tensor, root);
                   });
@@ -84,7 +87,7 @@ class Backend : public c10d::Backend {
     TORCH_CHECK_VALUE(tensors.size() == 1 && options.reduceOp.op_ == c10d::ReduceOp::SUM,
                       "stretto: a sparse all_reduce takes one tensor, and only SUM");
     return submit(
-        Op::_ALLREDUCE_SPARSE, options, tensors,
+        {Op::_ALLREDUCE_SPARSE, "sparse_all_reduce", tensors}, options, tensors,
         [tensor = tensors[0]](stretto_comm* comm) { collectives::sum_sparse(comm, tensor); });
   }
 
@@ -95,7 +98,7 @@ class Backend : public c10d::Backend {
 
   Handle reduce(Tensors& tensors, const c10d::ReduceOptions& options) override {
     return submit(
-        Op::REDUCE, options, tensors,
+        {Op::REDUCE, "reduce", tensors}, options, tensors,
         [tensor = only(tensors), op = operator_of(options.reduceOp), root = root_of(options)](
             stretto_comm* comm) { collectives::reduce(comm, tensor, op, root); });
   }
@@ -103,9 +106,10 @@ class Backend : public c10d::Backend {
   Handle allgather(Lists& outputs, Tensors& inputs,
                    const c10d::AllgatherOptions& options) override {
     const Tensors& list = per_rank(outputs, only(inputs));
-    return submit(Op::ALLGATHER, options, list, [list, input = inputs[0]](stretto_comm* comm) {
-      collectives::all_gather(comm, list, input);
-    });
+    return submit({Op::ALLGATHER, "all_gather", inputs}, options, list,
+                  [list, input = inputs[0]](stretto_comm* comm) {
+                    collectives::all_gather(comm, list, input);
+                  });
   }
 
   Handle allgather_coalesced(Lists& outputs, Tensors& inputs,
@@ -119,10 +123,11 @@ class Backend : public c10d::Backend {
       for (std::size_t i = 0; i < inputs.size(); ++i) lists[i].push_back(from_rank[i]);
       results.insert(results.end(), from_rank.begin(), from_rank.end());
     }
-    return submit(Op::ALLGATHER_COALESCED, options, results, [lists, inputs](stretto_comm* comm) {
-      for (std::size_t i = 0; i < inputs.size(); ++i)
-        collectives::all_gather(comm, lists[i], inputs[i]);
-    });
+    return submit({Op::ALLGATHER_COALESCED, "all_gather", inputs}, options, results,
+                  [lists, inputs](stretto_comm* comm) {
+                    for (std::size_t i = 0; i < inputs.size(); ++i)
+                      collectives::all_gather(comm, lists[i], inputs[i]);
+                  });
   }
 
   Handle _allgather_base(at::Tensor& output, at::Tensor& input,
@@ -135,10 +140,11 @@ class Backend : public c10d::Backend {
   Handle allgather_into_tensor_coalesced(Tensors& outputs, Tensors& inputs,
                                          const c10d::AllgatherOptions& options) override {
     check_pairs(outputs, inputs);
-    return submit(Op::_ALLGATHER_BASE, options, outputs, [outputs, inputs](stretto_comm* comm) {
-      for (std::size_t i = 0; i < inputs.size(); ++i)
-        collectives::all_gather(comm, outputs[i], inputs[i]);
-    });
+    return submit({Op::_ALLGATHER_BASE, "all_gather", inputs}, options, outputs,
+                  [outputs, inputs](stretto_comm* comm) {
+                    for (std::size_t i = 0; i < inputs.size(); ++i)
+                      collectives::all_gather(comm, outputs[i], inputs[i]);
+                  });
   }
 
   Handle gather(Lists& outputs, Tensors& inputs, const c10d::GatherOptions& options) override {
@@ -160,7 +166,7 @@ class Backend : public c10d::Backend {
   Handle scatter(Tensors& outputs, Lists& inputs, const c10d::ScatterOptions& options) override {
     const int root = root_of(options);
     const Tensors list = rank_ == root ? per_rank(inputs, only(outputs)) : Tensors();
-    return submit(Op::SCATTER, options, outputs,
+    return submit({Op::SCATTER, "scatter", list}, options, outputs,
                   [output = only(outputs), list, root](stretto_comm* comm) {
                     collectives::scatter(comm, output, list, root);
                   });
@@ -169,7 +175,7 @@ class Backend : public c10d::Backend {
   Handle reduce_scatter(Tensors& outputs, Lists& inputs,
                         const c10d::ReduceScatterOptions& options) override {
     const Tensors& list = per_rank(inputs, only(outputs));
-    return submit(Op::REDUCE_SCATTER, options, outputs,
+    return submit({Op::REDUCE_SCATTER, "reduce_scatter", list}, options, outputs,
                   [output = outputs[0], list, op = operator_of(options.reduceOp)](
                       stretto_comm* comm) { collectives::reduce_scatter(comm, output, list, op); });
   }
@@ -184,7 +190,7 @@ class Backend : public c10d::Backend {
   Handle reduce_scatter_tensor_coalesced(Tensors& outputs, Tensors& inputs,
                                          const c10d::ReduceScatterOptions& options) override {
     check_pairs(outputs, inputs);
-    return submit(Op::_REDUCE_SCATTER_BASE, options, outputs,
+    return submit({Op::_REDUCE_SCATTER_BASE, "reduce_scatter", inputs}, options, outputs,
                   [outputs, inputs, op = operator_of(options.reduceOp)](stretto_comm* comm) {
                     for (std::size_t i = 0; i < inputs.size(); ++i)
                       collectives::reduce_scatter(comm, outputs[i], inputs[i], op);
@@ -202,7 +208,7 @@ class Backend : public c10d::Backend {
       output_counts[rank] = outputs[rank].numel();
       input_counts[rank] = inputs[rank].numel();
     }
-    return submit(Op::ALLTOALL, options, outputs, [=](stretto_comm* comm) {
+    return submit({Op::ALLTOALL, "all_to_all", inputs}, options, outputs, [=](stretto_comm* comm) {
       collectives::all_to_all(comm, outputs, inputs, output_counts, input_counts);
     });
   }
@@ -212,42 +218,56 @@ class Backend : public c10d::Backend {
                        std::vector<std::int64_t>& input_rows,
                        const c10d::AllToAllOptions& options) override {
     check_alike(output, input);
-    Counts output_counts = split(output, output_rows);
-    Counts input_counts = split(input, input_rows);
-    if (output_rows.empty() && input_rows.empty()) {
-      TORCH_CHECK_VALUE(output.numel() == input.numel(),
-                        "stretto: input and output differ in length");
-      input_counts.clear();
-    }
-    return submit(Op::ALLTOALL_BASE, options, {output}, [=](stretto_comm* comm) {
-      collectives::all_to_all(comm, output, input, output_counts, input_counts);
-    });
+    const Counts output_counts = counts_of(output, output_rows);
+    const Counts input_counts = counts_of(input, input_rows);
+    TORCH_CHECK_VALUE(
+        !output_rows.empty() || !input_rows.empty() || output.numel() == input.numel(),
+        "stretto: input and output differ in length");
+    return submit({Op::ALLTOALL_BASE, "all_to_all", input}, options, {output},
+                  [=](stretto_comm* comm) {
+                    collectives::all_to_all(comm, output, input, output_counts, input_counts);
+                  });
   }
 
   Handle send(Tensors& tensors, int destination, int tag) override {
-    return messages_.post(Op::SEND, only(tensors), destination, tag);
+    return post({Op::SEND, "send", only(tensors)}, destination, tag);
   }
   Handle recv(Tensors& tensors, int source, int tag) override {
-    return messages_.post(Op::RECV, only(tensors), source, tag);
+    return post({Op::RECV, "recv", only(tensors)}, source, tag);
   }
   Handle recvAnysource(Tensors& tensors, int tag) override {
-    return messages_.post(Op::RECVANYSOURCE, only(tensors), STRETTO_ANY_SOURCE, tag);
+    return post({Op::RECVANYSOURCE, "recvAnySource", only(tensors)}, STRETTO_ANY_SOURCE, tag);
   }
 
  private:
   template <class CallOptions>
-  Handle submit(Op type, const CallOptions& options, Tensors results, Queue::Body body,
-                const at::Tensor& input = {}) {
+  Handle submit(const Call& call, const CallOptions& options, Tensors results, Queue::Body body) {
     ++calls_;
-    const at::Tensor& any = results.empty() ? input : results[0];
-    const c10::Device device = any.defined() ? any.device() : c10::kCPU;
-    return queue_->submit({type, device, std::move(results), std::move(body), options.asyncOp,
-                           options.timeout.count() > 0 ? options.timeout : timeout_.load()});
+    // To the library zero is no limit, but a call that is given no time expires at once.
+    const Milliseconds timeout =
+        options.timeout.count() < 0 ? timeout_.load() : std::max(options.timeout, Milliseconds(1));
+    return connection_->queue->submit(
+        {known_as_, call, std::move(results), std::move(body), options.asyncOp, timeout});
+  }
+
+  Handle post(const Call& call, int peer, int tag) {
+    return connection_->messages.post(known_as_, call, peer, tag);
+  }
+
+  /// Null on a rank that is left out.
+  c10::intrusive_ptr<c10d::Backend> subgroup(const c10::intrusive_ptr<c10d::Store>& store,
+                                             const std::vector<int>& ranks,
+                                             const c10::intrusive_ptr<Options>& options) {
+    const auto place = std::find(ranks.begin(), ranks.end(), rank_);
+    if (place == ranks.end()) return nullptr;
+    return c10::make_intrusive<Backend>(store, static_cast<int>(place - ranks.begin()),
+                                        static_cast<int>(ranks.size()),
+                                        options ? options->timeout : timeout_.load(), known_as_);
   }
 
   Handle all_reduce_each(Op type, const Tensors& tensors, const c10d::AllreduceOptions& options) {
     check_pairs(tensors, tensors);
-    return submit(type, options, tensors,
+    return submit({type, "all_reduce", tensors}, options, tensors,
                   [tensors, op = operator_of(options.reduceOp)](stretto_comm* comm) {
                     for (const at::Tensor& tensor : tensors)
                       collectives::all_reduce(comm, tensor, op);
@@ -257,9 +277,8 @@ class Backend : public c10d::Backend {
   Handle submit_gather(const Tensors& list, const at::Tensor& input, int root,
                        const c10d::GatherOptions& options) {
     return submit(
-        Op::GATHER, options, list,
-        [list, input, root](stretto_comm* comm) { collectives::gather(comm, list, input, root); },
-        input);
+        {Op::GATHER, "gather", input}, options, list,
+        [list, input, root](stretto_comm* comm) { collectives::gather(comm, list, input, root); });
   }
 
   static void check_alike(at::TensorList tensors, const at::Tensor& model) {
@@ -301,7 +320,7 @@ class Backend : public c10d::Backend {
   }
 
   /// The elements that go to or come from each rank, given its rows.
-  Counts split(const at::Tensor& tensor, const std::vector<std::int64_t>& rows) const {
+  Counts counts_of(const at::Tensor& tensor, const std::vector<std::int64_t>& rows) const {
     c10d::checkSplitSizes(rows, tensor, size_);
     const std::int64_t row = tensor.size(0) == 0 ? 0 : tensor.numel() / tensor.size(0);
     Counts counts(size_, tensor.numel() / size_);
@@ -312,9 +331,11 @@ class Backend : public c10d::Backend {
     return counts;
   }
 
+  c10::intrusive_ptr<c10d::Store> store_;
+  const char* known_as_;
+  c10::intrusive_ptr<Options> options_;
   std::atomic<Milliseconds> timeout_;
-  std::shared_ptr<Queue> queue_;
-  Messages messages_;
+  std::shared_ptr<Connection> connection_;
   std::atomic<std::uint64_t> calls_ = 0;
 };
 

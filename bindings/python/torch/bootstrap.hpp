@@ -2,18 +2,21 @@
 #pragma once
 
 #include <algorithm>
-#include <chrono>
 #include <torch/csrc/distributed/c10d/Store.hpp>
 #include <vector>
 
-#include "errors.hpp"
+#include "roll_call.hpp"
 
 namespace stretto::pytorch {
 
 class StoreBootstrap {
  public:
-  StoreBootstrap(c10d::Store& store, int rank, int size, std::chrono::milliseconds timeout)
-      : store_(store), rank_(rank), size_(size), timeout_(timeout), prefix_(fresh_prefix()) {}
+  StoreBootstrap(c10d::Store& store, int rank, int size, Milliseconds timeout)
+      : store_(store),
+        rank_(rank),
+        size_(size),
+        timeout_(timeout),
+        prefix_(RollCall(store, rank, size).attend(timeout)) {}
 
   stretto_comm* connect(const stretto_options& options) {
     stretto_comm* comm = nullptr;
@@ -24,15 +27,6 @@ class StoreBootstrap {
   }
 
  private:
-  /// A store outlives a group, and even a restart of the job, and the next group may get the same
-  /// name. Ranks count their attempts apart, so only those that all of them made may count.
-  std::string fresh_prefix() {
-    const char* restarts = std::getenv("TORCHELASTIC_RESTART_COUNT");
-    const std::string job =
-        c10::str("stretto/", restarts != nullptr ? restarts : "", "/", size_, "/");
-    return c10::str(job, store_.add(c10::str(job, "attempts/", rank_), 1), "/");
-  }
-
   static int all_gather(const void* mine, void* all, std::size_t bytes, void* context) {
     auto& self = *static_cast<StoreBootstrap*>(context);
     try {
@@ -67,7 +61,7 @@ class StoreBootstrap {
   c10d::Store& store_;
   int rank_;
   int size_;
-  std::chrono::milliseconds timeout_;
+  Milliseconds timeout_;
   std::string prefix_;
   int round_ = 0;
   std::exception_ptr error_;

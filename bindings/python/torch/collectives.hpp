@@ -107,14 +107,21 @@ inline void reduce_scatter(stretto_comm* comm, const at::Tensor& output, at::Ten
   out.store();
 }
 
-/// With no counts, the blocks are equal.
+/// A rank cannot tell from its own blocks whether those of the others are equal.
+inline bool are_equal_everywhere(stretto_comm* comm, const Counts& outputs, const Counts& inputs) {
+  bool answer = are_equal(inputs) && inputs == outputs;
+  check(stretto_all_reduce(comm, &answer, &answer, 1, STRETTO_BOOL,
+                           stretto_builtin(STRETTO_LOGICAL_AND), nullptr));
+  return answer;
+}
+
 inline void all_to_all(stretto_comm* comm, at::TensorList outputs, at::TensorList inputs,
                        const Counts& output_counts, const Counts& input_counts) {
   const Flat in(inputs, Use::read);
   const Flat out(outputs, Use::write);
-  if (input_counts.empty()) {
-    check(stretto_all_to_all(comm, in.data(), out.target(), in.count() / stretto_size(comm),
-                             in.type(), nullptr));
+  // Only on a GPU is it worth a round to ask: there unequal blocks go through the host.
+  if (!inputs.front().is_cpu() && are_equal_everywhere(comm, output_counts, input_counts)) {
+    check(stretto_all_to_all(comm, in.data(), out.target(), input_counts[0], in.type(), nullptr));
   } else {
     check(stretto_all_to_all_v(comm, in.data(), blocks_of(input_counts), out.target(),
                                blocks_of(output_counts), in.type(), nullptr));

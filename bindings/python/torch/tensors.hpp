@@ -102,8 +102,16 @@ class Flat {
 
   /// Puts a result into the tensors.
   void store() const {
-    if (is_copy_)
-      for_each_part([](const at::Tensor& own, const at::Tensor& part) { own.copy_(part); });
+    if (!is_copy_) return;
+    for_each_part([](at::Tensor own, at::Tensor part) {
+      // Along an expanded axis all elements are one in memory, which takes the first value.
+      for (std::int64_t axis = 0; axis < own.dim(); ++axis) {
+        if (own.stride(axis) != 0 || own.size(axis) < 2) continue;
+        own = own.narrow(axis, 0, 1);
+        part = part.narrow(axis, 0, 1);
+      }
+      own.copy_(part);
+    });
   }
 
  private:

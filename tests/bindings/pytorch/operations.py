@@ -2,12 +2,15 @@
 
 import datetime
 import functools
+import json
 import time
 
 import pytest
 import torch
 import torch.distributed as dist
+from torch._C._distributed_c10d import WorkResult
 from torch.distributed import ReduceOp
+from torch.multiprocessing.reductions import StorageWeakRef
 
 NUMBERS = [torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64]
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
@@ -68,6 +71,8 @@ def check_reductions(rank, size):
             total = given.double().sum(0)
             results.append((ReduceOp.AVG, (total.cpu() / size).to(total.device, dtype)))
             results.append((dist._make_nccl_premul_sum(0.5), total / 2))
+        elif dtype in NUMBERS:
+            results.append((ReduceOp.AVG, given.sum(0) // size))
         for (op, expected), copy in zip(
             results * 2, [torch.clone] * len(results) + [strided] * len(results), strict=True
         ):
@@ -117,6 +122,28 @@ def check_movement(rank, size):
             same(rows, given[:, rank])
 
 
+def check_average_of_integers_rounds_toward_zero(rank, size):
+    data = torch.tensor([1, -1]) * (2 * size - 1) * (rank == 0)
+    dist.all_reduce(data, ReduceOp.AVG)
+    assert data.tolist() == [1, -1]
+
+
+def check_expanded_tensors(rank, size):
+    given = inputs(torch.float32, 3, 1)
+    data = given[rank].clone().expand(2, 3, 4)
+    dist.broadcast(data, 1)
+    same(data, given[1].expand(2, 3, 4))
+    dist.all_reduce(data)
+    same(data, given[1].expand(2, 3, 4) * size)
+
+
+def check_even_splits_that_only_some_ranks_spell_out(rank, size):
+    given, out = inputs(torch.float32, size, 2), torch.empty(2 * size)
+    splits = [2] * size if rank else None
+    dist.all_to_all_single(out, given[rank].flatten(), splits, splits)
+    same(out, given[:, rank].flatten())
+
+
 def check_uneven_lengths(rank, size):
     parts = [torch.zeros(peer, 2) for peer in range(size)]
     dist.all_gather(parts, torch.full((rank, 2), rank + 0.5))
@@ -150,6 +177,82 @@ def check_messages(rank, size):
         assert dist.recv(out, tag=5) == 1
         same(out, given[1])
     dist.barrier()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 100
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def check_a_finished_message_lets_go_of_its_tensor(rank, size):
+    if rank > 1:
+        return
+    for is_waited_for in [True, False]:
+        tensor = torch.ones(1 << 16)
+        storage = StorageWeakRef(tensor.untyped_storage())
+        work = dist.irecv(tensor, 0) if rank else dist.isend(tensor, 1)
+        if is_waited_for:
+            work.wait()
+            assert work.get_future().value()[0].data_ptr() == tensor.data_ptr()
+        del tensor, work
+        wait_until(storage.expired)
+
+
+def check_short_work_moves_with_no_help(rank, size):
+    """Rank 0 does not look at its work until the others have seen it end."""
+    for _ in range(3):
+        data, signal = torch.ones(4), torch.zeros(1)
+        work = dist.all_reduce(data, async_op=True)
+        if rank == 0:
+            dist.recv(signal, 1)
+        work.wait()
+        if rank == 1:
+            dist.send(signal, 0)
+        assert (work.get_future().value()[0] == size).all()
+
+
+def check_profiler(rank, size):
+    signal = torch.zeros(2)
+    activities = [torch.profiler.ProfilerActivity.CPU]
+    with torch.profiler.profile(activities=activities, record_shapes=True) as profile:
+        dist.all_reduce(torch.ones(3, 5), async_op=True).wait()
+        dist.broadcast(torch.ones(7), 0)
+        sending = dist.isend(signal, (rank + 1) % size)
+        dist.recv(signal.clone(), (rank - 1) % size)
+        sending.wait()
+    shapes = {event.name: event.input_shapes for event in profile.events()}
+    expected = {
+        "all_reduce": [[3, 5]],
+        "broadcast": [[7]],
+        "send": [[2]],
+        "recv": [[2]],
+        "wait": [],
+    }
+    assert {name: shapes[f"stretto:{name}"] for name in expected} == expected
+
+
+def check_finished_work_is_told_from_stuck(rank, size):
+    """Rank 0's work cannot end before it has let the others start."""
+
+    def states():
+        if not hasattr(torch._C._distributed_c10d, "FlightRecorderHook"):
+            return None  # this torch records only its own backends
+        dump = json.loads(torch._C._distributed_c10d._dump_fr_trace_json(backend="stretto"))
+        return [entry["state"] for entry in dump["entries"] if entry["input_sizes"] == [[1234]]]
+
+    signal = torch.zeros(1)
+    if rank != 0:
+        dist.recv(signal, 0)
+    outcome = dist.all_reduce(torch.ones(1234), async_op=True).get_future_result()
+    if rank == 0:
+        assert not outcome.done()
+        assert states() in (["scheduled"], None)
+        for peer in range(1, size):
+            dist.send(signal, peer)
+    assert WorkResult(outcome.wait()) == WorkResult.SUCCESS
+    wait_until(lambda: states() in (["completed"], None))
 
 
 def check_asynchronous_work(rank, size):
@@ -214,9 +317,21 @@ def check_subgroups(rank, size):
     assert data == size
 
 
+def check_split(rank, size):
+    members = [size - 1, 0]
+    if torch.__version__ >= "2.16":
+        group = dist.split_group(split_ranks=[members])
+    else:  # whose split_group needs a GPU that is bound to the group
+        group = dist.group.WORLD.split_group(members)
+    if rank in members:
+        data = torch.tensor([rank + 1])
+        group.allreduce([data]).wait()
+        assert (group.size(), data) == (2, size + 1)
+
+
 def check_errors(rank, size):
-    with pytest.raises(ValueError, match="average is not defined on i64"):
-        dist.all_reduce(torch.ones(1, dtype=torch.int64), ReduceOp.AVG)
+    with pytest.raises(ValueError, match="is not defined on f32"):
+        dist.all_reduce(torch.ones(1), ReduceOp.BOR)
     with pytest.raises(ValueError, match=f"7 elements are not {size} blocks of 1"):
         dist.all_gather_into_tensor(torch.ones(7), torch.ones(1))
     group = dist.new_group()
@@ -229,13 +344,16 @@ def check_errors(rank, size):
         with pytest.raises(dist.DistBackendError, match="rank 1 has not arrived"):
             dist.barrier(group)
     dist.barrier()
-    group = dist.new_group()
-    if rank == 0:
-        options = dist.AllreduceOptions()
-        options.timeout = datetime.timedelta(milliseconds=50)
-        with pytest.raises(dist.DistBackendError, match="timed out after 0.05 s"):
-            group.allreduce([torch.ones(1)], options).wait()
-    dist.barrier()
+    for milliseconds, words in [(50, "after 0.05 s"), (0, "after 0.001 s")]:
+        group = dist.new_group()
+        if rank == 0:
+            options = dist.AllreduceOptions()
+            options.timeout = datetime.timedelta(milliseconds=milliseconds)
+            work = group.allreduce([torch.ones(1)], options)
+            with pytest.raises(dist.DistBackendError, match=f"timed out {words}"):
+                work.wait()
+            assert WorkResult(work.get_future_result().wait()) == WorkResult.TIMEOUT
+        dist.barrier()
     group = dist.new_group()
     if rank == 0:
         work = dist.barrier(group, async_op=True)
@@ -245,4 +363,15 @@ def check_errors(rank, size):
             future.wait()
         with pytest.raises(dist.DistBackendError, match="rank 0 aborted"):
             work.wait()
+    dist.barrier()
+
+
+def check_shrink(rank, size):
+    """Last, since torch then gives new groups other names on the excluded rank."""
+    group = dist.new_group()
+    if rank != 1:
+        group = dist.shrink_group([1], group)
+        data = torch.tensor([rank], device="cpu")
+        dist.all_reduce(data, group=group)
+        assert (group.rank(), data) == (max(rank - 1, 0), sum(range(size)) - 1)
     dist.barrier()

@@ -5,7 +5,6 @@ import os
 import sys
 import warnings
 
-import stretto.torch  # noqa: F401
 import torch
 import torch.distributed as dist
 
@@ -26,7 +25,28 @@ def check_death(rank, size):
         print(error)
 
 
+def check_restart(rank, size):
+    """The second attempt finds the keys of the first in torchrun's store."""
+    check_sum(rank, size)
+    if os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
+        os._exit(1)
+
+
+def check_gloo_is_replaced(rank, size):
+    for name in ["gloo", "cpu:gloo"]:
+        group = dist.new_group(backend=name)
+        assert group._get_backend(torch.device("cpu")).name() == "stretto"
+        data = torch.ones(1)
+        with torch.autograd.profiler.profile() as profile:
+            dist.all_reduce(data, group=group)
+        assert data == size
+        assert "gloo:all_reduce" in [event.name for event in profile.function_events]
+    dist.monitored_barrier(dist.new_group(backend="gloo"))
+
+
 def run_checks(device, names):
+    if "RANK" not in os.environ:  # under mpirun
+        import stretto.torch  # noqa: F401
     checks = dict(globals())
     if "operations" in names:
         import operations
@@ -38,7 +58,7 @@ def run_checks(device, names):
         checks = vars(training)
     else:
         checks = {f"check_{name}": checks[f"check_{name}"] for name in names}
-    dist.init_process_group("stretto", timeout=datetime.timedelta(seconds=120))
+    dist.init_process_group("stretto", timeout=datetime.timedelta(seconds=300))
     torch.set_default_device(device)
     for name, check in checks.items():
         if name.startswith("check_"):

@@ -2,6 +2,7 @@
 
 import torch
 from torch import nn
+from torch.distributed.algorithms.ddp_comm_hooks.powerSGD_hook import PowerSGDState, powerSGD_hook
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, Shard, distribute_tensor
@@ -41,6 +42,31 @@ def check_ddp(rank, size):
         model[0].weight += rank  # which rank 0's broadcast must undo
     parallel = nn.parallel.DistributedDataParallel(model, bucket_cap_mb=1e-5)
     train_alike(parallel, make_model(), size, slice(rank, None, size))
+
+
+def check_powersgd_with_several_buckets(rank, size):
+    """Against the same hook made to finish each bucket before the next, which fixes the order."""
+    if torch.cuda.is_available() and torch.get_default_device().type == "cpu":
+        return  # the hook would synchronise the CPU as if it were a GPU
+
+    def one_at_a_time(state, bucket):
+        future = powerSGD_hook(state, bucket)
+        future.wait()
+        return future
+
+    def train(hook):
+        torch.manual_seed(0)
+        model = nn.Sequential(*[nn.Linear(20 + layer, 21 + layer) for layer in range(6)])
+        parallel = nn.parallel.DistributedDataParallel(model, bucket_cap_mb=1e-3)
+        state = PowerSGDState(None, start_powerSGD_iter=2)
+        parallel.register_comm_hook(state, hook)
+        for step in range(8):
+            parallel.zero_grad()
+            parallel(torch.full((2, 20), rank + step / 8)).square().mean().backward()
+        assert len(state.q_memory_dict) > 2
+        return [parameter.grad for parameter in model.parameters()]
+
+    torch.testing.assert_close(train(powerSGD_hook), train(one_at_a_time))
 
 
 def check_fsdp2(rank, size):

@@ -1,16 +1,15 @@
-"""Importing this module makes "stretto" a backend of torch.distributed."""
+"""Loads the backend "stretto" of torch.distributed now, and prepares a job that mpirun started.
 
-import atexit
+Under other launchers torch finds the backend without this import.
+"""
 
-import torch.distributed
+from _stretto_torch import backend as _backend  # noqa: F401
+from _stretto_torch.registration import register as _register
+from _stretto_torch.registration import replace_gloo
 
-from ._build import load_backend
 from ._mpirun import export_rendezvous_variables
 
-__all__: list[str] = []
+__all__ = ["replace_gloo"]
 
-_backend = load_backend()
-torch.distributed.Backend.register_backend("stretto", _backend.create, devices=["cpu", "cuda"])
-# A thread that still held tensors would need the GIL of an interpreter that has gone.
-atexit.register(_backend.stop_all)
+_register()
 export_rendezvous_variables()

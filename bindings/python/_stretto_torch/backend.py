@@ -1,0 +1,26 @@
+"""Importing this module loads the compiled backend."""
+
+import atexit
+import ctypes
+from datetime import timedelta
+from typing import Any
+
+import torch
+
+from .build import PACKAGE, find_or_compile
+
+ctypes.CDLL(str(PACKAGE / "libstretto.so"))
+ctypes.CDLL(str(find_or_compile()))
+# A thread that still held tensors would need the GIL of an interpreter that has gone.
+atexit.register(torch.ops.stretto.abandon_all)
+
+
+def create(store: Any, rank: int, size: int, timeout: timedelta, known_as: str = "gloo") -> Any:
+    """Takes what Gloo's constructor takes. The profiler shows its calls under `known_as`."""
+    if not 0 <= rank < size:
+        raise ValueError(f"stretto: rank {rank} is not in 0..{size - 1}")
+    carrier = torch.distributed.ProcessGroup(store, rank, size)
+    milliseconds = -(-timeout // timedelta(milliseconds=1))  # rounded up, since 0 is no limit
+    with torch._C._DisableTorchDispatch():  # or fake tensors would make a fake of the call
+        torch.ops.stretto.connect(carrier.boxed(), milliseconds, known_as == "gloo")
+    return carrier._get_backend(torch.device("cpu"))
