@@ -71,12 +71,12 @@ class TestCompiled:
     def test_a_share_of_the_tests_that_come_with_torch(self):
         names = [
             "test_DistributedDataParallelCPU",
+            "test_all_gather",
             "test_all_gather_coalesced_simple",
             "test_all_reduce_sum_async",
-            "test_all_to_all_single_unequal_split",
+            "test_broadcast",
             "test_gather",
             "test_isend_torch_profiler",
-            "test_reduce_group_max",
             "test_scatter_complex",
             "test_send_recv_any_source_autograd_profiler",
             "test_sparse_all_reduce_sum",
