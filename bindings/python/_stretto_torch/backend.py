@@ -8,11 +8,13 @@ from typing import Any
 import torch
 
 from .build import PACKAGE, find_or_compile
+from .registration import correct_the_type_after
 
 ctypes.CDLL(str(PACKAGE / "libstretto.so"))
 ctypes.CDLL(str(find_or_compile()))
 # A thread that still held tensors would need the GIL of an interpreter that has gone.
 atexit.register(torch.ops.stretto.abandon_all)
+correct_the_type_after("_create_shrunk_process_group")
 
 
 def create(store: Any, rank: int, size: int, timeout: timedelta, known_as: str = "gloo") -> Any:

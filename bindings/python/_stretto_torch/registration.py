@@ -3,6 +3,7 @@
 Every `import torch` runs this, so it loads no library before a group asks for one.
 """
 
+import functools
 import os
 from datetime import timedelta
 from types import SimpleNamespace
@@ -61,9 +62,29 @@ class GlooStandIn(type):
         )
 
 
+def correct_the_type_after(function_name: str) -> None:
+    """That function of torch's labels groups as Gloo's, which DDP then casts to Gloo's class."""
+    make = getattr(dist.distributed_c10d, function_name)
+
+    @functools.wraps(make)
+    def make_and_correct(*arguments: Any, **keywords: Any) -> Any:
+        made = make(*arguments, **keywords)
+        group = made[0] if isinstance(made, tuple) else made
+        if isinstance(group, dist.ProcessGroup) and group.name() == "gloo":
+            backends = {device: group._get_backend(device) for device in group._device_types}
+            if backends and all(backend.name() == "stretto" for backend in backends.values()):
+                for device, backend in backends.items():
+                    group._register_backend(device, group.BackendType.CUSTOM, backend)
+                group._set_default_backend(group.BackendType.CUSTOM)
+        return made
+
+    setattr(dist.distributed_c10d, function_name, make_and_correct)
+
+
 def replace_gloo() -> None:
     """From now on, a group that asks for "gloo" gets Stretto."""
     dist.distributed_c10d.ProcessGroupGloo = GlooStandIn("ProcessGroupGloo", (), {})
+    correct_the_type_after("_new_process_group_helper")
     base = torch._C._distributed_c10d.Backend
     if not hasattr(base, "options"):  # an older torch leaves notes there for Gloo's own recorder
         base.options = property(lambda _: SimpleNamespace())

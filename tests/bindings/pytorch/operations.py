@@ -371,6 +371,7 @@ def check_shrink(rank, size):
     group = dist.new_group()
     if rank != 1:
         group = dist.shrink_group([1], group)
+        assert group.name() != "gloo"  # or DDP would cast the backend to Gloo's class
         data = torch.tensor([rank], device="cpu")
         dist.all_reduce(data, group=group)
         assert (group.rank(), data) == (max(rank - 1, 0), sum(range(size)) - 1)

@@ -36,6 +36,8 @@ def check_gloo_is_replaced(rank, size):
     for name in ["gloo", "cpu:gloo"]:
         group = dist.new_group(backend=name)
         assert group._get_backend(torch.device("cpu")).name() == "stretto"
+        assert group.name() != "gloo"  # or DDP would cast the backend to Gloo's class
+        torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1), process_group=group)
         data = torch.ones(1)
         with torch.autograd.profiler.profile() as profile:
             dist.all_reduce(data, group=group)
