@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "collectives/network/registry.hpp"
+#include "collectives/network/spinning.hpp"
 #include "collectives/network/yielding.hpp"
 
 namespace stretto::detail {
@@ -20,6 +21,7 @@ constexpr Clock::duration shortest_nap = 1ms;
 constexpr Clock::duration longest_nap = 20ms;
 constexpr Clock::duration longest_unwatched_nap = 2ms;
 
+thread_local Spinning spinning;
 thread_local Yielding yielding;
 
 class Driver {
@@ -31,8 +33,9 @@ class Driver {
     while (!wait_.is_over()) {
       constexpr unsigned patience = 32;
       const bool advanced = fabric_.progress(lock_, first_, may_spin() ? patience : 0);
-      if (wait_.is_over()) return;
       if (advanced) note_progress();
+      if (wait_.is_over()) return;
+      if (!advanced && !std::exchange(is_stalled_, true)) is_spinning_ = spinning.is_worth_a_try();
       if (++polls_ % polls_between_clocks != 0 && (advanced || may_spin())) {
         pause(advanced);
         continue;
@@ -48,8 +51,8 @@ class Driver {
   [[nodiscard]] bool may_spin() const { return !fabric_.is_crowded() && is_spinning_; }
 
   void note_progress() {
+    if (std::exchange(is_stalled_, false) && is_spinning_) spinning.note_spin(true);
     idle_since_ = {};
-    is_spinning_ = true;
   }
 
   /// Lets other threads have the lock.
@@ -69,10 +72,10 @@ class Driver {
     }
     if (idle_since_ == Clock::time_point() || others.have_advanced) idle_since_ = now;
     const Clock::duration idle = now - idle_since_;
-    is_spinning_ = idle < spin_time;
+    if (idle >= spin_time && std::exchange(is_spinning_, false)) spinning.note_spin(false);
     if (may_spin()) return;
     const bool must_stay_awake =
-        (!is_spinning_ && wait_.tend(lock_)) | fabric_.was_asked_to_stay_awake();
+        (idle >= spin_time && wait_.tend(lock_)) | fabric_.was_asked_to_stay_awake();
     Link& link = fabric_.remote() != nullptr ? *fabric_.remote() : *fabric_.local();
     const bool is_watched = !must_stay_awake && !others.have_requests &&
                             link.table().sleep != nullptr &&
@@ -115,6 +118,7 @@ class Driver {
   Wait& wait_;
   Task* first_;
   unsigned polls_ = 0;
+  bool is_stalled_ = false;
   bool is_spinning_ = true;
   Clock::time_point started_;
   Clock::time_point idle_since_;

@@ -22,7 +22,7 @@ class Yielding {
     constexpr Clock::duration longest_pause = 1s;
     const Clock::duration lost = end - start;
     if (lost < shortest_slice) return;
-    const bool has_come_again = start - allowed_from_ < pause_ + 4 * lost;
+    const bool has_come_again = start - allowed_from_ < longest_pause;
     pause_ = std::min(has_come_again ? std::max(4 * pause_, lost) : lost, longest_pause);
     allowed_from_ = end + pause_;
   }

@@ -6,6 +6,7 @@
 #include "collectives/health/call_history.hpp"
 #include "collectives/membership/membership.hpp"
 #include "collectives/network/allowance.hpp"
+#include "collectives/network/spinning.hpp"
 #include "collectives/network/yielding.hpp"
 #include "support/pieces.hpp"
 #include "tests/parts/dice.hpp"
@@ -120,6 +121,19 @@ TEST(Yielding, PausesForLongerWhileYieldsAreSlowAndThenForgets) {
     EXPECT_EQ(thread.yield(3ms), pause);
   thread.now += 2s;
   EXPECT_EQ(thread.yield(3ms), 3ms);
+}
+
+TEST(Spinning, BecomesRareWhileItIsInVainAndComesBackWhenItPays) {
+  Spinning spinning;
+  int tries = 0;
+  for (int stall = 0; stall < 164; ++stall) {
+    if (!spinning.is_worth_a_try()) continue;
+    ++tries;
+    spinning.note_spin(false);
+  }
+  EXPECT_EQ(tries, 4 + 10);
+  spinning.note_spin(true);
+  EXPECT_TRUE(spinning.is_worth_a_try());
 }
 
 stretto_signature record_next(CallHistory& history, std::uint64_t count) {

@@ -37,6 +37,8 @@ struct alignas(cache_line) Cell {
 
 struct RankControl {
   alignas(cache_line) std::atomic<std::uint32_t> doorbell;  // 1 while the rank may be asleep
+  std::atomic<std::uint32_t> is_in_sleep;  // until it runs again, which may be long after the ring
+  std::atomic<std::int32_t> last_cpu;      // where it last went to sleep, plus one
   std::atomic<std::uint32_t> has_left;
   std::atomic<std::uint32_t> spills_begun;
   alignas(cache_line) std::atomic<std::uint64_t> tickets_taken;

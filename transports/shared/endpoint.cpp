@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <sched.h>
+
 #include <algorithm>
 
 #include "support/transport_table.hpp"
@@ -184,6 +186,45 @@ void SharedEndpoint::cancel(void* transfer) noexcept {
     rendezvous_.cancel(transfer);
     return STRETTO_DONE;
   });
+}
+
+// Whether a peer has been rung and waits for its core, while none needs this one.
+bool SharedEndpoint::is_peer_waking_elsewhere(int cpu) const {
+  bool is_any_waking = false;
+  for (int index = 0; index < control_.size(); ++index) {
+    if (index == index_) continue;
+    const RankControl& peer = control_.rank(index);
+    if (peer.last_cpu.load(std::memory_order_relaxed) == cpu) return false;
+    is_any_waking |= peer.is_in_sleep.load(std::memory_order_relaxed) != 0 &&
+                     peer.doorbell.load(std::memory_order_relaxed) == 0;
+  }
+  return is_any_waking;
+}
+
+// Beside busy processes a rank that is rung may wait a time slice for its core. If the ringer has
+// fallen asleep by then, the two never run together, and every round costs a slice.
+void SharedEndpoint::sleep(std::int64_t nanoseconds) noexcept {
+  using namespace std::chrono_literals;
+  RankControl& own = control_.rank(index_);
+  const int cpu = sched_getcpu() + 1;
+  own.last_cpu.store(cpu, std::memory_order_relaxed);
+  if (nanoseconds > 0 && is_peer_waking_elsewhere(cpu)) {
+    const Clock::time_point start = Clock::now();
+    for (Clock::time_point seen = start, now = start; now - seen < 100us; now = Clock::now()) {
+      if (own.doorbell.load(std::memory_order_relaxed) == 0) return;
+      if (now - start < 8ms && is_peer_waking_elsewhere(cpu)) seen = now;
+      cpu_relax();
+    }
+    // One that has still not come may be stopped or dead, and is not waited for like this again.
+    for (int index = 0; index < control_.size(); ++index) {
+      RankControl& peer = control_.rank(index);
+      if (peer.doorbell.load(std::memory_order_relaxed) == 0)
+        peer.is_in_sleep.store(0, std::memory_order_relaxed);
+    }
+  }
+  own.is_in_sleep.store(1, std::memory_order_relaxed);
+  control_.sleep(index_, nanoseconds);
+  own.is_in_sleep.store(0, std::memory_order_relaxed);
 }
 
 void SharedEndpoint::leave() noexcept {

@@ -34,7 +34,7 @@ class SharedEndpoint {
   void check_peers() noexcept;
   int island(int rank) noexcept { return memory_->islands()[rank]; }
   void arm() noexcept { control_.arm(index_); }
-  void sleep(std::int64_t nanoseconds) noexcept { control_.sleep(index_, nanoseconds); }
+  void sleep(std::int64_t nanoseconds) noexcept;
   void* allocate(std::size_t bytes) noexcept;
   void release(void* memory, std::size_t bytes) noexcept;
   stretto_result team_open(const stretto_roster* roster, const int* members, void** team);
@@ -69,6 +69,7 @@ class SharedEndpoint {
   void deliver(const Label& label, const void* payload);
   void deliver_from_elsewhere(const Label& label, const void* payload);
   bool do_rarer_work();
+  [[nodiscard]] bool is_peer_waking_elsewhere(int cpu) const;
   void notice_departures();
   void notice_loss(int index, Presence presence);
   bool report_losses();
