@@ -5,7 +5,6 @@ nanobind_headers = declare_dependency(
   compile_args: [
     '-isystem' + nanobind / 'include',
     '-DNB_BACKEND_MODULE=nanobind_backend',
-    '-DNB_BACKEND_PYPI=nanobind-backend',
   ],
   dependencies: python.dependency(include_type: 'system'),
 )

@@ -29,7 +29,7 @@ def run_threads(
                 return body(comm)
             except BaseException as error:
                 errors.append(error)
-                # The traceback would keep the rank's other communicators, and peers waiting on them.
+                # The traceback would keep the rank's other communicators, and so peers waiting.
                 clear_frames(error.__traceback__)
                 raise
 
