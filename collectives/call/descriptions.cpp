@@ -66,6 +66,11 @@ std::string describe_mismatch(int rank, const stretto_signature& sent, int peer,
   return differ("factor", std::bit_cast<float>(ours.detail), std::bit_cast<float>(theirs.detail));
 }
 
+std::string describe_earlier_mismatch(const stretto_signature& call, int rank, int peer) {
+  return fmt::format("mismatch in {} or before it: ranks {} and {} have made different calls",
+                     describe_call(call), rank, peer);
+}
+
 void warn_of_unreported(const std::string& mismatch) {
   std::fprintf(stderr, "stretto: warning: no call was left to report a %s\n", mismatch.c_str());
 }

@@ -23,6 +23,9 @@ std::string describe_ranks(std::span<const int> ranks);
 std::string describe_mismatch(int rank, const stretto_signature& ours, int peer,
                               const stretto_signature& theirs);
 
+/// For ranks whose calls up to this one differ, where it is not known how.
+std::string describe_earlier_mismatch(const stretto_signature& call, int rank, int peer);
+
 /// On standard error, for a mismatch that no call is left to report.
 void warn_of_unreported(const std::string& mismatch);
 

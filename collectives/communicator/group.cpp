@@ -52,7 +52,7 @@ Group::~Group() {
   fabric_->detach(id_, monitor_.has_failed() || is_unwinding);
 }
 
-void Group::take_leave() {
+void Group::take_leave() noexcept try {
   if (std::exchange(has_taken_leave_, true) || !collectives_ || !lifecycle_.is_idle()) return;
   if (!monitor_.has_failed()) {
     // A failure that comes to light now must not cut short the last calls of slower ranks.
@@ -65,7 +65,10 @@ void Group::take_leave() {
     warn_of_unreported(mismatch);
   } else if (team != nullptr && !monitor_.has_failed()) {
     if (const std::optional<std::string> late = team->leave()) warn_of_unreported(*late);
+  } else if (!monitor_.has_failed()) {
+    monitor_.bid_farewell();
   }
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): only a warning is lost
 }
 
 void Group::close_at_exit(Lock& lock, bool is_leaving) {

@@ -87,7 +87,7 @@ class Group final : Listener, Monitor::Observer {
   bool try_send(const Call& call);
   Status run_with_operation(const Call& call);
   /// Warns of a mismatch that no call is left to report.
-  void take_leave();
+  void take_leave() noexcept;
 
   std::shared_ptr<Fabric> fabric_;
   Birthplace birthplace_;

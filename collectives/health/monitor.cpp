@@ -134,10 +134,27 @@ void Monitor::compare_call(int rank, const stretto_signature& theirs) {
 void Monitor::compare_older_history(int rank, std::uint64_t stamp) {
   const auto ours = history_.find(CallHistory::call_of(stamp));
   if (!ours || ours->stamp == stamp || failure_) return;
-  fail(ErrorCode::mismatch,
-       observer_.find_mismatch_with(rank).value_or(
-           fmt::format("mismatch in {} or before it: ranks {} and {} have made different calls",
-                       describe_call(ours->signature), members_.rank(), rank)));
+  fail(ErrorCode::mismatch, observer_.find_mismatch_with(rank).value_or(
+                                describe_earlier_mismatch(ours->signature, members_.rank(), rank)));
+}
+
+void Monitor::bid_farewell() {
+  const int self = members_.rank();
+  const int size = members_.size();
+  const auto last = history_.find(history_.last());
+  const Farewell own{history_.stamp(), last ? last->signature : stretto_signature{}, self};
+  int neighbours = 0;
+  for (const int rank : {self - 1, self + 1}) {
+    // In a large job, connecting to a rank that may have gone costs more than the check is worth.
+    if (rank < 0 || rank == size ||
+        (!fabric_.is_local(members_[rank].peer) && fabric_.size() > small_job))
+      continue;
+    notify(rank, Notice::farewell, {}, std::as_bytes(std::span(&own, 1)));
+    ++neighbours;
+  }
+  fabric_.await_farewells(members_[self].group, own, neighbours);
+  has_bid_farewell_ = true;
+  for (const Farewell& theirs : farewells_) fabric_.compare_farewell(members_[self].group, theirs);
 }
 
 void Monitor::notify(int rank, Notice notice, const stretto_signature& signature,
@@ -192,6 +209,11 @@ void Monitor::read_notice(const Arrival& arrival) {
     case Notice::position: heard_[envelope.source].position = envelope.signature.call; break;
     case Notice::departure:
       if (auto& departed = heard_[envelope.source].departed; !departed) departed = Clock::now();
+      break;
+    case Notice::farewell:
+      if (payload.size() != sizeof(Farewell)) break;
+      std::memcpy(&farewells_.emplace_back(), payload.data(), sizeof(Farewell));
+      if (has_bid_farewell_) fabric_.compare_farewell(envelope.group, farewells_.back());
       break;
     case Notice::join: heard_[envelope.source].joined_as = envelope.signature.detail; break;
     case Notice::proposal:

@@ -81,6 +81,9 @@ class Monitor {
     if (stamp != history_.stamp()) compare_older_history(rank, stamp);
   }
 
+  /// For a rank that has made all its calls. Warns if a neighbour has made others.
+  void bid_farewell();
+
   void read_notice(const Arrival& arrival);
   void notify(int rank, Notice notice, const stretto_signature& signature = {},
               std::span<const std::byte> payload = {});
@@ -107,6 +110,7 @@ class Monitor {
   Observer& observer_;
   std::atomic<bool> has_failed_ = false;
   bool is_failure_known_elsewhere_ = false;  // to a caller, or to the rank that found it
+  bool has_bid_farewell_ = false;
   Timeout timeout_;
   const stretto_signature* running_ = nullptr;
   Monitor* offspring_ = nullptr;
@@ -114,6 +118,7 @@ class Monitor {
   std::optional<PeerFailure> peer_failure_;
   std::optional<Clock::time_point> revoked_at_;
   std::map<int, Heard> heard_;
+  std::vector<Farewell> farewells_;  // of neighbours
   CallHistory history_;
 };
 

@@ -90,6 +90,7 @@ void Fabric::leave() {
     if (!poll_links()) std::this_thread::yield();
   }
   while (Letter* letter = in_flight_.pop()) cancel(letter->transfer);
+  poll_links();  // of two neighbours that leave together, one sees the other's farewell here
   has_left_ = true;
   if (remote_ != nullptr) remote_->call_optional(&stretto_transport::leave);
   local_->call_optional(&stretto_transport::leave);
@@ -276,12 +277,22 @@ void Fabric::arrived_for_departed(const Arrival& arrival) {
                           .channel = Channel::notice,
                           .signature = {}});
   }
+  if (envelope.channel == Channel::notice && envelope.tag == static_cast<int>(Notice::farewell) &&
+      arrival.bytes == sizeof(Farewell) && arrival.data != nullptr) {
+    Farewell theirs{};
+    std::memcpy(&theirs, arrival.data, sizeof theirs);
+    compare_farewell(envelope.group, theirs);
+  }
   if (could_go_unnoticed(arrival) && !failed_ids_.contains(envelope.group) &&
       !std::exchange(has_warned_, true)) {
     warn_of_unreported(fmt::format(
         "mismatch in {}: rank {} sent what a rank that has since finished did not expect",
         describe_call(envelope.signature), envelope.source));
   }
+}
+
+void Fabric::compare_farewell(std::uint32_t group, const Farewell& theirs) {
+  if (const auto mismatch = farewells_.compare(group, theirs)) warn_of_unreported(*mismatch);
 }
 
 void Fabric::lost(int peer, bool has_died, const char* cause) noexcept {

@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "collectives/network/allowance.hpp"
+#include "collectives/network/farewells.hpp"
 #include "collectives/network/link.hpp"
 #include "collectives/network/message.hpp"
 #include "collectives/network/task.hpp"
@@ -96,6 +97,11 @@ class Fabric : public std::enable_shared_from_this<Fabric> {
   std::uint32_t attach(Listener& listener);
   /// Unless `has_failed`, a collective's message that comes later is a mismatch, and is warned of.
   void detach(std::uint32_t id, bool has_failed) noexcept;
+  void await_farewells(std::uint32_t group, const Farewell& own, int neighbours) {
+    farewells_.await(group, own, neighbours);
+  }
+  /// Warns if it differs from one that awaits it.
+  void compare_farewell(std::uint32_t group, const Farewell& theirs);
   [[nodiscard]] TaskList& tasks() { return tasks_; }
   /// For what lives only as long as a call. It takes no lock of its own.
   [[nodiscard]] void* allocate(std::size_t bytes) {
@@ -233,6 +239,7 @@ class Fabric : public std::enable_shared_from_this<Fabric> {
   std::unordered_map<std::uint32_t, Listener*> listeners_;
   std::pair<std::uint32_t, Listener*> recent_listener_ = {0, nullptr};
   std::set<std::uint32_t> failed_ids_;  // of communicators that are gone
+  Farewells farewells_;
   std::uint32_t last_id_ = 0;
   TaskList tasks_;
   std::size_t requests_ = 0;

@@ -30,6 +30,7 @@ enum class Notice : std::uint8_t {
   departure,  // the sender has destroyed the communicator
   join,       // signature.detail: the sender's id for the shrunken communicator
   proposal,   // payload: a bit for each rank that it should hold
+  farewell,   // payload: a Farewell
 };
 
 /// What a user's message carries in place of a signature.

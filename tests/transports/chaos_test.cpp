@@ -343,8 +343,8 @@ void run_job(std::uint64_t index) {
       last.blow == Blow::kill ? 1 : 0);
   if (last.blow == Blow::last_mismatch && !stage.has_thrown.is_reached() &&
       !transcript.holds("no call was left to report")) {
-    // A schedule's shows only if a stray message arrives before its receiver has left.
-    EXPECT_FALSE(stage.has_teams());
+    // On a network a rank waits only briefly for its farewell to go out.
+    EXPECT_TRUE(is_on_ucx());
     std::cout << "the last mismatch of job " << index << " was not reported\n";
   }
   EXPECT_FALSE(testing::Test::HasFailure()) << "in the job with CHAOS_SEED=" << index << '\n'
