@@ -1,4 +1,4 @@
-// Messages on one host: flow control, and a sender that stops in the middle of one.
+// Messages on one host: flow control, pipes, and a sender that stops in the middle of one.
 #include <array>
 #include <cstring>
 
@@ -131,6 +131,41 @@ TEST(StoppedSender, IsShrunkAwayAndLearnsItLater) {
         EXPECT_TRUE(fails_with(ErrorCode::timeout, {"gone on without rank 2"},
                                [&] { (void)comm.shrink(); }));
       });
+}
+
+TEST(Pipes, AReceiverFinishesAnAllocatedMessageWithoutItsSender) {
+  const Bytes source = random_elements(STRETTO_U8, 5'000'001, 2);
+  const Milestone received;
+  Job(2).run([&](Communicator& comm) {
+    stretto::Buffer<std::byte> buffer = comm.allocate<std::byte>(source.size());
+    if (comm.rank() == 0) {
+      std::memcpy(buffer.data(), source.data(), source.size());
+      stretto::Request send = comm.async().send(buffer, 1);
+      received.await();
+      send.wait();
+    } else {
+      comm.recv(buffer, 0);
+      received.reach();
+      EXPECT_EQ(std::memcmp(buffer.data(), source.data(), source.size()), 0);
+    }
+  });
+}
+
+TEST(Pipes, BuffersThatChangeHandsCarryTheRightBytes) {
+  const Bytes source = random_elements(STRETTO_U8, 1 << 21, 3);
+  Job(3).run([&](Communicator& comm) {
+    Bytes got(source.size());
+    for (std::uint64_t step = 0; step < 1000; ++step) {
+      const int sender = static_cast<int>(mix(step) % 3);
+      const int receiver = static_cast<int>((sender + 1 + mix(step + 1) % 2) % 3);
+      const std::size_t bytes = mix(step + 2) % (std::size_t{2048} << mix(step + 3) % 10);
+      const auto message = std::span(source).subspan(step, bytes);
+      if (comm.rank() == sender) comm.send(message, receiver);
+      if (comm.rank() != receiver) continue;
+      ASSERT_EQ(comm.recv(got, sender).count, bytes);
+      ASSERT_EQ(std::memcmp(got.data(), message.data(), bytes), 0) << "in step " << step;
+    }
+  });
 }
 
 }  // namespace
