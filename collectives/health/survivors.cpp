@@ -39,15 +39,15 @@ class NoticesFrom final : public Wait {
       const bool has_sent = notice_ == Notice::join ? heard[rank].joined_as.has_value()
                                                     : heard[rank].proposal.has_value();
       return has_sent || monitor_.is_gone(rank, now_) ||
+             waited_ - last_answers_[rank] > 2 * monitor_.timeout().limit() ||
              (decided != heard.end() && !holds(decided->second.proposal.value(), rank));
     });
-    return silent_.empty() || monitor_.fabric().breakage() ||
-           silence_ > 2 * monitor_.timeout().limit();
+    return silent_.empty() || monitor_.fabric().breakage();
   }
 
   void supervise(Clock::time_point now) override {
     // Time in which this rank was not running is no other's fault.
-    silence_ += std::min<Clock::duration>(now - now_, 100ms);
+    waited_ += std::min<Clock::duration>(now - now_, 100ms);
     now_ = now;
     monitor_.fabric().check_peers(now);
     if (now < next_query_) return;
@@ -55,7 +55,7 @@ class NoticesFrom final : public Wait {
     const bool wants_answers = notice_ == Notice::proposal;
     for (const int rank : silent_) {
       if (std::exchange(monitor_.heard()[rank].position, std::nullopt) && wants_answers)
-        silence_ = {};
+        last_answers_[rank] = waited_;
     }
     monitor_.query({}, silent_, wants_answers);
     next_query_ = now + std::min<Clock::duration>(200ms, monitor_.timeout().limit() / 2);
@@ -67,7 +67,9 @@ class NoticesFrom final : public Wait {
   Notice notice_;
   Clock::time_point now_ = Clock::now();
   Clock::time_point next_query_;
-  Clock::duration silence_{};
+  Clock::duration waited_{};
+  // By rank, so that all who wait for a stopped one give up together, and not one after another.
+  std::map<int, Clock::duration> last_answers_;
 };
 
 void await(Monitor& monitor, Lock& lock, std::span<const int> ranks, Notice notice) {

@@ -55,14 +55,20 @@ std::string describe_wait(Monitor& monitor, const Awaited& awaited) {
   std::vector<int> both;
   std::ranges::set_intersection(absent, awaited.ranks, std::back_inserter(both));
   // One that answers from an earlier call may itself be held up by a silent one.
-  const auto is_silent = [&](int rank) { return !monitor.heard()[rank].position; };
-  if (std::ranges::any_of(both, is_silent) ||
-      (!both.empty() && std::ranges::none_of(absent, is_silent)))
-    absent = both;
+  const auto has_answered = [&](int rank) { return monitor.heard()[rank].position.has_value(); };
+  std::vector<int> silent;
+  if (!both.empty() && std::ranges::all_of(both, has_answered)) {
+    std::ranges::copy_if(absent, std::back_inserter(silent), [&](int rank) {
+      return !has_answered(rank) && !monitor.is_gone(rank, Clock::now());
+    });
+  }
+  if (!both.empty()) absent = both;
   if (absent.empty()) absent = awaited.ranks;
   if (absent.empty()) return fmt::format("in {}: no message has come", where);
-  return fmt::format("in {}: {} {} not arrived", where, describe_ranks(absent),
-                     absent.size() == 1 ? "has" : "have");
+  return fmt::format(
+      "in {}: {} {} not arrived{}", where, describe_ranks(absent),
+      absent.size() == 1 ? "has" : "have",
+      silent.empty() ? "" : ", and no answer has come from " + describe_ranks(silent));
 }
 
 }  // namespace

@@ -90,7 +90,9 @@ void Fabric::leave() {
     if (!poll_links()) std::this_thread::yield();
   }
   while (Letter* letter = in_flight_.pop()) cancel(letter->transfer);
-  poll_links();  // of two neighbours that leave together, one sees the other's farewell here
+  // Of two neighbours that leave together, one sees the other's farewell here.
+  int polls = 0;
+  while (polls < 1000 && poll_links()) ++polls;
   has_left_ = true;
   if (remote_ != nullptr) remote_->call_optional(&stretto_transport::leave);
   local_->call_optional(&stretto_transport::leave);

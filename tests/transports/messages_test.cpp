@@ -12,6 +12,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
+/// Few enough to be copied straight into a cell of the inbox, while the sender holds its ticket.
+constexpr std::size_t count_in_cell = 200;
+
 /// Each burst of these lengths fills the allowance, in which a message counts for at least 64
 /// bytes.
 std::vector<std::vector<std::size_t>> bursts_that_fill_the_allowance() {
@@ -77,7 +80,7 @@ void with_stopped_sender(const Body& meanwhile, const Body& afterwards) {
       meanwhile(comm);
       released.reach();
     } else {
-      const Tripwire<int> message(4000, 7, [&] {
+      const Tripwire<int> message(count_in_cell, 7, [&] {
         stopped.reach();
         released.await(2);
       });
@@ -92,9 +95,9 @@ TEST(StoppedSender, BlocksNobodyAndItsMessageKeepsItsPlace) {
                       [](Communicator& comm) {
                         if (comm.rank() == 2) comm.send(std::array{8}, 0);
                         if (comm.rank() != 0) return;
-                        std::vector<int> got(4000);
+                        std::vector<int> got(count_in_cell);
                         comm.recv(got, 2);
-                        EXPECT_TRUE(got == std::vector<int>(4000, 7));
+                        EXPECT_TRUE(got == std::vector<int>(count_in_cell, 7));
                         EXPECT_EQ(comm.recv(got, 2).count, 1U);
                       });
 }

@@ -79,7 +79,7 @@ std::optional<OffloadRule> rule_for(const stretto_collective& collective, int ra
   const bool wants_another =
       collective.algorithm != nullptr && std::strcmp(collective.algorithm, engine_algorithm) != 0;
   if (!opcode || collective.count == 0 || wants_another) return std::nullopt;
-  const bool reduces = kind_of(signature.kind).has(Kind::reduces);
+  const bool reduces = kind_of(signature.kind).has(detail::Kind::reduces);
   const bool is_compressed = signature.type == STRETTO_F32 &&
                              (signature.wire == STRETTO_F16 || signature.wire == STRETTO_BF16);
   if (!is_compressed || collective.element_bytes != sizeof(float)) {
