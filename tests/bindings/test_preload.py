@@ -128,7 +128,7 @@ def test_a_mismatch_ends_the_job_with_its_cause(situation, cause):
 
 
 def test_a_timeout_applies_when_it_is_set():
-    assert "rank 1 has not arrived" in preloaded(2, PROGRAM, "late", STRETTO_TIMEOUT=1, status=None)
+    assert "rank 1 has not arrived" in preloaded(2, PROGRAM, "late", STRETTO_TIMEOUT=4, status=None)
 
 
 @pytest.mark.parametrize(

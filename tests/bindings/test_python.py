@@ -282,7 +282,7 @@ def test_one_thread_at_a_time_and_the_gil_is_free_meanwhile():
     first, second = stretto.make_thread_communicators(2, timeout=30)
     waiter = threading.Thread(target=first.barrier)
     waiter.start()
-    time.sleep(0.2)
+    time.sleep(2)
     with pytest.raises(stretto.Error, match="another thread"):
         first.barrier()
     second.barrier()

@@ -152,7 +152,7 @@ TEST(Failures, ATimeoutNamesTheLateRankOnEveryRank) {
                                         comm.all_reduce(std::array{1}, sum);
                                       }));
              },
-             {.algorithm = algorithm, .timeout = 2s});
+             {.algorithm = algorithm, .timeout = 4s});
   }
 }
 

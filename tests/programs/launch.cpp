@@ -44,7 +44,7 @@ int throw_on_most_ranks(bool catches) try {
 /// Rank 1 of three is late for every call after the first.
 void straggle(Communicator world) {
   const auto dawdle = [&] {
-    std::this_thread::sleep_for(std::chrono::milliseconds(world.rank() == 1 ? 100 : 0));
+    std::this_thread::sleep_for(std::chrono::milliseconds(world.rank() == 1 ? 600 : 0));
   };
   std::vector<float> values(100);
   world.barrier();

@@ -128,7 +128,9 @@ def test_growth_is_measured():
 def test_instructions_are_counted():
     if not (BUILD / "bench/short-calls").exists() or not shutil.which("valgrind"):
         pytest.skip("valgrind is not installed")
-    rows = run(ROOT / "bench/instructions.py", "--build", BUILD).splitlines()[1:]
+    # valgrind cannot start under the huge limit on descriptors that some containers have.
+    limited = ["sh", "-c", 'ulimit -n 1024; exec "$@"', "sh"]
+    rows = run(*limited, ROOT / "bench/instructions.py", "--build", BUILD).splitlines()[1:]
     assert len(rows) == 7
     assert all(int(row.split()[-1]) > 20 for row in rows)
 

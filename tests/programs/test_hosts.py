@@ -69,7 +69,10 @@ def test_a_host_that_vanishes_gets_no_healthy_rank_evicted(hosts, tmp_path):
             hosts.set_link(2, is_up=True)
             finished.touch()
             job.terminate()
-            job.communicate()
+            try:
+                job.communicate(timeout=30)
+            except subprocess.TimeoutExpired:
+                job.kill()
             watchdog.cancel()
     assert list(kept.values()) == ["5"] * 5, output
 

@@ -284,7 +284,7 @@ void two_operators() {
 }
 
 void late_rank() {
-  if (rank_in() == 1) std::this_thread::sleep_for(std::chrono::seconds(2));
+  if (rank_in() == 1) std::this_thread::sleep_for(std::chrono::seconds(30));
   MPI_Barrier(MPI_COMM_WORLD);
 }
 
