@@ -60,7 +60,7 @@ void print_installation(const Settings& settings, std::string_view in_use = {}) 
 
 void print_ucx_transports() {
   Dl_info module{};
-  if (dladdr(&find_transport("ucx"), &module) == 0) return;
+  if (dladdr(find_transport("ucx").name, &module) == 0) return;
   void* query = dlsym(dlopen(module.dli_fname, RTLD_NOW | RTLD_NOLOAD), "stretto_ucx_transports");
   std::string names;
   if (query != nullptr) reinterpret_cast<decltype(&stretto_ucx_transports)>(query)(names);
