@@ -1,5 +1,5 @@
 // The vector loops. An element is *stored* in the caller's type, or is *partial*: an unfinished
-// result in the accumulator type, which is f32 for f16 and bf16.
+// result in the accumulator type, which is f32 for the narrower floats.
 #pragma once
 
 #include <array>

@@ -69,6 +69,35 @@ struct Brain {
   }
 };
 
+/// The bits of the narrow float that is nearest to the size of `value`, or to `limit` if less.
+template <int FractionBits, int Bias, class D>
+HWY_INLINE auto narrow_magnitude(D d, hn::Vec<D> value, float limit) {
+  constexpr int dropped = 23 - FractionBits;
+  const hn::RebindToSigned<D> di;
+  const auto magnitude = hn::Min(hn::Abs(value), hn::Set(d, limit));
+  const auto bits = hn::BitCast(di, magnitude);
+  const auto odd = hn::And(hn::ShiftRight<dropped>(bits), hn::Set(di, 1));
+  const auto offset = hn::Set(di, (1 << (dropped - 1)) - 1 - ((127 - Bias) << 23));
+  const auto normal = hn::ShiftRight<dropped>(hn::Add(hn::Add(bits, offset), odd));
+  // This float's last bit is worth the least subnormal, so a sum with it is rounded as they are.
+  const auto rounder = hn::Set(di, (128 - Bias + dropped) << 23);
+  const auto subnormal =
+      hn::Sub(hn::BitCast(di, hn::Add(magnitude, hn::BitCast(d, rounder))), rounder);
+  return hn::IfThenElse(hn::Lt(bits, hn::Set(di, (128 - Bias) << 23)), subnormal, normal);
+}
+
+/// Gives a magnitude the sign of `value`, or puts `nan` in its place.
+template <class Stored, class D, class V>
+HWY_INLINE auto narrow_float(D /*lanes*/, hn::Vec<D> value, V magnitude, int nan) {
+  constexpr int width = 8 * sizeof(Stored);
+  const hn::RebindToSigned<D> di;
+  const auto sign =
+      hn::And(hn::ShiftRight<32 - width>(hn::BitCast(di, value)), hn::Set(di, 1 << (width - 1)));
+  return hn::DemoteTo(hn::Rebind<Stored, D>(),
+                      hn::IfThenElse(hn::RebindMask(di, hn::IsNaN(value)), hn::Set(di, nan),
+                                     hn::Or(sign, magnitude)));
+}
+
 // Without conversion instructions, Highway's f16 ignores infinities and rounding in old versions.
 struct Half {
   using Stored = std::uint16_t;
@@ -97,24 +126,47 @@ struct Half {
   }
   template <class D>
   static HWY_INLINE auto encode(D d, hn::Vec<D> value) {
-    const hn::RebindToSigned<D> di;
-    const auto magnitude = hn::Min(hn::Abs(value), hn::Set(d, 65536.0F));  // which rounds to inf
-    const auto bits = hn::BitCast(di, magnitude);
-    const auto odd = hn::And(hn::ShiftRight<13>(bits), hn::Set(di, 1));
-    const auto normal =
-        hn::ShiftRight<13>(hn::Add(hn::Add(bits, hn::Set(di, 0xfff - (112 << 23))), odd));
-    // The last bit of 0.5 is worth 2^-24, so the sum is rounded as an f16 subnormal is.
-    const auto half = hn::Set(d, 0.5F);
-    const auto subnormal =
-        hn::Sub(hn::BitCast(di, hn::Add(magnitude, half)), hn::BitCast(di, half));
-    const auto sign = hn::And(hn::ShiftRight<16>(hn::BitCast(di, value)), hn::Set(di, 0x8000));
-    const auto number =
-        hn::Or(sign, hn::IfThenElse(hn::Lt(bits, hn::Set(di, 113 << 23)), subnormal, normal));
-    return hn::DemoteTo(
-        hn::Rebind<Stored, D>(),
-        hn::IfThenElse(hn::RebindMask(di, hn::IsNaN(value)), hn::Set(di, 0x7e00), number));
+    // The limit has the bits of infinity.
+    return narrow_float<Stored>(d, value, narrow_magnitude<10, 15>(d, value, 65536), 0x7e00);
   }
 #endif
+};
+
+// The upper half of an f16.
+struct E5M2 {
+  using Stored = std::uint8_t;
+  using Lane = float;
+  template <class D, class V>
+  static HWY_INLINE auto decode(D d, V stored) {
+    return Half::decode(d, hn::ShiftLeft<8>(hn::PromoteTo(hn::Rebind<std::uint16_t, D>(), stored)));
+  }
+  template <class D>
+  static HWY_INLINE auto encode(D d, hn::Vec<D> value) {
+    const hn::RebindToSigned<D> di;
+    const auto magnitude = hn::IfThenElse(hn::RebindMask(di, hn::IsInf(value)), hn::Set(di, 0x7c),
+                                          narrow_magnitude<2, 15>(d, value, 57344));
+    return narrow_float<Stored>(d, value, magnitude, 0x7e);
+  }
+};
+
+struct E4M3 {
+  using Stored = std::uint8_t;
+  using Lane = float;
+  // In the places of an f16's fields, its own are worth 256 times less.
+  template <class D, class V>
+  static HWY_INLINE auto decode(D d, V stored) {
+    const hn::Rebind<std::uint16_t, D> halves;
+    const auto bits = hn::PromoteTo(halves, stored);
+    // Adding the sign to itself moves it one place up. Only a NaN's seven ones carry into bit 7.
+    const auto moved = hn::ShiftLeft<7>(hn::Add(bits, hn::And(bits, hn::Set(halves, 0x80))));
+    const auto carried = hn::Add(hn::And(bits, hn::Set(halves, 0x7f)), hn::Set(halves, 1));
+    const auto nan = hn::ShiftLeft<7>(hn::And(carried, hn::Set(halves, 0x80)));
+    return hn::Mul(Half::decode(d, hn::Or(moved, nan)), hn::Set(d, 256));
+  }
+  template <class D>
+  static HWY_INLINE auto encode(D d, hn::Vec<D> value) {
+    return narrow_float<Stored>(d, value, narrow_magnitude<3, 7>(d, value, 448), 0x7f);
+  }
 };
 
 template <class D>

@@ -40,6 +40,11 @@ struct Arguments {
   stretto_operator op = {};
 };
 
+[[gnu::always_inline]] inline Operator builtin_of(const stretto_operator& op) {
+  if (op.op == STRETTO_WEIGHTED_SUM_AT) return weighted_sum(op.context);
+  return {op.op, op.op == STRETTO_SCALED_SUM || op.op == STRETTO_WEIGHTED_SUM ? op.factor : 1};
+}
+
 /// `function` holds a user's operator for as long as the call is used.
 [[gnu::always_inline]] inline Call make_c_call(const Arguments& given, CFunction& function,
                                                bool may_use_gpu = false) {
@@ -52,23 +57,20 @@ struct Arguments {
   if (is_users) {
     function = {&required(given.op.function, "the operator's function"), given.op.context, bytes};
   }
-  return {
-      static_cast<std::uint8_t>(given.kind),
-      type,
-      type,
-      may_use_gpu,
-      static_cast<std::uint32_t>(bytes),
-      given.peer,
-      given.tag,
-      given.in,
-      given.in_count,
-      given.out,
-      given.out_count,
-      {{given.op.op, operator_of(given.op.op).has(OperatorRow::has_factor) ? given.op.factor : 1},
-       is_users ? &c_function : nullptr,
-       &function},
-      nullptr,
-      nullptr};
+  return {static_cast<std::uint8_t>(given.kind),
+          type,
+          type,
+          may_use_gpu,
+          static_cast<std::uint32_t>(bytes),
+          given.peer,
+          given.tag,
+          given.in,
+          given.in_count,
+          given.out,
+          given.out_count,
+          {builtin_of(given.op), is_users ? &c_function : nullptr, &function},
+          nullptr,
+          nullptr};
 }
 
 stretto_request* make_request(const stretto_comm& handle, const Call& call) {

@@ -33,7 +33,9 @@ enum stretto_type {
   STRETTO_BF16 = 10,
   STRETTO_F32 = 11,
   STRETTO_F64 = 12,
-  STRETTO_OPAQUE = 13
+  STRETTO_OPAQUE = 13,
+  STRETTO_F8_E4M3 = 14,
+  STRETTO_F8_E5M2 = 15
 };
 
 enum stretto_op {
@@ -50,7 +52,9 @@ enum stretto_op {
   STRETTO_LOGICAL_AND = 10,
   STRETTO_LOGICAL_OR = 11,
   STRETTO_LOGICAL_XOR = 12,
-  STRETTO_USER_OP = 13
+  STRETTO_USER_OP = 13,
+  STRETTO_WEIGHTED_SUM = 14,
+  STRETTO_WEIGHTED_SUM_AT = 15
 };
 
 enum stretto_kind {

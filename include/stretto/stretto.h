@@ -27,10 +27,10 @@ typedef uint64_t stretto_datatype;
 
 typedef struct stretto_operator {
   enum stretto_op op;
-  double factor; /* For STRETTO_SCALED_SUM. */
+  double factor; /* For STRETTO_SCALED_SUM and STRETTO_WEIGHTED_SUM. */
   /* For STRETTO_USER_OP: sets left[i] to the combination of left[i] and right[i]. */
   void (*function)(void* left, const void* right, size_t count, void* context);
-  void* context;
+  void* context; /* For that function. For STRETTO_WEIGHTED_SUM_AT, the weight's address. */
 } stretto_operator;
 
 static inline stretto_operator stretto_builtin(enum stretto_op op) {

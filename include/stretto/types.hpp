@@ -26,6 +26,26 @@ struct STRETTO_EXPORT bf16 {
   std::uint16_t bits;
 };
 
+/// OCP's 8-bit float with 3 bits of fraction and no infinity, for storage: PyTorch's float8_e4m3fn.
+/// Conversion from float rounds to nearest even, and gives 448 for all that is larger.
+struct STRETTO_EXPORT f8_e4m3 {
+  f8_e4m3() = default;
+  explicit f8_e4m3(float value) noexcept;
+  explicit operator float() const noexcept;
+
+  std::uint8_t bits;
+};
+
+/// OCP's 8-bit float with 2 bits of fraction, for storage: PyTorch's float8_e5m2. Conversion from
+/// float rounds to nearest even, and gives 57344 for all that is larger but finite.
+struct STRETTO_EXPORT f8_e5m2 {
+  f8_e5m2() = default;
+  explicit f8_e5m2(float value) noexcept;
+  explicit operator float() const noexcept;
+
+  std::uint8_t bits;
+};
+
 inline constexpr int any_source = -1;
 inline constexpr int any_tag = -1;
 

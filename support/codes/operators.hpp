@@ -16,6 +16,8 @@ struct OperatorRow {
     runs_on_gpu = 1U << 2,
     /// Each operand is multiplied by the call's factor first.
     has_factor = 1U << 3,
+    /// Each operand is multiplied by its own rank's weight first. No signature holds a weight.
+    has_weight = 1U << 4,
   };
 
   unsigned code = 0;
@@ -43,6 +45,8 @@ inline constexpr auto operator_rows = [] {
       {STRETTO_LOGICAL_OR, "logical_or", usual},
       {STRETTO_LOGICAL_XOR, "logical_xor", usual},
       {STRETTO_USER_OP, "a user's function", has_scan},
+      {STRETTO_WEIGHTED_SUM, "weighted_sum", has_scan | commutes | has_weight},
+      {STRETTO_WEIGHTED_SUM_AT, "weighted_sum", has_scan | commutes | has_weight},
   });
 }();
 static_assert(is_indexed_by_code(operator_rows));

@@ -32,6 +32,8 @@ inline constexpr auto element_types = std::to_array<ElementType>({
     {STRETTO_F32, "f32", 4},
     {STRETTO_F64, "f64", 8},
     {STRETTO_OPAQUE, "a user's type", 0},
+    {STRETTO_F8_E4M3, "f8_e4m3", 1},
+    {STRETTO_F8_E5M2, "f8_e5m2", 1},
 });
 static_assert(is_indexed_by_code(element_types));
 

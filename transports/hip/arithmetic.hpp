@@ -1,6 +1,7 @@
 // One element's arithmetic on the GPU. It gives the bits that collectives/arithmetic does.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <type_traits>
 
@@ -61,6 +62,47 @@ struct Brain {
   static STRETTO_ON_GPU Stored encode(float value) {
     const auto bits = same_bits<std::uint32_t>(value);
     return is_nan(value) ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  }
+};
+
+/// What the 8-bit floats share: the bits nearest to a number, or to `limit` if that is smaller.
+template <int FractionBits, int Bias>
+STRETTO_ON_GPU std::uint8_t round_to_byte(float value, float limit) {
+  constexpr int dropped = 23 - FractionBits;
+  // This float's last bit is worth the least subnormal, so a sum with it is rounded as they are.
+  constexpr std::uint32_t rounder = (128 - Bias + dropped) << 23;
+  const float size = fminf(fabsf(value), limit);
+  const auto bits = same_bits<std::uint32_t>(size);
+  const std::uint32_t magnitude =
+      bits < (128 - Bias) << 23
+          ? same_bits<std::uint32_t>(size + same_bits<float>(rounder)) - rounder
+          : (bits - ((127 - Bias) << 23) + (1 << (dropped - 1)) - 1 + (bits >> dropped & 1)) >>
+                dropped;
+  return magnitude | (same_bits<std::uint32_t>(value) >> 24 & 0x80);
+}
+
+/// The upper half of an f16.
+struct E5M2 {
+  using Stored = std::uint8_t;
+  using Lane = float;
+  static STRETTO_ON_GPU float decode(Stored stored) { return Half::decode(stored << 8); }
+  static STRETTO_ON_GPU Stored encode(float value) {
+    const bool is_infinite = same_bits<std::uint32_t>(value) << 1 == 0xff000000;
+    // Infinity follows the largest number.
+    return is_nan(value) ? 0x7e : round_to_byte<2, 15>(value, 57344) + int{is_infinite};
+  }
+};
+
+struct E4M3 {
+  using Stored = std::uint8_t;
+  using Lane = float;
+  // In the places of an f16's fields, its own are worth 256 times less.
+  static STRETTO_ON_GPU float decode(Stored stored) {
+    const int magnitude = stored & 0x7f;
+    return 256 * Half::decode(magnitude == 0x7f ? 0x7e00 : (stored & 0x80) << 8 | magnitude << 7);
+  }
+  static STRETTO_ON_GPU Stored encode(float value) {
+    return is_nan(value) ? 0x7f : round_to_byte<3, 7>(value, 448);
   }
 };
 

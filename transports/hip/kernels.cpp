@@ -207,6 +207,8 @@ Kernels kernels_for(const FusedCall& call, std::uintptr_t misfit) {
     case STRETTO_U32: return reducers<Plain<std::uint32_t>>(call.op);
     case STRETTO_I64: return reducers<Plain<std::int64_t>>(call.op);
     case STRETTO_U64: return reducers<Plain<std::uint64_t>>(call.op);
+    case STRETTO_F8_E4M3: return reducers<E4M3>(call.op);
+    case STRETTO_F8_E5M2: return reducers<E5M2>(call.op);
     case STRETTO_F16: return reducers<Half>(call.op);
     case STRETTO_BF16: return reducers<Brain>(call.op);
     case STRETTO_F32: return reducers<Plain<float>>(call.op);

@@ -36,6 +36,8 @@ concept OutputFor = Output<Range> && std::is_same_v<Element<Range>, Element<In>>
 template <class T>
 constexpr stretto_type type_code() {
   if constexpr (std::is_same_v<T, bool>) return STRETTO_BOOL;
+  if constexpr (std::is_same_v<T, f8_e4m3>) return STRETTO_F8_E4M3;
+  if constexpr (std::is_same_v<T, f8_e5m2>) return STRETTO_F8_E5M2;
   if constexpr (std::is_same_v<T, f16>) return STRETTO_F16;
   if constexpr (std::is_same_v<T, bf16>) return STRETTO_BF16;
   if constexpr (std::is_same_v<T, float>) return STRETTO_F32;
