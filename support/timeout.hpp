@@ -1,6 +1,7 @@
 // Deadlines are whole nanoseconds, since arithmetic on floats could trap in the user's program.
 #pragma once
 
+#include <charconv>
 #include <chrono>
 #include <string>
 
@@ -36,6 +37,18 @@ class Timeout {
   std::chrono::duration<double> seconds_{};
   Clock::duration limit_ = never;
 };
+
+/// Throws for a bad value, with `name`.
+inline std::chrono::duration<double> parse_timeout(const char* name, const std::string& text) {
+  const DefaultFloatMode mode;
+  double seconds = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
+  if (error != std::errc() || end != text.data() + text.size() || !(seconds >= 0)) {
+    reject("{}: '{}' is not a number of seconds, such as 600 or 0.5, or 0 for no limit", name,
+           text);
+  }
+  return std::chrono::duration<double>(seconds);
+}
 
 /// For example "600 s" or "0.25 s".
 inline std::string describe_time(Clock::duration time) {

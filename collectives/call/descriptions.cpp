@@ -18,19 +18,6 @@ std::string describe_call(const stretto_signature& signature) {
   return fmt::format("call {} ({})", signature.call, kind_of(as_called(signature).kind).name);
 }
 
-std::string describe_ranks(std::span<const int> ranks) {
-  std::string text = ranks.size() == 1 ? "rank " : "ranks ";
-  constexpr int most_runs = 16;
-  int runs = 0;
-  for (std::size_t first = 0, end = 1; first < ranks.size(); first = end++) {
-    if (++runs > most_runs) return fmt::format("{} and {} more", text, ranks.size() - first);
-    while (end < ranks.size() && ranks[end] == ranks[end - 1] + 1) ++end;
-    text += fmt::format("{}{}", first == 0 ? "" : ", ", ranks[first]);
-    if (end - first > 1) text += fmt::format("{}{}", end - first > 2 ? "-" : ", ", ranks[end - 1]);
-  }
-  return text;
-}
-
 std::string describe_mismatch(int rank, const stretto_signature& sent, int peer,
                               const stretto_signature& received) {
   if (peer < rank) return describe_mismatch(peer, received, rank, sent);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string>
 
 #include "stretto/transport.h"
@@ -15,9 +14,6 @@ inline constexpr std::uint32_t first_start_up_call = 0xffffff00;
 
 /// For example "call 7 (all_reduce)".
 std::string describe_call(const stretto_signature& signature);
-
-/// For example "rank 3", or "ranks 0, 4-9". The ranks are in ascending order.
-std::string describe_ranks(std::span<const int> ranks);
 
 /// Names the first field that differs, with both values. The number 0 stands for no call.
 std::string describe_mismatch(int rank, const stretto_signature& ours, int peer,

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "collectives/call/descriptions.hpp"
+#include "support/describe_ranks.hpp"
 #include "support/exceptions.hpp"
 #include "support/raise.hpp"
 

@@ -1,7 +1,6 @@
 #include "collectives/setup/settings.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
 
 #include "collectives/schedules/selection.hpp"
@@ -57,17 +56,6 @@ Order parse_order(const char* name, const std::string& text) {
 
 bool parse_switch(const char* name, const std::string& text) {
   return one_of(name, text, {"0", "1"}) == "1";
-}
-
-std::chrono::duration<double> parse_timeout(const char* name, const std::string& text) {
-  const DefaultFloatMode mode;
-  double seconds = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
-  if (error != std::errc() || end != text.data() + text.size() || !(seconds >= 0)) {
-    reject("{}: '{}' is not a number of seconds, such as 600 or 0.5, or 0 for no limit", name,
-           text);
-  }
-  return std::chrono::duration<double>(seconds);
 }
 
 Timeout timeout_of(const Options& options) {

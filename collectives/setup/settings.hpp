@@ -23,7 +23,6 @@ std::string checked_algorithm(const char* name, std::string value, const std::st
 std::string one_of(const char* name, std::string value, const std::vector<std::string_view>& good);
 Order parse_order(const char* name, const std::string& text);
 bool parse_switch(const char* name, const std::string& text);
-std::chrono::duration<double> parse_timeout(const char* name, const std::string& text);
 
 /// The timeout alone, which start-up needs before the ranks can tell each other of a bad setting.
 Timeout timeout_of(const Options& options);
