@@ -33,6 +33,7 @@ using MemoryHandle = std::array<char, 64>;
 class Gpu {
  public:
   virtual std::vector<Device> devices() = 0;
+  virtual int current_device() = 0;
   /// The same in all processes on a host, however they number their devices.
   virtual std::uint64_t identity(int device) = 0;
   /// Starts no runtime that the program has not started, where the vendor allows that.

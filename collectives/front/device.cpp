@@ -22,6 +22,8 @@ std::vector<Device> devices() try {
   return {};
 }
 
+int current_device() { return detail::require_gpu().current_device(); }
+
 std::shared_ptr<void> detail::allocate_on_device(int device, std::size_t count,
                                                  std::size_t element_bytes) {
   if (count > PTRDIFF_MAX / element_bytes) reject("DeviceBuffer: size {} is too large", count);

@@ -22,6 +22,9 @@ struct Device {
 /// Empty if there is no GPU that this installation can use.
 STRETTO_EXPORT std::vector<Device> devices();
 
+/// The one that this thread has chosen, as with hipSetDevice or cudaSetDevice.
+STRETTO_EXPORT int current_device();
+
 /// Device memory that something else owns. It has no iterators, since the host cannot read it.
 template <class T>
 class DeviceSpan {

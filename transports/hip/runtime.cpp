@@ -103,6 +103,12 @@ class Hip final : public Gpu {
     return all;
   }
 
+  int current_device() override {
+    int device = 0;
+    check(hipGetDevice(&device), "tell the current device");
+    return device;
+  }
+
   std::uint64_t identity(int device) override {
     std::array<char, 32> address{};
     check(hipDeviceGetPCIBusId(address.data(), address.size(), device), "give its address");
