@@ -7,12 +7,20 @@ kernel_arguments += [source_root, source_root / 'include']
 nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('nvidia'))
 if nvcc.found()
   toolkit = import('fs').parent(import('fs').parent(run_command('realpath', nvcc.full_path(), check: true).stdout().strip()))
-  targets = []
-  foreach architecture : get_option('nvidia_architectures')
+  architectures = get_option('nvidia_architectures')
+  if architectures == []
+    known = run_command(nvcc, '--list-gpu-code', check: true).stdout().split()
+    # Code for one of these also runs on the later GPUs of its family, as that for 80 does on 89.
+    foreach architecture : ['75', '80', '90', '100', '120']
+      architectures += 'sm_' + architecture in known ? [architecture] : []
+    endforeach
+  endif
+  targets = ['-Xfatbin=-compress-all']
+  foreach architecture : architectures
     targets += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)
   endforeach
   # PTX, which later GPUs compile for themselves.
-  targets += '-gencode=arch=compute_@0@,code=compute_@0@'.format(get_option('nvidia_architectures')[-1])
+  targets += '-gencode=arch=compute_@0@,code=compute_@0@'.format(architectures[-1])
   gpu_vendors += {
     'nvidia': {
       'env': {},
@@ -30,8 +38,13 @@ endif
 hipcc = find_program('hipcc', '/opt/rocm/bin/hipcc', required: get_option('amd'))
 if hipcc.found()
   rocm = import('fs').parent(import('fs').parent(hipcc.full_path()))
+  hip_release = cpp.get_define('HIP_VERSION_MAJOR', prefix: '#include "@0@"'.format(rocm / 'include/hip/hip_version.h'))
+  architectures = get_option('amd_architectures')
+  if architectures == []
+    architectures = ['gfx90a', 'gfx1030'] + (hip_release.to_int() >= 6 ? ['gfx942', 'gfx1100', 'gfx1101', 'gfx1102'] : [])
+  endif
   targets = []
-  foreach architecture : get_option('amd_architectures')
+  foreach architecture : architectures
     targets += '--offload-arch=' + architecture
   endforeach
   gpu_vendors += {
