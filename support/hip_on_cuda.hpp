@@ -11,17 +11,24 @@ using hipDeviceProp_t = cudaDeviceProp;
 using hipDeviceptr_t = CUdeviceptr;
 using hipError_t = cudaError_t;
 using hipEvent_t = cudaEvent_t;
+using hipFuncAttributes = cudaFuncAttributes;
+using hipGraph_t = cudaGraph_t;
+using hipGraphExec_t = cudaGraphExec_t;
 using hipIpcMemHandle_t = cudaIpcMemHandle_t;
 using hipMemPool_t = cudaMemPool_t;
 using hipMemPoolProps = cudaMemPoolProps;
 using hipPointer_attribute = CUpointer_attribute;
+using hipStreamCaptureStatus = cudaStreamCaptureStatus;
 using hipStream_t = cudaStream_t;
 
 #define HIP_POINTER_ATTRIBUTE_BUFFER_ID CU_POINTER_ATTRIBUTE_BUFFER_ID
 #define HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
 #define HIP_POINTER_ATTRIBUTE_MEMORY_TYPE CU_POINTER_ATTRIBUTE_MEMORY_TYPE
 #define HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR CU_POINTER_ATTRIBUTE_RANGE_START_ADDR
+#define hipDeviceAttributeClockRate cudaDevAttrClockRate
+#define hipDeviceAttributeMultiprocessorCount cudaDevAttrMultiProcessorCount
 #define hipDeviceEnablePeerAccess cudaDeviceEnablePeerAccess
+#define hipDeviceGetAttribute cudaDeviceGetAttribute
 #define hipDeviceGetPCIBusId cudaDeviceGetPCIBusId
 #define hipErrorNotReady cudaErrorNotReady
 #define hipErrorPeerAccessAlreadyEnabled cudaErrorPeerAccessAlreadyEnabled
@@ -32,11 +39,16 @@ using hipStream_t = cudaStream_t;
 #define hipEventRecord cudaEventRecord
 #define hipFree cudaFree
 #define hipFreeAsync cudaFreeAsync
+#define hipFuncGetAttributes cudaFuncGetAttributes
 #define hipGetDevice cudaGetDevice
 #define hipGetDeviceCount cudaGetDeviceCount
 #define hipGetDeviceProperties cudaGetDeviceProperties
 #define hipGetErrorString cudaGetErrorString
 #define hipGetLastError cudaGetLastError
+#define hipGraphDestroy cudaGraphDestroy
+#define hipGraphExecDestroy cudaGraphExecDestroy
+#define hipGraphInstantiateWithFlags cudaGraphInstantiateWithFlags
+#define hipGraphLaunch cudaGraphLaunch
 #define hipHostFree cudaFreeHost
 #define hipHostMalloc cudaHostAlloc
 #define hipHostMallocPortable cudaHostAllocPortable
@@ -56,11 +68,19 @@ using hipStream_t = cudaStream_t;
 #define hipMemcpyDefault cudaMemcpyDefault
 #define hipMemoryTypeDevice CU_MEMORYTYPE_DEVICE
 #define hipSetDevice cudaSetDevice
+#define hipStreamBeginCapture cudaStreamBeginCapture
+#define hipStreamCaptureModeThreadLocal cudaStreamCaptureModeThreadLocal
+#define hipStreamCaptureStatusNone cudaStreamCaptureStatusNone
 #define hipStreamCreateWithFlags cudaStreamCreateWithFlags
 #define hipStreamDestroy cudaStreamDestroy
+#define hipStreamEndCapture cudaStreamEndCapture
+#define hipStreamGetCaptureInfo cudaStreamGetCaptureInfo
 #define hipStreamNonBlocking cudaStreamNonBlocking
 #define hipStreamQuery cudaStreamQuery
 #define hipStreamSynchronize cudaStreamSynchronize
+#define hipStreamWaitEvent cudaStreamWaitEvent
+#define hipStreamWaitValueEq CU_STREAM_WAIT_VALUE_EQ
+#define hipStreamWaitValueGte CU_STREAM_WAIT_VALUE_GEQ
 #define hipSuccess cudaSuccess
 
 #define hipLaunchKernelGGL(kernel, grid, block, shared_bytes, stream, ...) \
@@ -72,6 +92,13 @@ inline hipError_t hipDrvPointerGetAttributes(unsigned count, hipPointer_attribut
   return cuPointerGetAttributes(count, attributes, values, pointer) == CUDA_SUCCESS
              ? cudaSuccess
              : cudaErrorInvalidValue;
+}
+
+inline hipError_t hipStreamWaitValue32(hipStream_t stream, void* word, unsigned value,
+                                       unsigned comparison) {
+  // The driver and the runtime number their errors alike.
+  return static_cast<hipError_t>(
+      cuStreamWaitValue32(stream, reinterpret_cast<CUdeviceptr>(word), value, comparison));
 }
 
 /// A thread that has chosen none is reported to be on device 0, and choosing that costs memory.

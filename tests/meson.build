@@ -24,10 +24,10 @@ support_dep = declare_dependency(
 
 fake_gpu = shared_module(
   'fake-gpu',
-  [gpu_runtime, gpu_kernels, 'support/fake_hip/fake_hip.cpp'],
+  [gpu_runtime, gpu_kernels, 'support/fake_hip/fake_hip.cpp', 'support/fake_hip/streams.cpp'],
   include_directories: [all_headers, include_directories('support/fake_hip')],
   cpp_args: ['-fno-strict-aliasing', '-Wno-unknown-pragmas'],
-  dependencies: fmt,
+  dependencies: [fmt, threads],
   gnu_symbol_visibility: 'hidden',
   override_options: standard + ['optimization=1'],
 )

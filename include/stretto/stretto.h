@@ -97,6 +97,15 @@ STRETTO_EXPORT int stretto_set_timeout(stretto_comm* comm, double seconds);
 STRETTO_EXPORT void stretto_abort(stretto_comm* comm, const char* reason);
 STRETTO_EXPORT void stretto_comm_free(stretto_comm* comm);
 
+/* The enqueued form. This is collective, and gives a handle to a new DeviceCommunicator. Operations
+ * on it take a null request, and are enqueued on the default stream, or on that of a view from
+ * stretto_on_device_stream. Abort and the timeout apply to it alone; splits are those of `comm`. */
+STRETTO_EXPORT int stretto_enqueuing(stretto_comm* comm, int device, stretto_comm** enqueuing);
+STRETTO_EXPORT int stretto_check(stretto_comm* enqueuing);
+STRETTO_EXPORT int stretto_finish(stretto_comm* enqueuing);
+STRETTO_EXPORT int stretto_batch_begin(void);
+STRETTO_EXPORT int stretto_batch_end(void);
+
 /* These give -1 or "" for a null communicator. */
 STRETTO_EXPORT int stretto_rank(const stretto_comm* comm);
 STRETTO_EXPORT int stretto_size(const stretto_comm* comm);

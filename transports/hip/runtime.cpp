@@ -9,26 +9,11 @@
 #include "support/gpu.hpp"
 #include "support/raise.hpp"
 #include "support/system.hpp"
+#include "transports/hip/calls.hpp"
 #include "transports/hip/hip.hpp"
 
 namespace stretto::detail {
 namespace {
-
-#ifndef STRETTO_NVIDIA
-bool has_chosen_device() { return true; }
-#endif
-
-/// For a failure that has a remedy, or none worth reporting. The next launch must not see it.
-bool succeeds(hipError_t result) {
-  if (result != hipSuccess) static_cast<void>(hipGetLastError());
-  return result == hipSuccess;
-}
-
-void check(hipError_t result, std::string_view action) {
-  if (!succeeds(result)) {
-    raise(ErrorCode::system, "the GPU failed to {}: {}", action, hipGetErrorString(result));
-  }
-}
 
 bool is_finished(hipError_t result) {
   if (result == hipErrorNotReady) return succeeds(result);
@@ -53,41 +38,6 @@ class Turn {
  private:
   static inline std::atomic_flag is_taken_;
 };
-
-/// Makes a device current, and then gives the caller its own back.
-class OnDevice {
- public:
-  explicit OnDevice(int device) {
-    if (device == on_host) return;
-    int current = on_host;
-    if (has_chosen_device()) check(hipGetDevice(&current), "tell the current device");
-    if (current == device) return;
-    check(hipSetDevice(device), fmt::format("select device {}", device));
-    previous_ = current;
-  }
-  OnDevice(const OnDevice&) = delete;
-  OnDevice& operator=(const OnDevice&) = delete;
-  ~OnDevice() {
-    if (previous_ != on_host) succeeds(hipSetDevice(previous_));
-  }
-
- private:
-  int previous_ = on_host;
-};
-
-/// Releasing fails only on a device that has failed, or in a runtime that is being unloaded.
-template <class Handle>
-std::shared_ptr<void> owning(Handle* handle, hipError_t (*release)(Handle*), int device) {
-  return {handle, [release, device](Handle* owned) {
-            try {
-              const OnDevice on(device);
-              succeeds(release(owned));
-            } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-            }
-          }};
-}
-
-hipStream_t native(GpuStream stream) { return static_cast<hipStream_t>(stream.native); }
 
 class Hip final : public Gpu {
  public:

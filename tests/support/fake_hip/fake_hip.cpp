@@ -5,7 +5,6 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -14,38 +13,16 @@
 #include <utility>
 
 #include "hip/hip_runtime_api.h"
+#include "stretto/codes.h"
 #include "support/float_mode.hpp"
 #include "tests/support/fake_hip/controls.hpp"
+#include "tests/support/fake_hip/streams.hpp"
 
 extern "C" STRETTO_EXPORT FakeGpu fake_gpu;
 FakeGpu fake_gpu{.allocate = [](std::size_t bytes) {
   void* memory = nullptr;
   return hipMalloc(&memory, bytes) == hipSuccess ? memory : nullptr;
 }};
-
-struct FakeStream {
-  std::mutex mutex;
-  std::deque<std::function<void()>> work;
-
-  /// Runs one piece of work, if there is any.
-  bool step() {
-    const std::scoped_lock lock(mutex);
-    if (work.empty()) return false;
-    work.front()();
-    work.pop_front();
-    return true;
-  }
-
-  void push(std::function<void()> piece) {
-    const std::scoped_lock lock(mutex);
-    work.push_back(std::move(piece));
-  }
-};
-
-struct FakeEvent {
-  FakeStream* stream = nullptr;
-  std::shared_ptr<std::atomic<bool>> has_passed = std::make_shared<std::atomic<bool>>(false);
-};
 
 namespace {
 
@@ -63,11 +40,8 @@ struct Allocation {
 std::mutex mutex;
 auto& allocations = *new std::map<char*, Allocation, std::greater<>>;
 std::uint64_t last_id = 0;
-FakeStream& default_stream = *new FakeStream;
 thread_local int current_device = 0;
 thread_local hipError_t last_error = hipSuccess;
-
-FakeStream& stream_of(hipStream_t stream) { return stream != nullptr ? *stream : default_stream; }
 
 std::pair<char*, Allocation> find(const void* pointer) {
   char* address = static_cast<char*>(const_cast<void*>(pointer));
@@ -198,72 +172,34 @@ hipError_t hipIpcCloseMemHandle(void* memory) {
   return hipFree(memory);
 }
 
-hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned /*flags*/) {
-  *stream = new FakeStream;
-  return hipSuccess;
-}
-
-hipError_t hipStreamDestroy(hipStream_t stream) {
-  const std::unique_ptr<FakeStream> owned(stream);
-  return hipStreamSynchronize(stream);
-}
-
-hipError_t hipStreamQuery(hipStream_t stream) {
-  const std::scoped_lock lock(stream_of(stream).mutex);
-  return stream_of(stream).work.empty() ? hipSuccess : hipErrorNotReady;
-}
-
-hipError_t hipStreamSynchronize(hipStream_t stream) {
-  while (stream_of(stream).step()) {
-  }
-  return hipSuccess;
-}
-
 hipError_t hipMemcpyAsync(void* to, const void* from, std::size_t bytes, unsigned /*kind*/,
                           hipStream_t stream) {
   if (fake_gpu.is_broken) return hipErrorLaunchFailure;
-  stream_of(stream).push(
-      [to = real(to), from = real(from), bytes] { std::memcpy(to, from, bytes); });
+  enqueue(stream, [to = real(to), from = real(from), bytes] { std::memcpy(to, from, bytes); });
   return hipSuccess;
 }
 
-void hipLaunchKernelGGL(void (*kernel)(stretto::detail::FusedCall), dim3 /*grid*/, dim3 /*block*/,
-                        int /*shared_bytes*/, hipStream_t stream,
-                        const stretto::detail::FusedCall& call) {
+void launch_on_fake(hipStream_t stream, std::vector<std::uintptr_t> argument,
+                    std::function<void(const void*)> kernel) {
   if (fake_gpu.is_broken) {
     last_error = hipErrorLaunchFailure;
     return;
   }
   ++fake_gpu.launches;
-  stretto::detail::FusedCall translated = call;
-  for (int rank = 0; rank < call.ranks; ++rank) {
-    translated.inputs[rank] = real(call.inputs[rank]);
-    translated.outputs[rank] = real(call.outputs[rank]);
+  for (std::uintptr_t& word : argument) {
+    word = std::bit_cast<std::uintptr_t>(real(std::bit_cast<const void*>(word)));
   }
-  stream_of(stream).push([=] {
+  enqueue(stream, [argument = std::move(argument), kernel = std::move(kernel)] {
     const stretto::detail::DefaultFloatMode as_on_a_card;
-    kernel(translated);
+    kernel(argument.data());
   });
 }
 
-hipError_t hipEventCreateWithFlags(hipEvent_t* event, unsigned /*flags*/) {
-  *event = new FakeEvent;
+hipError_t hipFuncGetAttributes(hipFuncAttributes* /*attributes*/, const void* /*kernel*/) {
   return hipSuccess;
 }
 
-hipError_t hipEventDestroy(hipEvent_t event) {
-  delete event;
+hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int /*device*/) {
+  *value = attribute == hipDeviceAttributeClockRate ? 1000000 : 4;
   return hipSuccess;
-}
-
-hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
-  event->stream = &stream_of(stream);
-  event->stream->push([flag = event->has_passed] { *flag = true; });
-  return hipSuccess;
-}
-
-hipError_t hipEventQuery(hipEvent_t event) {
-  if (*event->has_passed) return hipSuccess;
-  event->stream->step();
-  return hipErrorNotReady;
 }

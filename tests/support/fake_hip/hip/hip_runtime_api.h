@@ -1,12 +1,13 @@
 // Stands in for HIP, so that the GPU module's own source runs without a card. The host faults if it
-// touches "device" memory, and a stream runs nothing until it is asked about.
+// touches "device" memory, and a stream runs nothing until it is asked about or has to meet a peer.
 #pragma once
 
 #include <bit>
 #include <cstddef>
 #include <cstdint>
-
-#include "support/fused_call.hpp"
+#include <cstring>
+#include <functional>
+#include <vector>
 
 enum hipError_t {
   hipSuccess,
@@ -29,11 +30,19 @@ enum : unsigned {
   hipMemcpyDefault,
   hipMemoryTypeDevice,
   hipStreamNonBlocking,
+  hipStreamWaitValueEq,
+  hipStreamWaitValueGte,
 };
+enum hipDeviceAttribute_t { hipDeviceAttributeClockRate, hipDeviceAttributeMultiprocessorCount };
+enum hipStreamCaptureStatus { hipStreamCaptureStatusNone, hipStreamCaptureStatusActive };
+enum hipStreamCaptureMode { hipStreamCaptureModeThreadLocal };
 
 using hipDeviceptr_t = void*;
 using hipStream_t = struct FakeStream*;
 using hipEvent_t = struct FakeEvent*;
+using hipGraph_t = struct FakeGraph*;
+using hipGraphExec_t = struct FakeGraph*;
+struct hipFuncAttributes {};
 struct hipIpcMemHandle_t {
   std::int64_t words[8];
 };
@@ -42,6 +51,8 @@ struct hipDeviceProp_t {
   std::size_t totalGlobalMem;
 };
 
+// Tests may link the module, to make these calls as a program would.
+#pragma GCC visibility push(default)
 const char* hipGetErrorString(hipError_t error);
 hipError_t hipGetLastError();
 hipError_t hipGetDeviceCount(int* count);
@@ -69,13 +80,30 @@ hipError_t hipEventCreateWithFlags(hipEvent_t* event, unsigned flags);
 hipError_t hipEventDestroy(hipEvent_t event);
 hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream);
 hipError_t hipEventQuery(hipEvent_t event);
+hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned flags);
+hipError_t hipStreamWaitValue32(hipStream_t stream, void* word, std::uint32_t value,
+                                unsigned comparison);
+hipError_t hipStreamGetCaptureInfo(hipStream_t stream, hipStreamCaptureStatus* status,
+                                   unsigned long long* id);
+hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode);
+hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph);
+hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t* runnable, hipGraph_t graph,
+                                        unsigned long long flags);
+hipError_t hipGraphLaunch(hipGraphExec_t runnable, hipStream_t stream);
+hipError_t hipGraphDestroy(hipGraph_t graph);
+hipError_t hipGraphExecDestroy(hipGraphExec_t runnable);
+hipError_t hipFuncGetAttributes(hipFuncAttributes* attributes, const void* kernel);
+hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int device);
+#pragma GCC visibility pop
 
 // Kernels. The grid has one thread, whose loop then covers everything.
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
 #define __device__
 #define __global__
-#define __launch_bounds__(threads)
+#define __host__
+#define __shared__ static thread_local
+#define __launch_bounds__(...)
 
 struct dim3 {
   constexpr explicit dim3(unsigned length) : x(length) {}
@@ -83,9 +111,28 @@ struct dim3 {
 };
 inline constexpr dim3 threadIdx(0), blockIdx(0), blockDim(1), gridDim(1);
 
-void hipLaunchKernelGGL(void (*kernel)(stretto::detail::FusedCall), dim3 grid, dim3 block,
-                        int shared_bytes, hipStream_t stream,
-                        const stretto::detail::FusedCall& call);
+/// Each word of the argument that points into device memory is changed so that the kernel can use
+/// it.
+void launch_on_fake(hipStream_t stream, std::vector<std::uintptr_t> argument,
+                    std::function<void(const void*)> kernel);
+
+template <class Argument>
+void hipLaunchKernelGGL(void (*kernel)(Argument), dim3 /*grid*/, dim3 /*block*/,
+                        int /*shared_bytes*/, hipStream_t stream, const Argument& argument) {
+  std::vector<std::uintptr_t> words(sizeof argument / sizeof(std::uintptr_t) + 1);
+  std::memcpy(words.data(), &argument, sizeof argument);
+  launch_on_fake(stream, std::move(words),
+                 [kernel](const void* changed) { kernel(*static_cast<const Argument*>(changed)); });
+}
+
+inline void __syncthreads() {}
+inline void __threadfence() {}
+inline void __threadfence_system() {}
+inline unsigned atomicAdd(unsigned* word, unsigned value) {
+  return __atomic_fetch_add(word, value, __ATOMIC_ACQ_REL);
+}
+/// In nanoseconds. Only a kernel that waits reads it, so it also gives up the core.
+long long clock64();
 
 inline _Float16 __ushort_as_half(std::uint16_t bits) { return std::bit_cast<_Float16>(bits); }
 inline std::uint16_t __half_as_ushort(_Float16 value) {
