@@ -30,6 +30,10 @@ struct GpuStream {
 
 using MemoryHandle = std::array<char, 64>;
 
+namespace enqueued {
+class Runtime;
+}
+
 class Gpu {
  public:
   virtual std::vector<Device> devices() = 0;
@@ -58,6 +62,8 @@ class Gpu {
   /// An event after all that the stream holds now, or null if it holds nothing.
   virtual std::shared_ptr<void> mark(GpuStream stream) = 0;
   virtual bool has_passed(void* event) = 0;
+
+  virtual enqueued::Runtime& enqueuing() = 0;
 
  protected:
   ~Gpu() = default;

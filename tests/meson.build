@@ -22,7 +22,7 @@ support_dep = declare_dependency(
   dependencies: [gtest, stretto_dep, fmt],
 )
 
-fake_gpu = shared_module(
+fake_gpu = shared_library(
   'fake-gpu',
   [gpu_runtime, gpu_kernels, 'support/fake_hip/fake_hip.cpp', 'support/fake_hip/streams.cpp'],
   include_directories: [all_headers, include_directories('support/fake_hip')],
@@ -94,6 +94,25 @@ faults_test = executable(
   dependencies: support_dep,
   override_options: unoptimised,
 )
+# It makes graphs as a program would, so it is built for each runtime.
+enqueued_sources = files('enqueued/calls_test.cpp', 'enqueued/failures_test.cpp', 'enqueued/graphs_test.cpp')
+enqueued_test = executable(
+  'enqueued-test',
+  enqueued_sources,
+  include_directories: 'support/fake_hip',
+  link_with: fake_gpu,
+  dependencies: support_dep,
+  override_options: one_unit,
+)
+foreach name, vendor : gpu_vendors
+  executable(
+    'enqueued-test-' + name,
+    enqueued_sources,
+    dependencies: [support_dep, vendor['runtime']],
+    override_options: one_unit,
+    build_by_default: false,
+  )
+endforeach
 resources_test = executable(
   'resources-test',
   'transports/resources_test.cpp',
@@ -122,6 +141,7 @@ runs = [
   ['conformance on a fake GPU', ['quick', 'address'], [conformance], 'hip', on_gpu],
   ['faults on a fake GPU', ['quick'], [faults_test], 'hip', 'Gpu*:Chaos.*'],
   ['devices on a fake GPU', ['thread'], [conformance], 'hip', 'Devices.*'],
+  ['enqueued calls on a fake GPU', ['quick', 'address'], [enqueued_test], 'hip', '*'],
   ['resources', ['quick'], [resources_test], 'auto', quick],
   ['many splits', ['slow'], [resources_test], 'auto', 'Slow*'],
   ['large counts on threads', ['slow'], [conformance], 'threads', 'Slow*'],
@@ -194,6 +214,7 @@ foreach run : runs
     # Meson's own value would fill gigabyte buffers twice.
     env: loopback + {'STRETTO_TRANSPORT': run[3], 'MALLOC_PERTURB_': '0'}
     + {'STRETTO_ORDER': run.get(5, 'fixed')}
+    + (ucx.found() ? {'TEST_UCX': '1'} : {})
     + (run[3] == 'hip' ? {'STRETTO_GPU': fake_gpu.full_path()} : {}),
     depends: [modules, fake_gpu],
     suite: run[1],

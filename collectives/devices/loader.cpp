@@ -87,6 +87,13 @@ Gpu& require_gpu() {
   return *loaded_gpu;
 }
 
+Gpu& gpu_with(int device) {
+  Gpu& gpu = require_gpu();
+  static const auto count = static_cast<int>(gpu.devices().size());
+  if (device < 0 || device >= count) reject("device {} is not in 0..{}", device, count - 1);
+  return gpu;
+}
+
 void look_for_runtime() noexcept try {
   static std::atomic<unsigned long long> seen = 0;
   const unsigned long long libraries = libraries_ever_loaded();

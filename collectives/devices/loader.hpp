@@ -13,6 +13,8 @@ inline std::atomic<long> last_look_for_runtime = -1;
 
 /// Throws, with the reasons, if there is none.
 STRETTO_EXPORT Gpu& require_gpu();
+/// Also throws if there is no such device.
+Gpu& gpu_with(int device);
 
 void look_for_runtime() noexcept;
 

@@ -5,12 +5,14 @@
 #include <string>
 
 #include "collectives/front/access.hpp"
+#include "stretto/device_communicator.hpp"
 #include "stretto/stretto.h"
 
 struct stretto_comm {
   std::shared_ptr<stretto::Communicator> comm;
   bool is_persistent = false;
   stretto::detail::Additions additions = {};
+  std::shared_ptr<stretto::DeviceCommunicator> enqueuing = {};
 };
 
 struct stretto_request {

@@ -1,6 +1,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "collectives/enqueued/batch.hpp"
 #include "collectives/front/c_api.hpp"
 #include "collectives/setup/modules.hpp"
 #include "stretto/threads.hpp"
@@ -48,6 +49,21 @@ int create(T** result, Make make) {
     required(result, "the place for the result") = nullptr;
     *result = make();
   });
+}
+
+/// Stores a further handle, which `change` makes differ from `comm`.
+template <class Change>
+int create_view(stretto_comm* comm, stretto_comm** view, Change change) {
+  return create(view, [&] {
+    auto made = std::make_unique<stretto_comm>(required(comm, "comm"));
+    change(*made);
+    return made.release();
+  });
+}
+
+DeviceCommunicator& enqueuing_of(stretto_comm* handle) {
+  if (required(handle, "comm").enqueuing == nullptr) reject("comm is not from stretto_enqueuing");
+  return *handle->enqueuing;
 }
 
 struct Allocations {
@@ -140,32 +156,57 @@ int stretto_shrink(stretto_comm* comm, stretto_comm** survivors) {
 }
 
 int stretto_persistent(stretto_comm* comm, stretto_comm** view) {
-  return create(
-      view, [&] { return new stretto_comm{required(comm, "comm").comm, true, comm->additions}; });
+  return create_view(comm, view, [](stretto_comm& made) {
+    if (made.enqueuing != nullptr) reject("enqueued calls cannot be persistent");
+    made.is_persistent = true;
+  });
 }
 
 int stretto_compressed(stretto_comm* comm, stretto_type wire, stretto_comm** view) {
-  return create(view, [&] {
+  return create_view(comm, view, [&](stretto_comm& made) {
     if (!type_of(wire).is_wire_type) reject("wire is not STRETTO_F16 or STRETTO_BF16");
-    return new stretto_comm{
-        required(comm, "comm").comm, comm->is_persistent, {wire, comm->additions.stream}};
+    made.additions.wire = wire;
   });
 }
 
 int stretto_on_device_stream(stretto_comm* comm, void* stream, stretto_comm** view) {
-  return create(view, [&] {
+  return create_view(comm, view, [&](stretto_comm& made) {
     require_gpu();
-    return new stretto_comm{
-        required(comm, "comm").comm, comm->is_persistent, {comm->additions.wire, stream}};
+    made.additions.stream = stream;
   });
 }
 
+int stretto_enqueuing(stretto_comm* comm, int device, stretto_comm** enqueuing) {
+  return create_view(comm, enqueuing, [&](stretto_comm& made) {
+    made.is_persistent = false;
+    made.enqueuing = std::make_shared<DeviceCommunicator>(*made.comm, device);
+  });
+}
+
+int stretto_check(stretto_comm* enqueuing) {
+  return status_of([&] { enqueuing_of(enqueuing).check(); });
+}
+
+int stretto_finish(stretto_comm* enqueuing) {
+  return status_of([&] { enqueuing_of(enqueuing).finish(); });
+}
+
+int stretto_batch_begin() { return status_of(enqueued::begin_batch); }
+
+int stretto_batch_end() { return status_of(enqueued::end_batch); }
+
 int stretto_set_timeout(stretto_comm* comm, double seconds) {
-  return status_of([&] { comm_of(comm).set_timeout(std::chrono::duration<double>(seconds)); });
+  return status_of([&] {
+    const std::chrono::duration<double> timeout(seconds);
+    required(comm, "comm").enqueuing != nullptr ? comm->enqueuing->set_timeout(timeout)
+                                                : comm->comm->set_timeout(timeout);
+  });
 }
 
 void stretto_abort(stretto_comm* comm, const char* reason) {
-  if (comm != nullptr) comm->comm->abort(reason != nullptr ? reason : "");
+  if (comm == nullptr) return;
+  if (reason == nullptr) reason = "";
+  comm->enqueuing != nullptr ? comm->enqueuing->abort(reason) : comm->comm->abort(reason);
 }
 
 void stretto_comm_free(stretto_comm* comm) { delete comm; }

@@ -89,7 +89,10 @@ stretto_request* make_request(const stretto_comm& handle, const Call& call) {
   Call call = make_c_call(given, function, program_may_use_gpu());
   call.extras = extras;
   handle->additions.add_to(call);
-  if (handle->is_persistent || request != nullptr) {
+  if (handle->enqueuing != nullptr) [[unlikely]] {
+    if (request != nullptr) reject("an enqueued call makes no request");
+    Access::run(handle->enqueuing->on(call.stream), call);
+  } else if (handle->is_persistent || request != nullptr) {
     required(request, "request");
     *request = make_request(*handle, call);
   } else if (kind_of(call.kind).has(Kind::collective)) {

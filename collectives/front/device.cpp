@@ -4,16 +4,6 @@
 #include "support/raise.hpp"
 
 namespace stretto {
-namespace {
-
-detail::Gpu& gpu_with(int device) {
-  detail::Gpu& gpu = detail::require_gpu();
-  static const auto count = static_cast<int>(gpu.devices().size());
-  if (device < 0 || device >= count) detail::reject("device {} is not in 0..{}", device, count - 1);
-  return gpu;
-}
-
-}  // namespace
 
 std::vector<Device> devices() try {
   return detail::require_gpu().devices();
@@ -32,7 +22,7 @@ std::shared_ptr<void> detail::allocate_on_device(int device, std::size_t count,
 }
 
 DeviceStream::DeviceStream(int device)
-    : device_(device), stream_(gpu_with(device).create_stream(device)) {}
+    : device_(device), stream_(detail::gpu_with(device).create_stream(device)) {}
 
 void DeviceStream::synchronize() const { detail::require_gpu().synchronize({device_, native()}); }
 

@@ -25,6 +25,7 @@ CORE = [
         "engines",
         "plan",
         "communicator",
+        "enqueued",
         "front",
     ]
 ]

@@ -166,6 +166,7 @@ class Run {
 
  private:
   [[nodiscard]] std::optional<int> choose_device() const {
+    if (trial_.enqueuing != nullptr) return stretto::current_device();
     if (!trial_.on_gpu || (trial_.memory == Memory::mixed && rank_ % 2 == 1)) return std::nullopt;
     static const auto devices = static_cast<int>(stretto::devices().size());
     return trial_.memory == Memory::allocated && devices != 0 ? rank_ % devices : 0;
@@ -232,7 +233,13 @@ class Run {
         }
       };
       auto view = comm_.on(stream_ ? stream_->native() : nullptr);
-      if (trial_.mode == Mode::blocking) {
+      if (trial_.enqueuing != nullptr) {
+        // A thread that allocates or frees would wait for another's kernel, which waits for it.
+        comm_.barrier();
+        on(trial_.enqueuing->on(stream_.value()));
+        stream_.value().synchronize();
+        trial_.enqueuing->check();
+      } else if (trial_.mode == Mode::blocking) {
         stream_ ? on(view) : on(comm_);
       } else if (trial_.mode == Mode::persistent) {
         on(view.persistent()).start().wait();

@@ -106,18 +106,6 @@ struct E4M3 {
   }
 };
 
-/// What an operand is before it meets another.
-template <class T>
-STRETTO_ON_GPU T lift(stretto_op op, T value, T factor) {
-  if constexpr (std::is_floating_point_v<T>) {
-    return value * factor;
-  } else {
-    const bool is_logical =
-        op == STRETTO_LOGICAL_AND || op == STRETTO_LOGICAL_OR || op == STRETTO_LOGICAL_XOR;
-    return is_logical ? value != 0 : value;
-  }
-}
-
 /// Only operators that the table of operators marks `runs_on_gpu` get here.
 template <class T>
 STRETTO_ON_GPU T combine(stretto_op op, T a, T b) {
@@ -146,6 +134,18 @@ STRETTO_ON_GPU T combine(stretto_op op, T a, T b) {
       case STRETTO_LOGICAL_OR: return a | b;
       default: return a ^ b;
     }
+  }
+}
+
+/// What an operand is before it meets another.
+template <class T>
+STRETTO_ON_GPU T lift(stretto_op op, T value, T factor) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return value * factor;
+  } else {
+    const bool is_logical =
+        op == STRETTO_LOGICAL_AND || op == STRETTO_LOGICAL_OR || op == STRETTO_LOGICAL_XOR;
+    return is_logical ? value != 0 : combine(STRETTO_PRODUCT, value, factor);
   }
 }
 

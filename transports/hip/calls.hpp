@@ -59,6 +59,13 @@ std::shared_ptr<void> owning(Handle* handle, hipError_t (*release)(Handle*), int
           }};
 }
 
+/// `device` must be the current one.
+inline std::shared_ptr<void> make_event(int device) {
+  hipEvent_t event = nullptr;
+  check(hipEventCreateWithFlags(&event, hipEventDisableTiming), "create an event");
+  return owning(event, hipEventDestroy, device);
+}
+
 inline hipStream_t native(GpuStream stream) { return static_cast<hipStream_t>(stream.native); }
 
 }  // namespace stretto::detail

@@ -61,17 +61,20 @@ if hipcc.found()
   }
 endif
 
-# One module for each vendor, from the same two sources.
+# One module for each vendor, from the same sources.
 gpu_modules = {}
-gpu_runtime = files('runtime.cpp')
-gpu_kernels = files('kernels.cpp')
+gpu_runtime = files('exchange_runtime.cpp', 'runtime.cpp')
+gpu_kernels = files('exchange_kernel.cpp', 'kernels.cpp')
 foreach name, vendor : gpu_vendors
-  kernels = custom_target(
-    input: gpu_kernels,
-    output: 'kernels-@0@.o'.format(name),
-    depfile: 'kernels-@0@.d'.format(name),
-    env: vendor['env'],
-    command: vendor['compile'],
-  )
+  kernels = []
+  foreach source : gpu_kernels
+    kernels += custom_target(
+      input: source,
+      output: '@BASENAME@-@0@.o'.format(name),
+      depfile: '@BASENAME@-@0@.d'.format(name),
+      env: vendor['env'],
+      command: vendor['compile'],
+    )
+  endforeach
   gpu_modules += {name: {'kernels': kernels, 'dependency': vendor['runtime']}}
 endforeach

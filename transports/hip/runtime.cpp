@@ -10,6 +10,7 @@
 #include "support/raise.hpp"
 #include "support/system.hpp"
 #include "transports/hip/calls.hpp"
+#include "transports/hip/exchange.hpp"
 #include "transports/hip/hip.hpp"
 
 namespace stretto::detail {
@@ -147,16 +148,16 @@ class Hip final : public Gpu {
   std::shared_ptr<void> mark(GpuStream stream) override {
     const OnDevice on(stream.device);
     if (const Turn turn; is_finished(hipStreamQuery(native(stream)))) return nullptr;
-    hipEvent_t event = nullptr;
-    check(hipEventCreateWithFlags(&event, hipEventDisableTiming), "create an event");
-    std::shared_ptr<void> owned = owning(event, hipEventDestroy, stream.device);
-    check(hipEventRecord(event, native(stream)), "record an event");
+    std::shared_ptr<void> owned = make_event(stream.device);
+    check(hipEventRecord(static_cast<hipEvent_t>(owned.get()), native(stream)), "record an event");
     return owned;
   }
 
   bool has_passed(void* event) override {
     return is_finished(hipEventQuery(static_cast<hipEvent_t>(event)));
   }
+
+  enqueued::Runtime& enqueuing() override { return enqueued::hip_runtime(); }
 };
 
 }  // namespace

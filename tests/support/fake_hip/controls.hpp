@@ -10,6 +10,8 @@ struct FakeGpu {
   std::atomic<bool> can_pin = true;
   /// Every copy and kernel then fails.
   std::atomic<bool> is_broken = false;
+  /// What a device says that it holds.
+  std::atomic<std::size_t> stated_bytes = std::size_t{8} << 30;
 
   std::atomic<std::size_t> launches = 0;
   std::atomic<std::size_t> mappings = 0;

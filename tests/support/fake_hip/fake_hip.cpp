@@ -82,7 +82,7 @@ hipError_t hipGetDeviceCount(int* count) {
 }
 
 hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int /*device*/) {
-  *properties = {"fake", device_bytes};
+  *properties = {"fake", fake_gpu.stated_bytes};
   return hipSuccess;
 }
 
@@ -115,6 +115,7 @@ hipError_t hipDrvPointerGetAttributes(unsigned count, hipPointer_attribute* attr
     if (attributes[i] == HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL) give(allocation.device);
     if (attributes[i] == HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR) give(base);
     if (attributes[i] == HIP_POINTER_ATTRIBUTE_BUFFER_ID) give(allocation.id);
+    if (attributes[i] == HIP_POINTER_ATTRIBUTE_DEVICE_POINTER) give(pointer);
   }
   return hipSuccess;
 }
@@ -144,6 +145,17 @@ hipError_t hipHostMalloc(void** memory, std::size_t bytes, unsigned /*flags*/) {
 
 hipError_t hipHostFree(void* memory) {
   std::free(memory);
+  return hipSuccess;
+}
+
+hipError_t hipHostRegister(void* /*memory*/, std::size_t /*bytes*/, unsigned /*flags*/) {
+  return fake_gpu.can_pin ? hipSuccess : hipErrorOutOfMemory;
+}
+
+hipError_t hipHostUnregister(void* /*memory*/) { return hipSuccess; }
+
+hipError_t hipHostGetDevicePointer(void** address, void* memory, unsigned /*flags*/) {
+  *address = memory;
   return hipSuccess;
 }
 

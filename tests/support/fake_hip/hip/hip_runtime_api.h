@@ -22,10 +22,12 @@ enum hipPointer_attribute {
   HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
   HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR,
   HIP_POINTER_ATTRIBUTE_BUFFER_ID,
+  HIP_POINTER_ATTRIBUTE_DEVICE_POINTER,
 };
 enum : unsigned {
   hipEventDisableTiming,
   hipHostMallocPortable,
+  hipHostRegisterMapped,
   hipIpcMemLazyEnablePeerAccess,
   hipMemcpyDefault,
   hipMemoryTypeDevice,
@@ -67,6 +69,9 @@ hipError_t hipMalloc(void** memory, std::size_t bytes);
 hipError_t hipFree(void* memory);
 hipError_t hipHostMalloc(void** memory, std::size_t bytes, unsigned flags);
 hipError_t hipHostFree(void* memory);
+hipError_t hipHostRegister(void* memory, std::size_t bytes, unsigned flags);
+hipError_t hipHostUnregister(void* memory);
+hipError_t hipHostGetDevicePointer(void** address, void* memory, unsigned flags);
 hipError_t hipIpcGetMemHandle(hipIpcMemHandle_t* handle, void* memory);
 hipError_t hipIpcOpenMemHandle(void** memory, hipIpcMemHandle_t handle, unsigned flags);
 hipError_t hipIpcCloseMemHandle(void* memory);
@@ -126,6 +131,7 @@ void hipLaunchKernelGGL(void (*kernel)(Argument), dim3 /*grid*/, dim3 /*block*/,
 }
 
 inline void __syncthreads() {}
+inline int __syncthreads_and(int condition) { return condition; }
 inline void __threadfence() {}
 inline void __threadfence_system() {}
 inline unsigned atomicAdd(unsigned* word, unsigned value) {

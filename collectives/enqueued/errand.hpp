@@ -1,0 +1,30 @@
+#pragma once
+
+#include <vector>
+
+#include "stretto/detail/call.hpp"
+#include "stretto/transport.h"
+
+namespace stretto::detail::enqueued {
+
+/// A checked call that needs nothing more from its caller, so that a batch can keep it.
+struct Errand {
+  /// Throws invalid_argument for a call that is wrong, or that has no enqueued form.
+  Errand(const Call& given, int rank, int size);
+
+  /// Without the buffers that this rank ignores, and without its extras.
+  Call call;
+  stretto_signature signature{};
+  int source = 0;
+  /// Of a _v form: the input's, and then the output's.
+  std::vector<stretto_block> blocks;
+  /// As in a Round.
+  std::uint64_t weight = 0;
+  const char* weight_at = nullptr;
+
+ private:
+  void take_collective(const Call& given, int rank, int size);
+  void take_weight();
+};
+
+}  // namespace stretto::detail::enqueued

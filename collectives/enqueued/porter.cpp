@@ -1,0 +1,247 @@
+#include "collectives/enqueued/porter.hpp"
+
+#include <algorithm>
+
+#include "collectives/call/descriptions.hpp"
+#include "collectives/setup/cpus.hpp"
+#include "support/exceptions.hpp"
+#include "support/signature.hpp"
+
+namespace stretto::detail::enqueued {
+namespace {
+
+using namespace std::chrono_literals;
+
+enum PorterTag : std::uint8_t { given_tag, asked_tag, piece_tag, unused_tag };
+
+constexpr Clock::duration listening_interval = 5ms;
+
+/// Bound to a core or two, a thread that spins would take the time of the program's own.
+bool has_cores_to_spare() {
+  const CpuShare share = CpuShare::of_this_thread();
+  return CPU_COUNT(&share.mask) > 2;
+}
+
+}  // namespace
+
+Porter::Porter(Communicator& comm, Group& group, const Windows& windows)
+    : comm_(comm),
+      group_(group),
+      windows_(windows),
+      panel_(*windows.panel),
+      may_spin_(windows.method != Method::kernels && has_cores_to_spare()) {
+  set_timeout(group.timeout().limit());
+  group.set_timeout({});  // its errors would speak of the porter's messages, not of the call
+  thread_ = std::thread([this] { run(); });
+}
+
+Porter::~Porter() {
+  {
+    const std::scoped_lock lock(mutex_);
+    is_stopping_ = true;
+  }
+  bell_.notify_one();
+  thread_.join();
+}
+
+std::uint32_t Porter::expect(const Leg& leg, bool is_in_graph) {
+  const std::scoped_lock lock(mutex_);
+  if (appointments_.empty() || !is_in_graph) bell_.notify_one();
+  while (++last_ticket_ == 0 || appointments_.contains(last_ticket_)) {
+  }
+  appointments_.emplace(last_ticket_, Appointment{leg, is_in_graph});
+  return last_ticket_;
+}
+
+void Porter::set_timeout(Clock::duration timeout) {
+  timeout_ = timeout;
+  const long long milliseconds = std::chrono::ceil<std::chrono::milliseconds>(timeout).count();
+  std::atomic_ref(panel_.patience) = milliseconds * windows_.card.cycles_per_millisecond;
+}
+
+void Porter::check() {
+  read_report();
+  if (!has_failed()) return;
+  const Lock lock = group_.fabric().lock();
+  std::rethrow_exception(group_.monitor().hand_out_failure());
+}
+
+void Porter::abort(std::string_view reason) noexcept {
+  group_.abort(reason);
+  release_kernels();
+}
+
+void Porter::fail_for(const std::exception_ptr& exception) {
+  const Error error = as_error(exception);
+  fail(error.code(), fmt::format("on rank {}: {}", comm_.rank(), error.what()));
+}
+
+void Porter::take_leave() {
+  if (windows_.method != Method::kernels || has_failed()) return;
+  const Lock lock = group_.fabric().lock();
+  for (int rank = 0; rank < comm_.size(); ++rank) {
+    if (rank != comm_.rank()) group_.monitor().notify(rank, Notice::departure);
+  }
+  group_.fabric().settle();
+}
+
+void Porter::run() {
+  Clock::time_point last_rung = Clock::now();
+  Clock::time_point last_listened = last_rung;
+  while (!is_stopping_) {
+    if (const std::uint32_t ticket = std::atomic_ref(panel_.doorbell).load()) {
+      answer(ticket);
+      std::atomic_ref(panel_.doorbell) = 0;
+      last_rung = Clock::now();
+    }
+    const Clock::time_point now = Clock::now();
+    if (now - last_listened >= listening_interval) {
+      listen();
+      last_listened = now;
+    }
+    std::unique_lock lock(mutex_);
+    if (appointments_.empty() && !is_stopping_) {
+      if (bell_.wait_for(lock, listening_interval) == std::cv_status::no_timeout)
+        last_rung = Clock::now();
+    } else {
+      lock.unlock();
+      rest(now - last_rung);
+    }
+  }
+}
+
+// Neither a stream nor a graph can wake a thread, so it looks, and less often as time goes by.
+void Porter::rest(Clock::duration idle) {
+  if (may_spin_ && idle < 5ms) {
+    std::this_thread::yield();
+  } else {
+    std::this_thread::sleep_for(std::clamp<Clock::duration>(idle / 64, 1us, 1ms));
+  }
+}
+
+void Porter::answer(std::uint32_t ticket) {
+  std::unique_lock lock(mutex_);
+  const Appointment& appointment = appointments_.at(ticket);
+  lock.unlock();
+  try {
+    if (!has_failed()) meet(appointment.leg);
+  } catch (...) {
+    fail_for(std::current_exception());
+  }
+  awaited_.clear();
+  lock.lock();
+  if (!appointment.is_in_graph) appointments_.erase(ticket);
+}
+
+void Porter::meet(const Leg& leg) {
+  const bool carries_pieces = windows_.method == Method::host;
+  const auto slot_in = [](char* lane, const Piece& piece) {
+    return std::span(lane + sizeof(Mail), sizeof(Label) + piece.bytes);
+  };
+  signatures_.clear();
+  signatures_.reserve(4 * leg.pairs.size());
+  std::vector<int> peers;
+  const auto greet = [&](int peer, const Piece& piece, int own_tag, int their_tag) {
+    if (!piece.is_used) return;
+    stretto_signature& ours = signatures_.emplace_back(leg.signature);
+    ours.count = piece.count;
+    ours.wire = piece.wire;
+    const std::span theirs(&signatures_.emplace_back(), 1);
+    awaited_.push_back({peer, comm_.async().recv(theirs, peer, their_tag)});
+    awaited_.push_back({peer, comm_.async().send(std::span(&ours, 1), peer, own_tag)});
+    peers.push_back(peer);
+  };
+  for (const Pair& pair : leg.pairs) {
+    if (pair.peer == comm_.rank()) continue;
+    greet(pair.peer, pair.give, given_tag, asked_tag);
+    greet(pair.peer, pair.take, asked_tag, given_tag);
+  }
+  await_all(leg.signature);
+  for (std::size_t i = 0; i < peers.size(); ++i) {
+    const stretto_signature& ours = signatures_[2 * i];
+    stretto_signature& theirs = signatures_[2 * i + 1];
+    theirs.call = ours.call;
+    if (!are_equal(ours, theirs)) return fail_for_mismatch(ours, peers[i], theirs);
+  }
+  if (!carries_pieces) return;
+  for (const auto& [peer, outbox, give, take] : leg.pairs) {
+    if (peer == comm_.rank()) continue;
+    if (take.bytes != 0) {
+      awaited_.push_back(
+          {peer, comm_.async().recv(slot_in(windows_.inbox(peer), take), peer, piece_tag)});
+    }
+    if (give.bytes != 0)
+      awaited_.push_back({peer, comm_.async().send(slot_in(outbox, give), peer, piece_tag)});
+  }
+  await_all(leg.signature);
+}
+
+// It only tests, since a wait would call the program's `while_waiting` on this thread.
+void Porter::await_all(const stretto_signature& call) {
+  Clock::time_point last_progress = Clock::now();
+  for (Awaited& awaited : awaited_) {
+    while (!awaited.request.test()) {
+      const Clock::duration idle = Clock::now() - last_progress;
+      if (idle > timeout()) fail(ErrorCode::timeout, describe_wait(call, awaited.peer));
+      rest(idle);
+    }
+    last_progress = Clock::now();
+  }
+  awaited_.clear();
+}
+
+void Porter::listen() {
+  read_report();
+  if (has_failed()) return release_kernels();
+  try {
+    comm_.try_probe(any_source, unused_tag);
+  } catch (...) {
+    return fail_for(std::current_exception());
+  }
+  if (windows_.method != Method::kernels) return;
+  const Lock lock = group_.fabric().lock();
+  const Clock::time_point now = Clock::now();
+  for (int rank = 0; rank < comm_.size(); ++rank) {
+    if (group_.monitor().is_gone(rank, now)) std::atomic_ref(panel_.departed) |= 1U << rank;
+  }
+}
+
+void Porter::read_report() {
+  const auto code = static_cast<ErrorCode>(std::atomic_ref(panel_.report.code).load());
+  if (static_cast<int>(code) == STRETTO_OK || has_failed()) return;
+  const auto& [unused, peer, ours, theirs] = panel_.report;
+  if (code == ErrorCode::mismatch) return fail_for_mismatch(ours, peer, theirs);
+  if (code == ErrorCode::timeout) return fail(code, describe_wait(ours, peer));
+  if (code == ErrorCode::aborted)
+    return fail(code, fmt::format("rank {} has given up in {}", peer, describe_call(ours)));
+  {
+    const Lock lock = group_.fabric().lock();
+    group_.monitor().fail_for_loss(peer, fmt::format("{} needs it", describe_call(ours)));
+    group_.fabric().settle();
+  }
+  release_kernels();
+}
+
+void Porter::fail(ErrorCode code, const std::string& message) {
+  {
+    const Lock lock = group_.fabric().lock();
+    group_.monitor().fail(code, message);
+    group_.fabric().settle();
+  }
+  release_kernels();
+}
+
+std::string Porter::describe_wait(const stretto_signature& call, int peer) const {
+  const std::string what = peer == comm_.rank() ? "room on its GPU" : fmt::format("rank {}", peer);
+  return fmt::format("{} timed out after {}: rank {} is waiting for {}", describe_call(call),
+                     describe_time(timeout()), comm_.rank(), what);
+}
+
+void Porter::fail_for_mismatch(const stretto_signature& ours, int peer, stretto_signature theirs) {
+  theirs.call = ours.call;  // each rank numbers its own calls, messages included
+  fail(ErrorCode::mismatch, describe_mismatch(comm_.rank(), ours, peer, theirs));
+}
+
+void Porter::release_kernels() { std::atomic_ref(panel_.is_aborted) = 1; }
+
+}  // namespace stretto::detail::enqueued

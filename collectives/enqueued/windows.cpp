@@ -1,0 +1,132 @@
+#include "collectives/enqueued/windows.hpp"
+
+#include <algorithm>
+
+#include "collectives/devices/loader.hpp"
+#include "support/bytes.hpp"
+#include "support/raise.hpp"
+#include "support/system.hpp"
+
+namespace stretto::detail::enqueued {
+
+/// Where a rank runs.
+struct Seat {
+  std::uint64_t process;
+  std::uint64_t identity;  // of the device
+  std::uint64_t device_bytes;
+  std::int64_t device;
+};
+
+namespace {
+
+/// How the others can reach a rank's window.
+struct Address {
+  const std::shared_ptr<void>* in_process;
+  MemoryHandle handle;
+  std::uint64_t has_handle;
+};
+
+template <class T>
+std::vector<T> gather_from_all(Communicator& comm, const T& own) {
+  std::vector<T> all(comm.size());
+  comm.all_gather(std::span(&own, 1), all);
+  return all;
+}
+
+}  // namespace
+
+Windows::Windows(Communicator& comm, int own_device, bool is_on_one_host)
+    : device(own_device), card(require_gpu().enqueuing().prepare(own_device)) {
+  Gpu& gpu = require_gpu();
+  stream = gpu.create_stream(device);
+  panel_on_device = gpu.enqueuing().expose(device, panel.get(), sizeof(Panel));
+  counters = gpu.allocate(device, sizeof(Counters));
+  clear(counters.get(), sizeof(Counters));
+
+  const Seat seat{process_id(), gpu.identity(device), gpu.devices().at(device).bytes, device};
+  const std::vector<Seat> seats = gather_from_all(comm, seat);
+  most_blocks = 2 * card.multiprocessors;
+  if (!is_on_one_host || comm.size() > most_pairs || !share_on_devices(comm, seats)) {
+    use_host(comm, seats);
+    return;
+  }
+  const auto neighbours =
+      static_cast<int>(std::ranges::count(seats, seat.identity, &Seat::identity));
+  is_on_one_device = neighbours == comm.size();
+  if (method != Method::kernels) return;
+  can_lend = is_on_one_device;
+  // All the blocks that wait for each other must run at once. A card of one's own is needed for the
+  // program's kernels too, and a few blocks fill the links.
+  most_blocks = neighbours == 1 && !is_on_one_device
+                    ? std::min(card.multiprocessors, 32)
+                    : std::max(card.multiprocessors / neighbours, 1);
+}
+
+void Windows::lay_out(std::size_t most_bytes, const std::vector<Seat>& seats) {
+  const std::size_t smallest = std::ranges::min(seats, {}, &Seat::device_bytes).device_bytes;
+  const std::size_t budget = std::min(most_bytes, smallest / 256);
+  constexpr std::size_t grain = 16 * kib;
+  piece_bytes = std::max(budget / 2 / seats.size() / grain, std::size_t{1}) * grain;
+  slot_stride = method == Method::host ? 0 : sizeof(Label) + piece_bytes;
+  lane_stride = sizeof(Mail) + sizeof(Label) + piece_bytes + slot_stride;
+}
+
+bool Windows::share_on_devices(Communicator& comm, const std::vector<Seat>& seats) {
+  Gpu& gpu = require_gpu();
+  const int size = comm.size();
+  const bool take_turns = std::ranges::any_of(seats, [&](const Seat& one) {
+    return std::ranges::any_of(seats, [&](const Seat& other) {
+      return one.identity == other.identity && one.process != other.process;
+    });
+  });
+  method = take_turns ? Method::streams : Method::kernels;
+  // Where every round costs each rank a turn on the card, long pieces are worth more memory.
+  lay_out((take_turns ? 256 : 64) * mib, seats);
+  own = gpu.allocate(device, size * lane_stride);
+  for (int peer = 0; peer < size; ++peer) clear(inbox(peer), sizeof(Mail));
+
+  const std::uint64_t process = process_id();
+  std::optional<MemoryHandle> handle;
+  if (std::ranges::count(seats, process, &Seat::process) != size)
+    handle = gpu.share(gpu.locate(own.get()));
+  const std::vector<Address> addresses =
+      gather_from_all(comm, Address{&own, handle.value_or(MemoryHandle()), handle ? 1U : 0U});
+  std::array reaches_all{true};
+  for (int peer = 0; peer < size && reaches_all[0]; ++peer) {
+    std::shared_ptr<void> window;
+    if (seats[peer].process != process) {
+      if (addresses[peer].has_handle != 0) window = gpu.map(device, addresses[peer].handle);
+    } else if (seats[peer].device == device ||
+               gpu.connect(device, static_cast<int>(seats[peer].device))) {
+      window = *addresses[peer].in_process;
+    }
+    reaches_all[0] = window != nullptr;
+    if (window == nullptr) break;
+    outboxes.push_back(static_cast<char*>(window.get()) + comm.rank() * lane_stride);
+    others.push_back(std::move(window));
+  }
+  comm.all_reduce(reaches_all, logical_and);
+  if (reaches_all[0]) return true;
+  outboxes.clear();
+  others.clear();
+  comm.barrier();  // memory must not be freed while it is mapped
+  return false;
+}
+
+void Windows::use_host(const Communicator& comm, const std::vector<Seat>& seats) {
+  const int size = comm.size();
+  method = Method::host;
+  lay_out(32 * mib, seats);
+  own = require_gpu().allocate_pinned(device, 2 * lane_stride * size);
+  if (own == nullptr) raise(ErrorCode::system, "{} bytes cannot be pinned", 2 * lane_stride * size);
+  for (int peer = 0; peer < size; ++peer)
+    outboxes.push_back(inbox(peer == comm.rank() ? peer : size + peer));
+}
+
+void Windows::clear(void* memory, std::size_t bytes) const {
+  const std::vector<std::byte> zeros(bytes);
+  require_gpu().copy({device, stream.get()}, memory, zeros.data(), bytes);
+  require_gpu().synchronize({device, stream.get()});
+}
+
+}  // namespace stretto::detail::enqueued

@@ -1,0 +1,60 @@
+// The memory through which a DeviceCommunicator's ranks exchange, and the choice of how they meet.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "stretto/communicator.hpp"
+#include "support/exchange.hpp"
+
+namespace stretto::detail::enqueued {
+
+enum class Method : std::uint8_t {
+  /// The ranks run at once, and their kernels wait for each other.
+  kernels,
+  /// Processes take turns on a card, where a kernel that waits would use up its whole turn.
+  streams,
+  /// The windows are in pinned memory, and the porters send their pieces as messages.
+  host,
+};
+
+struct Seat;
+
+struct Windows {
+  /// Collective.
+  Windows(Communicator& comm, int own_device, bool is_on_one_host);
+
+  /// Waits for the device, and so for all that may still use the rest.
+  void free_counters() { counters.reset(); }
+
+  [[nodiscard]] char* inbox(int peer) const {
+    return static_cast<char*>(own.get()) + peer * lane_stride;
+  }
+
+  int device;
+  Runtime::Card card;
+  Method method = Method::host;
+  /// Whether all ranks share the card, and whether they share its address space too.
+  bool is_on_one_device = false;
+  bool can_lend = false;
+  int most_blocks = 0;
+  std::size_t piece_bytes = 0;
+  std::size_t slot_stride = 0;
+  std::size_t lane_stride = 0;
+
+  std::unique_ptr<Panel> panel = std::make_unique<Panel>();
+  std::shared_ptr<void> panel_on_device;
+  std::shared_ptr<void> counters;
+  std::shared_ptr<void> own;
+  std::vector<std::shared_ptr<void>> others;  // only to keep them
+  std::vector<char*> outboxes;                // by rank
+  std::shared_ptr<void> stream;               // for the library's own work
+
+ private:
+  void lay_out(std::size_t most_bytes, const std::vector<Seat>& seats);
+  bool share_on_devices(Communicator& comm, const std::vector<Seat>& seats);
+  void use_host(const Communicator& comm, const std::vector<Seat>& seats);
+  void clear(void* memory, std::size_t bytes) const;
+};
+
+}  // namespace stretto::detail::enqueued

@@ -1,0 +1,58 @@
+#include "stretto/device_communicator.hpp"
+
+#include "collectives/enqueued/batch.hpp"
+#include "collectives/front/access.hpp"
+
+namespace stretto {
+namespace {
+
+const std::shared_ptr<detail::Enqueuer>& usable(const std::shared_ptr<detail::Enqueuer>& enqueuer) {
+  if (enqueuer == nullptr) detail::reject("the communicator has been moved from");
+  return enqueuer;
+}
+
+std::shared_ptr<detail::Enqueuer> make_enqueuer(Communicator own, int device) {
+  detail::Group& group = *detail::Access::group(own);
+  return detail::Enqueuer::create(std::move(own), group, device);
+}
+
+}  // namespace
+
+DeviceCommunicator::DeviceCommunicator(Communicator& comm, int device)
+    : enqueuer_(make_enqueuer(comm.duplicate(), device)), rank_(comm.rank()), size_(comm.size()) {}
+
+void DeviceCommunicator::check() { usable(enqueuer_)->porter().check(); }
+
+void DeviceCommunicator::finish() { usable(enqueuer_)->finish(); }
+
+void DeviceCommunicator::set_timeout(std::chrono::duration<double> timeout) {
+  usable(enqueuer_)->porter().set_timeout(detail::timeout_of({.timeout = timeout}).limit());
+}
+
+void DeviceCommunicator::abort(std::string_view reason) noexcept {
+  if (enqueuer_ != nullptr) enqueuer_->abort(reason);
+}
+
+std::string_view DeviceCommunicator::method() const {
+  constexpr std::array names{"kernels", "streams", "host"};
+  return names.at(static_cast<std::size_t>(usable(enqueuer_)->method()));
+}
+
+void detail::Enqueued::run(const Call& call) {
+  Call adapted = call;
+  additions_.add_to(adapted);
+  enqueued::submit_to(usable(*enqueuer_), adapted);
+}
+
+void batch(const std::function<void()>& body) {
+  detail::enqueued::begin_batch();
+  try {
+    body();
+  } catch (...) {
+    detail::enqueued::drop_batch();
+    throw;
+  }
+  detail::enqueued::end_batch();
+}
+
+}  // namespace stretto

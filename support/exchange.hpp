@@ -1,0 +1,156 @@
+// What the enqueued form's kernel shares with the host, and what that form asks of a GPU runtime.
+//
+// Each rank has a window of its own, with a lane for each peer. In a round it deposits a piece in
+// the lanes that its peers keep for it, meets them, and collects what they have left in its own.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "stretto/transport.h"
+
+namespace stretto::detail {
+struct GpuStream;
+}
+
+namespace stretto::detail::enqueued {
+
+/// Of one kernel, and so the most ranks whose windows are on the devices.
+inline constexpr int most_pairs = 16;
+inline constexpr int most_ranks = 4096;
+/// From this length, a rank may show where its piece is instead of copying it.
+inline constexpr std::size_t shortest_loan = std::size_t{64} << 10;
+
+/// How one rank tells another that it has come to a round.
+struct Post {
+  /// The signature's hash, above the number of rounds in which the two have met this way.
+  std::uint64_t flag;
+  stretto_signature signature;
+};
+
+/// The start of a lane, which its peer writes. Two slots follow, each a Label and a piece. Rounds
+/// use the posts and the slots in turn: a peer cannot be two rounds ahead.
+struct alignas(256) Mail {
+  Post given[2];
+  Post asked[2];
+  std::uint32_t returned;  // the last round whose loan the peer has finished reading
+};
+
+struct alignas(256) Label {
+  std::uint64_t weight;
+  const char* loan;  // where the piece is, unless it follows
+};
+
+/// A graph replays the same arguments, so whatever changes between rounds is here, on the device.
+struct Counters {
+  std::uint32_t given[most_pairs];
+  std::uint32_t taken[most_pairs];
+  std::uint32_t failures;
+  // For the blocks of one kernel.
+  std::uint32_t arrived;
+  std::uint32_t generation;
+  std::uint32_t left;
+};
+
+/// Why a kernel gave up.
+struct Report {
+  std::uint32_t code;  // a stretto_code, written last
+  int peer;
+  stretto_signature ours;
+  stretto_signature theirs;
+};
+
+/// Host memory that the device sees, so the host can end any wait without calling the runtime.
+struct alignas(4096) Panel {
+  /// The ticket of the round for which the stream waits, until the host makes it 0.
+  std::uint32_t doorbell;
+  /// How many calls outside graphs have ended.
+  std::uint32_t finished;
+  std::uint32_t is_aborted;
+  std::uint32_t departed;  // a bit for each rank
+  long long patience;      // in the device's clock cycles
+  Report report;
+};
+
+/// What goes one way between two ranks in a round. It may be empty.
+struct Piece {
+  char* data;
+  std::uint64_t count;  // for the signature
+  std::uint32_t bytes;  // in the lane
+  std::uint8_t wire;
+  bool is_used;
+};
+
+struct Pair {
+  int peer;
+  char* outbox;  // the lane that this rank writes for that one
+  Piece give;
+  Piece take;
+};
+
+/// The kernel's argument.
+struct Round {
+  stretto_signature signature;
+  int rank;
+  int size;
+  /// If not 0, what the first so many ranks give is combined into the own pair's `take`.
+  int operands;
+  int pair_count;
+  int own_pair;  // if there is one
+  /// The stretto_op, or none in a round that only moves data.
+  std::uint8_t joining;
+
+  bool deposits;
+  bool meets;
+  bool collects;
+  bool is_on_one_device;
+  bool has_loans;
+  bool may_lend;
+
+  char* inboxes;
+  std::size_t lane_stride;
+  std::size_t slot_stride;  // 0 where the host empties a lane's one slot in every round
+  Counters* counters;
+  Panel* panel;
+  /// The bits of a double, or for integers of an integer. An element at `weight_at` replaces it.
+  std::uint64_t weight;
+  const char* weight_at;
+  /// Unless null, it is given the value when all else is done.
+  std::uint32_t* signal;
+  std::uint32_t signal_value;
+
+  Pair pairs[most_pairs];
+};
+
+/// Any thread may call anything, and failures throw Error.
+class Runtime {
+ public:
+  struct Card {
+    int multiprocessors;
+    int cycles_per_millisecond;
+  };
+
+  /// Also loads the kernels, since loading one could wait for a kernel that waits for it.
+  virtual Card prepare(int device) = 0;
+  /// The address at which kernels see this memory, for as long as the result is kept.
+  virtual std::shared_ptr<void> expose(int device, void* memory, std::size_t bytes) = 0;
+  /// False for the host's ordinary memory.
+  virtual bool can_reach(int device, const void* pointer) = 0;
+  /// A number for the capture that the stream is in, or 0.
+  virtual std::uint64_t capture_of(GpuStream stream) = 0;
+
+  virtual void launch(GpuStream stream, const Round& round, int most_blocks) = 0;
+  /// The stream's later work waits until the exposed word is 0, or has counted up to a value.
+  virtual void await_zero(GpuStream stream, std::uint32_t* word) = 0;
+  virtual void await_count(GpuStream stream, std::uint32_t* word, std::uint32_t value) = 0;
+
+  virtual std::shared_ptr<void> create_event(int device) = 0;
+  virtual void record(GpuStream stream, void* event) = 0;
+  virtual void follow(GpuStream stream, void* event) = 0;
+
+ protected:
+  ~Runtime() = default;
+};
+
+}  // namespace stretto::detail::enqueued

@@ -1,0 +1,66 @@
+#include "support/hip_graph.hpp"
+#include "tests/enqueued/setting.hpp"
+
+namespace test {
+namespace {
+
+using stretto::detail::HipGraph;
+
+class Graphs : public InEachSetting {};
+INSTANTIATE_TEST_SUITE_P(, Graphs, settings(), setting_name);
+
+// Each replay has an odd number of rounds, so it does not always find the slots alike.
+TEST_P(Graphs, ReplaysMixWithPlainCalls) {
+  for (const std::size_t count : {std::size_t{100}, long_count()}) {
+    run(3, [&](Rank& own) {
+      DeviceBuffer<float> input = own.upload(Floats(count));
+      DeviceBuffer<float> passed = own.upload(Floats(count));
+      DeviceBuffer<float> total = own.upload(Floats(count));
+      DeviceBuffer<float> plain = own.upload(ramp(9, own.rank));
+      const HipGraph graph(own.stream, [&] {
+        own.on().send_recv(input, own.next(), passed, own.previous());
+        own.on().barrier();
+        own.on().all_reduce(passed, total, stretto::sum);
+      });
+      for (int step = 0; step < 3; ++step) {
+        own.comm.copy(ramp(count, step + own.rank), input);
+        own.comm.barrier();
+        graph.launch(own.stream);
+        graph.launch(own.stream);
+        own.on().all_reduce(plain, step == 0 ? stretto::sum : stretto::max);
+        EXPECT_TRUE(own.download(total) == sum_of_ramps(count, step, own.size));
+      }
+      EXPECT_EQ(own.download(plain), sum_of_ramps(9, 0, own.size));
+    });
+  }
+}
+
+TEST_P(Graphs, OneRankMayReplayWhatAnotherCallsPlainly) {
+  run(2, [](Rank& own) {
+    DeviceBuffer<float> data = own.upload(ramp(50, own.rank));
+    const auto call = [&] { own.on().all_reduce(data, stretto::sum); };
+    const HipGraph graph(own.stream, call);
+    own.comm.barrier();
+    for (int step = 0; step < 3; ++step) step % 2 == own.rank ? graph.launch(own.stream) : call();
+    EXPECT_EQ(own.download(data), sum_of_ramps(50, 0, 2, 4));
+  });
+}
+
+TEST_P(Graphs, AbortReleasesAReplay) {
+  run(2, [](Rank& own) {
+    DeviceBuffer<float> data = own.upload(Floats(50));
+    const HipGraph graph(own.stream, [&] {
+      for (int call = 0; call < 5; ++call) own.on().all_reduce(data, stretto::sum);
+    });
+    own.comm.barrier();
+    if (own.rank == 0) graph.launch(own.stream);
+    own.comm.barrier();
+    if (own.rank == 1) own.gpu.abort("enough");
+    own.stream.synchronize();
+    EXPECT_TRUE(fails_with(ErrorCode::aborted, {"rank 1", "enough"}, [&] { own.gpu.check(); }));
+    own.comm.barrier();
+  });
+}
+
+}  // namespace
+}  // namespace test
