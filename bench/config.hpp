@@ -36,6 +36,7 @@ struct Config {
   bool in_place = false;
   bool allocate = false;
   std::string memory = "host";
+  std::string stream = "idle";
   std::string against;
   int rounds = 9;
   double batch_ms = 5;

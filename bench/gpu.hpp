@@ -1,5 +1,5 @@
-// Times a case on GPU buffers. Inputs are not rewritten between calls: processes take turns on a
-// GPU, so a kernel of each rank's would take longer than most calls.
+// Times blocking calls on GPU buffers, with idle streams. Inputs are not rewritten between calls:
+// processes take turns on a GPU, so a kernel of each rank's would take longer than most calls.
 #pragma once
 
 #include <functional>
@@ -11,6 +11,11 @@
 #include "bench/timing.hpp"
 
 namespace bench {
+
+inline int device_of(const stretto::Communicator& comm) {
+  static const int devices = std::max<int>(static_cast<int>(stretto::devices().size()), 1);
+  return comm.rank() % devices;
+}
 
 /// A workload's buffers, laid out alike on a device.
 template <class T>
@@ -57,8 +62,7 @@ inline std::vector<double> time_calls(StrettoContender& ranks, const Case& which
 
 template <class T>
 Row measure_on_gpu(const Config& config, stretto::Communicator& comm, const Case& which) {
-  static const int devices = std::max<int>(static_cast<int>(stretto::devices().size()), 1);
-  const int device = comm.rank() % devices;
+  const int device = device_of(comm);
   StrettoContender ours(comm);
   Workload<T> host(which, comm.rank(), allocate_ordinary);
   DeviceWork<T> work(host, device);

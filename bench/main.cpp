@@ -67,6 +67,10 @@ void add_options(CLI::App& app, Config& config) {
          "--memory", config.memory,
          "Where the buffers are; mixed keeps rank 0's on the host. --transport hip means gpu")
       ->check(CLI::IsMember({"host", "gpu", "mixed"}));
+  app.add_option("--stream", config.stream,
+                 "For GPU buffers. busy enqueues the calls, with a short kernel before each, and "
+                 "graph replays that as a graph")
+      ->check(CLI::IsMember({"idle", "busy", "graph"}));
   app.add_option("--rounds", config.rounds, "Batches for each size")->check(CLI::Range(1, 10000));
   app.add_option("--batch-ms", config.batch_ms, "The length of a batch")
       ->check(CLI::Range(0.0, 1e4));
@@ -80,7 +84,7 @@ void add_options(CLI::App& app, Config& config) {
       ->expected(0, 1)
       ->default_str("stretto.tuning")
       ->excludes("--against", "--algorithm", "--any-order", "--dtype", "--json", "--memory",
-                 "--simulate");
+                 "--simulate", "--stream");
 }
 
 void check_combination(Config& config) {
@@ -92,7 +96,12 @@ void check_combination(Config& config) {
     config.options.tuning = "";
     config.options.order = stretto::Order::fixed;
   }
-  if (config.options.transport == "hip" && config.memory == "host") config.memory = "gpu";
+  const bool enqueues = config.stream != "idle";
+  if ((config.options.transport == "hip" || enqueues) && config.memory == "host")
+    config.memory = "gpu";
+  if (enqueues && (config.memory != "gpu" || !config.against.empty())) {
+    throw CLI::ValidationError("--against and --memory mixed need --stream idle");
+  }
   const bool rival_is_for_gpu = config.against == "copy" || config.against == "host";
   if (!config.against.empty() && rival_is_for_gpu == (config.memory == "host")) {
     throw CLI::ValidationError(

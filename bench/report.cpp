@@ -39,7 +39,10 @@ Report::Report(const Config& config, int ranks, std::string transport)
                                      : "ordinary");
   if (!config.simulate) {
     fmt::print(table_, "# {}. Results are checked.\n",
-               config.memory == "host" ? "Times include rewriting the input" : "Streams are idle");
+               config.memory == "host"   ? "Times include rewriting the input"
+               : config.stream == "idle" ? "Streams are idle"
+               : config.stream == "busy" ? "Times include a short kernel"
+                                         : "Times include a short kernel, in a graph");
   }
   fmt::print(table_, "{:>11} {:>11} {:>11} {:>9} {:>9}  {:<18}", "bytes", "median us", "p99 us",
              "alg GB/s", "bus GB/s", "algorithm");
@@ -78,6 +81,7 @@ void Report::write_json() const {
   if (stretto::detail::Settings(config_.options).order == stretto::Order::any)
     document["order"] = "any";
   if (config_.memory != "host") document["memory"] = config_.memory;
+  if (config_.stream != "idle") document["stream"] = config_.stream;
   if (!config_.against.empty()) document["against"] = config_.against;
   for (const Row& row : rows_) {
     nlohmann::ordered_json entry{

@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "bench/dtypes.hpp"
+#include "bench/enqueued.hpp"
 #include "bench/gpu.hpp"
 #include "bench/plain_contender.hpp"
 #include "bench/report.hpp"
@@ -66,11 +67,14 @@ void sweep(const Config& config, stretto::Communicator& comm, PlainContender& pl
   }
   std::optional<Report> report;
   if (comm.rank() == 0) report.emplace(config, comm.size(), std::string(comm.transport()));
+  std::optional<EnqueuedContender> enqueued;
+  if (config.stream != "idle") enqueued.emplace(comm, config.stream == "graph");
   for_each_dtype([&]<class T>(const char* name, T /*element*/) {
     if (name != config.dtype) return;
     for (const Case& which : config.cases(comm.size(), sizeof(T))) {
-      const Row row = config.memory == "host" ? measure<T>(config, comm, which, plain)
-                                              : measure_on_gpu<T>(config, comm, which);
+      const Row row = enqueued                  ? enqueued->measure<T>(config, which)
+                      : config.memory == "host" ? measure<T>(config, comm, which, plain)
+                                                : measure_on_gpu<T>(config, comm, which);
       if (report) report->add(row);
     }
   });

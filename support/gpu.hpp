@@ -30,6 +30,7 @@ struct GpuStream {
 
 using MemoryHandle = std::array<char, 64>;
 
+class GpuProgram;
 namespace enqueued {
 class Runtime;
 }
@@ -64,6 +65,7 @@ class Gpu {
   virtual bool has_passed(void* event) = 0;
 
   virtual enqueued::Runtime& enqueuing() = 0;
+  virtual GpuProgram& program() = 0;
 
  protected:
   ~Gpu() = default;

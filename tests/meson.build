@@ -94,25 +94,12 @@ faults_test = executable(
   dependencies: support_dep,
   override_options: unoptimised,
 )
-# It makes graphs as a program would, so it is built for each runtime.
-enqueued_sources = files('enqueued/calls_test.cpp', 'enqueued/failures_test.cpp', 'enqueued/graphs_test.cpp')
 enqueued_test = executable(
   'enqueued-test',
-  enqueued_sources,
-  include_directories: 'support/fake_hip',
-  link_with: fake_gpu,
-  dependencies: support_dep,
+  files('enqueued/calls_test.cpp', 'enqueued/failures_test.cpp', 'enqueued/graphs_test.cpp'),
+  dependencies: [support_dep, dl],
   override_options: one_unit,
 )
-foreach name, vendor : gpu_vendors
-  executable(
-    'enqueued-test-' + name,
-    enqueued_sources,
-    dependencies: [support_dep, vendor['runtime']],
-    override_options: one_unit,
-    build_by_default: false,
-  )
-endforeach
 resources_test = executable(
   'resources-test',
   'transports/resources_test.cpp',

@@ -19,6 +19,9 @@ Itinerary::Thresholds thresholds_for(const Windows& windows, int size) {
   return {shortest, shortest};
 }
 
+/// Both vendors give this one name to each thread's own default stream.
+bool is_per_thread(void* stream) { return reinterpret_cast<std::uintptr_t>(stream) == 2; }
+
 /// Whether a round writes over something that it gives to a peer.
 bool overwrites_gifts(const Leg& leg, int rank) {
   return std::ranges::any_of(leg.pairs, [&](const Pair& giving) {
@@ -168,7 +171,7 @@ void Enqueuer::in_turn(void* stream, Plan plan) {
   if (capture_ != 0) {
     if (capture_ == last_capture_ && stream != last_captured_stream_)
       runtime_.follow(stream_, after_capture_.get());
-  } else if (stream != last_plain_stream_ &&
+  } else if ((stream != last_plain_stream_ || enqueued::is_per_thread(stream)) &&
              std::atomic_ref(windows_.panel->finished) != plain_calls_) {
     runtime_.await_count(stream_, &panel_on_device().finished, plain_calls_);
   }

@@ -10,19 +10,11 @@ namespace {
 class Enqueued : public InEachSetting {};
 INSTANTIATE_TEST_SUITE_P(, Enqueued, settings(), setting_name);
 
-testing::AssertionResult passes_enqueued(Communicator& comm, DeviceCommunicator& gpu, Trial trial) {
-  trial.enqueuing = &gpu;
-  if (trial.type == STRETTO_OPAQUE && reduces(trial.kind)) trial.type = STRETTO_I16;
-  if (trial.op.code == STRETTO_USER_OP) trial.op = stretto::sum;
-  return passes(comm, trial);
-}
-
 TEST_P(Enqueued, RandomCallsGiveTheHostsBits) {
   for (const int size : {1, 2, 3, 7}) {
     run(size, [](Rank& own) {
       for (std::uint64_t seed = 0; seed < 60; ++seed) {
-        ASSERT_TRUE(
-            passes_enqueued(own.comm, own.gpu, random_trial(seed * 8 + own.size, own.size, 20000)));
+        ASSERT_TRUE(own.passes(random_trial(seed * 8 + own.size, own.size, 20000)));
       }
     });
   }
@@ -32,7 +24,7 @@ TEST_P(Enqueued, EveryTypeAndOperatorGivesTheHostsBits) {
   run(3, [](Rank& own) {
     for (const stretto_type type : all_types()) {
       for (const stretto::Operator op : operators_for(type)) {
-        ASSERT_TRUE(passes_enqueued(own.comm, own.gpu, {.count = 301, .type = type, .op = op}));
+        ASSERT_TRUE(own.passes({.count = 301, .type = type, .op = op}));
       }
     }
   });
@@ -44,13 +36,11 @@ TEST_P(Enqueued, LongCallsGoInPieces) {
     const std::size_t count = fake() != nullptr ? long_count() : long_count() / 8;
     for (const stretto_kind kind : data_kinds()) {
       const auto placing = static_cast<Placing>(++seed % 3);
-      ASSERT_TRUE(passes_enqueued(
-          own.comm, own.gpu,
-          {kind, count, STRETTO_U32, stretto::sum, 1, placing, {}, {}, seed % 2 * 15}));
+      ASSERT_TRUE(
+          own.passes({kind, count, STRETTO_U32, stretto::sum, 1, placing, {}, {}, seed % 2 * 15}));
     }
     for (const stretto_kind kind : {STRETTO_ALL_REDUCE, STRETTO_BCAST}) {
-      ASSERT_TRUE(passes_enqueued(own.comm, own.gpu,
-                                  {kind, 600'001, STRETTO_F32, stretto::sum, 1, Placing::mixed}));
+      ASSERT_TRUE(own.passes({kind, 600'001, STRETTO_F32, stretto::sum, 1, Placing::mixed}));
     }
   });
 }
@@ -186,11 +176,11 @@ INSTANTIATE_TEST_SUITE_P(, EnqueuedOnThreads, testing::Values(Setting{"threads",
 TEST_P(EnqueuedOnThreads, MoreRanksThanAKernelListsGoThroughTheHost) {
   in_child([] {
     stretto::run_threads(19, [](Communicator& comm) {
-      DeviceCommunicator gpu(comm, 0);
-      EXPECT_EQ(gpu.method(), "host");
+      Rank own(comm, 0);
+      EXPECT_EQ(own.gpu.method(), "host");
       std::uint64_t seed = 0;
       for (const stretto_kind kind : data_kinds())
-        ASSERT_TRUE(passes_enqueued(comm, gpu, {.kind = kind, .count = 41, .seed = ++seed}));
+        ASSERT_TRUE(own.passes({.kind = kind, .count = 41, .seed = ++seed}));
     });
   });
 }
@@ -201,11 +191,10 @@ TEST_P(EnqueuedOnThreads, CardsWithoutPeerAccessGoThroughTheHost) {
     for (const bool has_peer_access : {true, false}) {
       fake()->has_peer_access = has_peer_access;
       stretto::run_threads(4, [&](Communicator& comm) {
-        ASSERT_EQ(hipSetDevice(comm.rank() % 2), hipSuccess);
-        DeviceCommunicator gpu(comm, comm.rank() % 2);
-        EXPECT_EQ(gpu.method(), has_peer_access ? "kernels" : "host");
+        Rank own(comm, comm.rank() % 2);
+        EXPECT_EQ(own.gpu.method(), has_peer_access ? "kernels" : "host");
         for (const stretto_kind kind : {STRETTO_ALL_REDUCE, STRETTO_BCAST})
-          EXPECT_TRUE(passes_enqueued(comm, gpu, {.kind = kind, .count = 200'000, .root = 2}));
+          EXPECT_TRUE(own.passes({.kind = kind, .count = 200'000, .root = 2}));
       });
     }
   });

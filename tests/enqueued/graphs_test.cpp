@@ -1,10 +1,22 @@
-#include "support/hip_graph.hpp"
+#include "collectives/devices/loader.hpp"
+#include "support/gpu_program.hpp"
 #include "tests/enqueued/setting.hpp"
 
 namespace test {
 namespace {
 
-using stretto::detail::HipGraph;
+class Graph {
+ public:
+  Graph(const Rank& own, const std::function<void()>& enqueue)
+      : stream_{own.device, own.stream.native()}, graph_(program_.capture(stream_, enqueue)) {}
+
+  void replay() const { program_.replay(stream_, graph_.get()); }
+
+ private:
+  stretto::detail::GpuProgram& program_ = stretto::detail::require_gpu().program();
+  stretto::detail::GpuStream stream_;
+  std::shared_ptr<void> graph_;
+};
 
 class Graphs : public InEachSetting {};
 INSTANTIATE_TEST_SUITE_P(, Graphs, settings(), setting_name);
@@ -17,7 +29,7 @@ TEST_P(Graphs, ReplaysMixWithPlainCalls) {
       DeviceBuffer<float> passed = own.upload(Floats(count));
       DeviceBuffer<float> total = own.upload(Floats(count));
       DeviceBuffer<float> plain = own.upload(ramp(9, own.rank));
-      const HipGraph graph(own.stream, [&] {
+      const Graph graph(own, [&] {
         own.on().send_recv(input, own.next(), passed, own.previous());
         own.on().barrier();
         own.on().all_reduce(passed, total, stretto::sum);
@@ -25,8 +37,8 @@ TEST_P(Graphs, ReplaysMixWithPlainCalls) {
       for (int step = 0; step < 3; ++step) {
         own.comm.copy(ramp(count, step + own.rank), input);
         own.comm.barrier();
-        graph.launch(own.stream);
-        graph.launch(own.stream);
+        graph.replay();
+        graph.replay();
         own.on().all_reduce(plain, step == 0 ? stretto::sum : stretto::max);
         EXPECT_TRUE(own.download(total) == sum_of_ramps(count, step, own.size));
       }
@@ -39,9 +51,9 @@ TEST_P(Graphs, OneRankMayReplayWhatAnotherCallsPlainly) {
   run(2, [](Rank& own) {
     DeviceBuffer<float> data = own.upload(ramp(50, own.rank));
     const auto call = [&] { own.on().all_reduce(data, stretto::sum); };
-    const HipGraph graph(own.stream, call);
+    const Graph graph(own, call);
     own.comm.barrier();
-    for (int step = 0; step < 3; ++step) step % 2 == own.rank ? graph.launch(own.stream) : call();
+    for (int step = 0; step < 3; ++step) step % 2 == own.rank ? graph.replay() : call();
     EXPECT_EQ(own.download(data), sum_of_ramps(50, 0, 2, 4));
   });
 }
@@ -49,11 +61,11 @@ TEST_P(Graphs, OneRankMayReplayWhatAnotherCallsPlainly) {
 TEST_P(Graphs, AbortReleasesAReplay) {
   run(2, [](Rank& own) {
     DeviceBuffer<float> data = own.upload(Floats(50));
-    const HipGraph graph(own.stream, [&] {
+    const Graph graph(own, [&] {
       for (int call = 0; call < 5; ++call) own.on().all_reduce(data, stretto::sum);
     });
     own.comm.barrier();
-    if (own.rank == 0) graph.launch(own.stream);
+    if (own.rank == 0) graph.replay();
     own.comm.barrier();
     if (own.rank == 1) own.gpu.abort("enough");
     own.stream.synchronize();

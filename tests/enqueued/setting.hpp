@@ -4,7 +4,6 @@
 
 #include <dlfcn.h>
 
-#include "support/hip.hpp"
 #include "tests/support/fake_hip/controls.hpp"
 #include "tests/support/processes.hpp"
 #include "tests/support/trial.hpp"
@@ -17,7 +16,11 @@ using stretto::DeviceStream;
 using Floats = std::vector<float>;
 
 /// Null on a real card.
-inline FakeGpu* fake() { return static_cast<FakeGpu*>(dlsym(RTLD_DEFAULT, "fake_gpu")); }
+inline FakeGpu* fake() {
+  const char* path = std::getenv("STRETTO_GPU");
+  return path != nullptr ? static_cast<FakeGpu*>(dlsym(dlopen(path, RTLD_NOW), "fake_gpu"))
+                         : nullptr;
+}
 
 struct Rank {
   Rank(Communicator& communicator, int own_device)
@@ -40,6 +43,14 @@ struct Rank {
     comm.on(stream).copy(buffer, values);
     gpu.check();
     return values;
+  }
+
+  testing::AssertionResult passes(Trial trial) {
+    trial.enqueuing = &gpu;
+    trial.enqueuing_device = device;
+    if (trial.type == STRETTO_OPAQUE && reduces(trial.kind)) trial.type = STRETTO_I16;
+    if (trial.op.code == STRETTO_USER_OP) trial.op = stretto::sum;
+    return test::passes(comm, trial);
   }
 
   auto on() { return gpu.on(stream); }
@@ -81,7 +92,6 @@ class InEachSetting : public testing::TestWithParam<Setting> {
     const Setting& setting = GetParam();
     const auto as_rank = [&](Communicator& comm) {
       const int device = setting.has_a_card_each ? comm.rank() : 0;
-      ASSERT_EQ(hipSetDevice(device), hipSuccess);
       Rank rank(comm, device);
       if (comm.size() > 1) {
         EXPECT_EQ(rank.gpu.method(), setting.method);

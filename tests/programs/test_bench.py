@@ -167,6 +167,14 @@ def test_gpu_buffers(flags, algorithm):
     assert "Geometric mean" in output
 
 
+@pytest.mark.parametrize("stream", ["busy", "graph"])
+def test_enqueued_calls(stream, tmp_path):
+    report = tmp_path / "report.json"
+    flags = ["--stream", stream, "-e", "4K", "-f", "64", "--json", report, *BRIEF]
+    assert "kernels" in run(BENCH, "--threads", 3, *flags, STRETTO_GPU=FAKE_GPU)
+    assert json.loads(report.read_text())["stream"] == stream
+
+
 def test_without_a_gpu_both_programs_say_why():
     assert "no GPU can be used" in run(BENCH, "--transport", "hip", STRETTO_GPU="off", status=1)
     assert "hip      unavailable: no GPU" in run(INFO, STRETTO_GPU="off")

@@ -166,7 +166,7 @@ class Run {
 
  private:
   [[nodiscard]] std::optional<int> choose_device() const {
-    if (trial_.enqueuing != nullptr) return stretto::current_device();
+    if (trial_.enqueuing != nullptr) return trial_.enqueuing_device;
     if (!trial_.on_gpu || (trial_.memory == Memory::mixed && rank_ % 2 == 1)) return std::nullopt;
     static const auto devices = static_cast<int>(stretto::devices().size());
     return trial_.memory == Memory::allocated && devices != 0 ? rank_ % devices : 0;

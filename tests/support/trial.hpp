@@ -29,8 +29,9 @@ struct Trial {
   Mode mode = Mode::blocking;
   std::uint64_t seed = 0;
   bool on_gpu = is_gpu_run();
-  /// If given, the call is enqueued on it, and the buffers are on this thread's current device.
+  /// If given, the call is enqueued on it, and the buffers are on its device.
   stretto::DeviceCommunicator* enqueuing = nullptr;
+  int enqueuing_device = 0;
 };
 
 /// Makes the call, on buffers whose alignment differs by rank, and compares every byte of both, and

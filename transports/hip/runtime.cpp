@@ -12,6 +12,7 @@
 #include "transports/hip/calls.hpp"
 #include "transports/hip/exchange.hpp"
 #include "transports/hip/hip.hpp"
+#include "transports/hip/program.hpp"
 
 namespace stretto::detail {
 namespace {
@@ -158,6 +159,7 @@ class Hip final : public Gpu {
   }
 
   enqueued::Runtime& enqueuing() override { return enqueued::hip_runtime(); }
+  GpuProgram& program() override { return hip_program(); }
 };
 
 }  // namespace
