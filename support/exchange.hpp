@@ -49,8 +49,8 @@ struct Counters {
   std::uint32_t failures;
   // For the blocks of one kernel.
   std::uint32_t arrived;
-  std::uint32_t generation;
   std::uint32_t left;
+  std::uint64_t generation;
 };
 
 /// Why a kernel gave up.
@@ -61,6 +61,13 @@ struct Report {
   stretto_signature theirs;
 };
 
+/// A wait that is long enough for a warning. No call has the number 0.
+struct alignas(8) Delay {
+  std::uint32_t call;
+  std::uint16_t kind;
+  std::uint16_t peer;
+};
+
 /// Host memory that the device sees, so the host can end any wait without calling the runtime.
 struct alignas(4096) Panel {
   /// The ticket of the round for which the stream waits, until the host makes it 0.
@@ -69,7 +76,10 @@ struct alignas(4096) Panel {
   std::uint32_t finished;
   std::uint32_t is_aborted;
   std::uint32_t departed;  // a bit for each rank
-  long long patience;      // in the device's clock cycles
+  // In the device's clock cycles.
+  long long until_warning;
+  long long until_timeout;
+  std::uint64_t delay;  // a Delay
   Report report;
 };
 

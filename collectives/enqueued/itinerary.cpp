@@ -92,7 +92,7 @@ void Itinerary::plan_in_slices(const Errand& errand, const Travel& travel) {
 void Itinerary::plan_messages(std::span<const Errand* const> errands, const Travel& travel) {
   // Both ends count bytes, so they need not agree on a type.
   stretto_signature signature{};
-  signature.kind = code_of(Verb::send);
+  signature.kind = code_of(Verb::send_recv);
   signature.type = signature.wire = STRETTO_U8;
   begin_phase(signature, false);
   for (const Errand* errand : errands) {

@@ -1,8 +1,10 @@
 #include "collectives/enqueued/porter.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "collectives/call/descriptions.hpp"
+#include "collectives/health/watchdog.hpp"
 #include "collectives/setup/cpus.hpp"
 #include "support/exceptions.hpp"
 #include "support/signature.hpp"
@@ -55,8 +57,12 @@ std::uint32_t Porter::expect(const Leg& leg, bool is_in_graph) {
 
 void Porter::set_timeout(Clock::duration timeout) {
   timeout_ = timeout;
-  const long long milliseconds = std::chrono::ceil<std::chrono::milliseconds>(timeout).count();
-  std::atomic_ref(panel_.patience) = milliseconds * windows_.card.cycles_per_millisecond;
+  const auto in_cycles = [&](Clock::duration time) {
+    return std::chrono::ceil<std::chrono::milliseconds>(time).count() *
+           windows_.card.cycles_per_millisecond;
+  };
+  std::atomic_ref(panel_.until_warning) = in_cycles(time_until_warning(timeout));
+  std::atomic_ref(panel_.until_timeout) = in_cycles(timeout);
 }
 
 void Porter::check() {
@@ -156,7 +162,15 @@ void Porter::meet(const Leg& leg) {
     greet(pair.peer, pair.give, given_tag, asked_tag);
     greet(pair.peer, pair.take, asked_tag, given_tag);
   }
+  const Clock::time_point greeted = Clock::now();
   await_all(leg.signature);
+  // The rank that came last still has its turn on the card. If its stream is released first, it
+  // keeps that turn, and the round costs one switch of context fewer.
+  static const auto head_start =
+      std::chrono::microseconds(atoi(getenv("HS") ? getenv("HS") : "40"));
+  if (const Clock::time_point met = Clock::now(); !carries_pieces && met - greeted > 60us) {
+    while (Clock::now() < met + head_start) rest({});
+  }
   for (std::size_t i = 0; i < peers.size(); ++i) {
     const stretto_signature& ours = signatures_[2 * i];
     stretto_signature& theirs = signatures_[2 * i + 1];
@@ -179,10 +193,13 @@ void Porter::meet(const Leg& leg) {
 // It only tests, since a wait would call the program's `while_waiting` on this thread.
 void Porter::await_all(const stretto_signature& call) {
   Clock::time_point last_progress = Clock::now();
+  bool has_warned = false;
   for (Awaited& awaited : awaited_) {
     while (!awaited.request.test()) {
       const Clock::duration idle = Clock::now() - last_progress;
-      if (idle > timeout()) fail(ErrorCode::timeout, describe_wait(call, awaited.peer));
+      if (idle > time_until_warning(timeout()) && !std::exchange(has_warned, true))
+        warn(call, awaited.peer);
+      if (idle > timeout()) fail_for_timeout(call, awaited.peer);
       rest(idle);
     }
     last_progress = Clock::now();
@@ -191,6 +208,13 @@ void Porter::await_all(const stretto_signature& call) {
 }
 
 void Porter::listen() {
+  if (const auto delay = std::bit_cast<Delay>(std::atomic_ref(panel_.delay).exchange(0));
+      delay.call != 0) {
+    stretto_signature call{};
+    call.call = delay.call;
+    call.kind = static_cast<std::uint8_t>(delay.kind);
+    warn(call, delay.peer);
+  }
   read_report();
   if (has_failed()) return release_kernels();
   try {
@@ -211,7 +235,7 @@ void Porter::read_report() {
   if (static_cast<int>(code) == STRETTO_OK || has_failed()) return;
   const auto& [unused, peer, ours, theirs] = panel_.report;
   if (code == ErrorCode::mismatch) return fail_for_mismatch(ours, peer, theirs);
-  if (code == ErrorCode::timeout) return fail(code, describe_wait(ours, peer));
+  if (code == ErrorCode::timeout) return fail_for_timeout(ours, peer);
   if (code == ErrorCode::aborted)
     return fail(code, fmt::format("rank {} has given up in {}", peer, describe_call(ours)));
   {
@@ -232,9 +256,18 @@ void Porter::fail(ErrorCode code, const std::string& message) {
 }
 
 std::string Porter::describe_wait(const stretto_signature& call, int peer) const {
-  const std::string what = peer == comm_.rank() ? "room on its GPU" : fmt::format("rank {}", peer);
-  return fmt::format("{} timed out after {}: rank {} is waiting for {}", describe_call(call),
-                     describe_time(timeout()), comm_.rank(), what);
+  return peer == comm_.rank()
+             ? fmt::format("in {}: its GPU has no room to run all of the kernel",
+                           describe_call(call))
+             : fmt::format("in {}: rank {} has not arrived", describe_call(call), peer);
+}
+
+void Porter::warn(const stretto_signature& call, int peer) const {
+  warn_of_wait(comm_.rank(), time_until_warning(timeout()), describe_wait(call, peer));
+}
+
+void Porter::fail_for_timeout(const stretto_signature& call, int peer) {
+  fail(ErrorCode::timeout, describe_timeout(comm_.rank(), timeout(), describe_wait(call, peer)));
 }
 
 void Porter::fail_for_mismatch(const stretto_signature& ours, int peer, stretto_signature theirs) {

@@ -57,6 +57,8 @@ class Porter {
   void read_report();
   void fail(ErrorCode code, const std::string& message);
   [[nodiscard]] std::string describe_wait(const stretto_signature& call, int peer) const;
+  void warn(const stretto_signature& call, int peer) const;
+  void fail_for_timeout(const stretto_signature& call, int peer);
   void fail_for_mismatch(const stretto_signature& ours, int peer, stretto_signature theirs);
   void release_kernels();
 

@@ -11,7 +11,6 @@ using namespace std::chrono_literals;
 
 constexpr Clock::duration first_query = 100ms;
 constexpr Clock::duration roll_call_time = 1s;
-constexpr Clock::duration warning_time = 60s;
 
 std::string name_of(const Awaited& awaited) {
   return awaited.collective != nullptr ? describe_call(*awaited.collective)
@@ -74,6 +73,21 @@ std::string describe_wait(Monitor& monitor, const Awaited& awaited) {
 
 }  // namespace
 
+Clock::duration time_until_warning(Clock::duration timeout) {
+  return std::min<Clock::duration>(60s, timeout / 2);
+}
+
+void warn_of_wait(int rank, Clock::duration time, std::string_view wait) {
+  std::fputs(
+      fmt::format("stretto: warning: rank {} has waited {} {}\n", rank, describe_time(time), wait)
+          .c_str(),
+      stderr);
+}
+
+std::string describe_timeout(int rank, Clock::duration timeout, std::string_view wait) {
+  return fmt::format("rank {} timed out after {} {}", rank, describe_time(timeout), wait);
+}
+
 void Watchdog::look(Monitor& monitor, const Watched& call, Clock::time_point now,
                     bool has_deadline) {
   if (progress_count_ != call.progress_count()) {
@@ -84,7 +98,7 @@ void Watchdog::look(Monitor& monitor, const Watched& call, Clock::time_point now
   }
   const Clock::duration stalled = now - since_;
   const Clock::duration timeout = monitor.timeout().limit();
-  const Clock::duration next_report = has_warned_ ? timeout : std::min(warning_time, timeout / 2);
+  const Clock::duration next_report = has_warned_ ? timeout : time_until_warning(timeout);
   const Clock::duration roll_call = next_report - std::min(roll_call_time, next_report / 4);
   if (stalled < next_query_ && stalled < roll_call && !monitor.fabric().has_losses() &&
       monitor.heard().empty()) {
@@ -112,13 +126,9 @@ void Watchdog::look(Monitor& monitor, const Watched& call, Clock::time_point now
     since_ = now - roll_call;
   } else if (stalled >= next_report && has_warned_) {
     monitor.fail(ErrorCode::timeout,
-                 fmt::format("rank {} timed out after {} {}", members.rank(),
-                             describe_time(timeout), describe_wait(monitor, *awaited)));
+                 describe_timeout(members.rank(), timeout, describe_wait(monitor, *awaited)));
   } else if (stalled >= next_report) {
-    std::fputs(fmt::format("stretto: warning: rank {} has waited {} {}\n", members.rank(),
-                           describe_time(next_report), describe_wait(monitor, *awaited))
-                   .c_str(),
-               stderr);
+    warn_of_wait(members.rank(), next_report, describe_wait(monitor, *awaited));
     has_warned_ = true;
     has_called_roll_ = false;
   }

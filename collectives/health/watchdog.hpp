@@ -49,4 +49,9 @@ class Watchdog {
   bool has_warned_ = false;
 };
 
+Clock::duration time_until_warning(Clock::duration timeout);
+// `wait` is like "in call 7 (bcast): rank 2 has not arrived".
+void warn_of_wait(int rank, Clock::duration time, std::string_view wait);
+std::string describe_timeout(int rank, Clock::duration timeout, std::string_view wait);
+
 }  // namespace stretto::detail

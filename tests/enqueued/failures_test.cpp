@@ -66,11 +66,12 @@ TEST_P(Releases, ALateRankIsNamedAndReadsNothingThatWasLent) {
     if (own.rank == 0) {
       own.gpu.set_timeout(100ms);
       own.on().bcast(data, 0);
-      expect_failure(own, ErrorCode::timeout, {"call 1 (bcast)", "0.1 s", "waiting for rank 1"});
+      expect_failure(own, ErrorCode::timeout,
+                     {"call 1 (bcast)", "0.1 s", "rank 1 has not arrived"});
     }
     own.comm.barrier();
     if (own.rank == 1) {
-      EXPECT_TRUE(fails_with(ErrorCode::timeout, {"waiting for rank 1"}, [&] {
+      EXPECT_TRUE(fails_with(ErrorCode::timeout, {"rank 1 has not arrived"}, [&] {
         own.on().bcast(data, 0);
         own.gpu.finish();
       }));

@@ -48,6 +48,7 @@ struct Rank {
   testing::AssertionResult passes(Trial trial) {
     trial.enqueuing = &gpu;
     trial.enqueuing_device = device;
+    trial.stream = &stream;  // of many streams, two ranks' would come to share a hardware queue
     if (trial.type == STRETTO_OPAQUE && reduces(trial.kind)) trial.type = STRETTO_I16;
     if (trial.op.code == STRETTO_USER_OP) trial.op = stretto::sum;
     return test::passes(comm, trial);

@@ -131,7 +131,8 @@ class Run {
     const bool is_even = trial_.on_gpu && trial_.seed % 3 != 2;
     const std::size_t shift = (trial_.seed + (is_even ? 0 : rank_)) % 5 * bytes_;
     const std::optional<int> device = choose_device();
-    if (device) stream_.emplace(*device);
+    if (device)
+      stream_ = trial_.stream != nullptr ? *trial_.stream : stretto::DeviceStream(*device);
     Arena first(comm_, allocated, device, std::max(in.length, in_place ? out.length : 0) * bytes_,
                 shift);
     Arena second(comm_, allocated, device, in_place ? 0 : out.length * bytes_,

@@ -32,6 +32,8 @@ struct Trial {
   /// If given, the call is enqueued on it, and the buffers are on its device.
   stretto::DeviceCommunicator* enqueuing = nullptr;
   int enqueuing_device = 0;
+  /// For the call, if not a new one.
+  const stretto::DeviceStream* stream = nullptr;
 };
 
 /// Makes the call, on buffers whose alignment differs by rank, and compares every byte of both, and

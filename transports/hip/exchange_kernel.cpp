@@ -127,7 +127,22 @@ class Part {
     }
   }
 
-  STRETTO_ON_GPU void reduce(Operands& operands) const {
+  /// Whether the operands cannot be listed until the peers have come.
+  [[nodiscard]] STRETTO_ON_GPU bool reads_labels() const {
+    return round_.has_loans || is_weighted();
+  }
+
+  /// By the block's last threads, while its first ones meet the peers.
+  STRETTO_ON_GPU void list(Operands& operands) const {
+    if (round_.size > most_pairs) return;
+    for (int rank = static_cast<int>(blockDim.x - 1 - threadIdx.x); rank < round_.operands;
+         rank += static_cast<int>(blockDim.x)) {
+      operands.source[rank] = source(rank, round_.pairs[round_.own_pair]);
+      operands.factor[rank] = factor(rank);
+    }
+  }
+
+  STRETTO_ON_GPU void reduce(const Operands& operands) const {
     const Pair& own = round_.pairs[round_.own_pair];
     const Piece& result = own.take;
     const int count = round_.operands;
@@ -140,15 +155,9 @@ class Part {
     const bool is_listed = round_.size <= most_pairs;
     const Share share(0, 1);
 
-    bool suits_vectors =
-        is_listed && !scans && !is_compressed(result) && low_bits(result.data) == 0;
-    in_block(is_listed ? count : 0, [&](int rank) {
-      operands.source[rank] = source(rank, own);
-      operands.factor[rank] = factor(rank);
-      suits_vectors = suits_vectors && low_bits(operands.source[rank]) == 0;
-    });
-    const unsigned vectors =
-        __syncthreads_and(suits_vectors ? 1 : 0) != 0 ? result.bytes / sizeof(Vector) : 0;
+    unsigned misfit = !is_listed || scans || is_compressed(result) ? 1 : low_bits(result.data);
+    for (int rank = 0; rank < count && is_listed; ++rank) misfit |= low_bits(operands.source[rank]);
+    const unsigned vectors = misfit == 0 ? result.bytes / sizeof(Vector) : 0;
     const auto reduce_vectors = [&](stretto_op joining) {
       static_assert(1 << 4 == most_pairs);
       const Tree<Format, Vector, 4> tree(joining, count, averages);
@@ -161,6 +170,7 @@ class Part {
     };
     // Sums have code of their own, in which the operator is a constant.
     is_sum ? reduce_vectors(STRETTO_SUM) : reduce_vectors(op);
+    if (vectors * sizeof(Vector) == result.bytes) return;
 
     static_assert(1 << 12 == most_ranks);
     const Tree<Format, Stored, 12> tree(is_sum ? STRETTO_SUM : op, count, averages);
@@ -239,15 +249,20 @@ __global__ void __launch_bounds__(threads_per_block, 2) exchange(const Round rou
   const Part<Format> part(round, meeting);
   if (!meeting.had_failed()) {
     if (round.deposits) part.deposit();
+    __shared__ typename Part<Format>::Operands operands;
+    const bool reduces = Reduces && round.collects && round.operands != 0;
+    const bool lists_early = round.meets && !part.reads_labels();
     meeting.arrive();
-    if ((!round.meets || meeting.await()) && round.collects) {
-      if constexpr (Reduces) {
-        __shared__ typename Part<Format>::Operands operands;
-        if (round.operands != 0) part.reduce(operands);
-      } else {
-        part.move();
+    if (reduces && lists_early) part.list(operands);
+    const bool has_met = !round.meets || meeting.await();
+    if (reduces && has_met) {
+      if (!lists_early) {
+        part.list(operands);
+        __syncthreads();
       }
+      part.reduce(operands);
     }
+    if (!Reduces && round.collects && has_met) part.move();
   }
   meeting.leave();
 }

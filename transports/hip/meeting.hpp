@@ -26,6 +26,26 @@ STRETTO_ON_GPU void poke(T& word, std::common_type_t<T> value) {
 #endif
 }
 
+/// A peek after which this block sees what the writer had written before.
+STRETTO_ON_GPU std::uint64_t acquire(const std::uint64_t& word) {
+#ifdef __CUDACC__
+  std::uint64_t value;
+  asm volatile("ld.acquire.sys.u64 %0, [%1];" : "=l"(value) : "l"(&word) : "memory");
+  return value;
+#else
+  return peek(word);
+#endif
+}
+
+/// Quicker than NVIDIA's __threadfence, which also orders all fences among themselves.
+STRETTO_ON_GPU void fence_device() {
+#ifdef __CUDACC__
+  asm volatile("fence.acq_rel.gpu;" ::: "memory");
+#else
+  __threadfence();
+#endif
+}
+
 /// Shares the numbers below `count` among a block's threads.
 template <class Body>
 STRETTO_ON_GPU void in_block(int count, Body body) {
@@ -40,7 +60,7 @@ class Meeting {
     // The numbers of this round, by peer.
     std::uint32_t given[most_pairs];
     std::uint32_t taken[most_pairs];
-    std::uint32_t generation;
+    std::uint64_t generation;
     bool had_failed;
     bool is_last;
   };
@@ -50,7 +70,7 @@ class Meeting {
     in_block(most_pairs, [&](int peer) {
       const std::uint32_t given = counters_.given[peer];
       const std::uint32_t taken = counters_.taken[peer];
-      const std::uint32_t generation = peek(counters_.generation);
+      const std::uint64_t generation = peek(counters_.generation);
       const std::uint32_t failures = peek(counters_.failures);
       state.given[peer] = given + 1;
       state.taken[peer] = taken + 1;
@@ -95,7 +115,7 @@ class Meeting {
       poke(post.flag, flag_for(signature, number));
     });
     if (gridDim.x > 1 && threadIdx.x == blockDim.x - 1) {
-      __threadfence();
+      fence_device();
       poke(counters_.generation, state_.generation + 1);
     }
   }
@@ -113,10 +133,9 @@ class Meeting {
       const Post& post = (gives ? mail_from(pair).asked : mail_from(pair).given)[number % 2];
       std::uint64_t flag = 0;
       const bool has_come = wait_for(pair.peer, [&] {
-        flag = peek(post.flag);
+        flag = acquire(post.flag);
         return flag != 0 && static_cast<std::uint32_t>(flag) == number;
       });
-      fence();
       const stretto_signature ours = signature_of(piece);
       const bool agrees = flag == flag_for(ours, number);
       if (has_come && !agrees) give_up(STRETTO_MISMATCH, pair.peer, ours, post.signature);
@@ -124,9 +143,8 @@ class Meeting {
     });
     if (gridDim.x > 1 && threadIdx.x == blockDim.x - 1) {
       is_well = is_well && wait_for(round_.rank, [&] {
-                  return peek(counters_.generation) != state_.generation;
+                  return acquire(counters_.generation) != state_.generation;
                 });
-      __threadfence();
     }
     return __syncthreads_and(is_well ? 1 : 0) != 0;
   }
@@ -157,7 +175,7 @@ class Meeting {
   }
 
   STRETTO_ON_GPU void fence() const {
-    round_.is_on_one_device ? __threadfence() : __threadfence_system();
+    round_.is_on_one_device ? fence_device() : __threadfence_system();
   }
 
   STRETTO_ON_GPU bool is_last_at(std::uint32_t& counter) const {
@@ -196,16 +214,26 @@ class Meeting {
     constexpr unsigned polls_between_looks = 1024;  // at the panel, which is across the bus
     long long waited = 0;
     long long last_look = 0;
+    bool has_warned = false;
     for (unsigned polls = 1; !has_come(); ++polls) {
       if (polls % polls_between_looks != 0) continue;
       if (peek(counters_.failures) != 0) return false;
       const long long now = clock64();
-      if (last_look != 0 && now > last_look) waited += now - last_look;
+      // A kernel that has been put aside may go on with another multiprocessor's clock.
+      constexpr long long longest_step = 1 << 26;
+      const long long step = last_look != 0 && now > last_look ? now - last_look : 0;
+      waited += step < longest_step ? step : longest_step;
       last_look = now;
-      const Panel& panel = *round_.panel;
+      Panel& panel = *round_.panel;
+      if (!has_warned && blockIdx.x == 0 && waited > peek(panel.until_warning)) {
+        has_warned = true;
+        poke(panel.delay,
+             same_bits<std::uint64_t>(Delay{round_.signature.call, round_.signature.kind,
+                                            static_cast<std::uint16_t>(peer)}));
+      }
       const stretto_code code = peek(panel.is_aborted) != 0               ? STRETTO_ABORTED
                                 : (peek(panel.departed) >> peer & 1) != 0 ? STRETTO_PEER_LOST
-                                : waited > peek(panel.patience)           ? STRETTO_TIMEOUT
+                                : waited > peek(panel.until_timeout)      ? STRETTO_TIMEOUT
                                                                           : STRETTO_OK;
       if (code == STRETTO_OK) continue;
       __threadfence_system();
