@@ -22,6 +22,13 @@ Itinerary::Thresholds thresholds_for(const Windows& windows, int size) {
 /// Both vendors give this one name to each thread's own default stream.
 bool is_per_thread(void* stream) { return reinterpret_cast<std::uintptr_t>(stream) == 2; }
 
+/// CUDA gives a stream a hardware queue at its first launch. Threads that ask at the same moment
+/// may get the same one, and then one rank's second kernel holds up the other's first for ever.
+std::mutex& first_launches() {
+  static std::mutex mutex;
+  return mutex;
+}
+
 /// Whether a round writes over something that it gives to a peer.
 bool overwrites_gifts(const Leg& leg, int rank) {
   return std::ranges::any_of(leg.pairs, [&](const Pair& giving) {
@@ -168,16 +175,19 @@ template <class Plan>
 void Enqueuer::in_turn(void* stream, Plan plan) {
   stream_ = {windows_.device, stream};
   capture_ = runtime_.capture_of(stream_);
+  std::unique_lock first_launch(enqueued::first_launches(), std::defer_lock);
   if (capture_ != 0) {
     if (capture_ == last_capture_ && stream != last_captured_stream_)
       runtime_.follow(stream_, after_capture_.get());
-  } else if ((stream != last_plain_stream_ || enqueued::is_per_thread(stream)) &&
-             std::atomic_ref(windows_.panel->finished) != plain_calls_) {
-    runtime_.await_count(stream_, &panel_on_device().finished, plain_calls_);
+  } else if (stream != last_plain_stream_ || enqueued::is_per_thread(stream)) {
+    std::atomic_ref(windows_.panel->finished) == plain_calls_
+        ? first_launch.lock()
+        : runtime_.await_count(stream_, &panel_on_device().finished, plain_calls_);
   }
-  plan([this](enqueued::Leg& leg) {
+  plan([&](enqueued::Leg& leg) {
     try {
       travel(leg);
+      if (first_launch) first_launch.unlock();
     } catch (...) {
       porter_.fail_for(std::current_exception());  // the peers may be waiting for this round
       throw;

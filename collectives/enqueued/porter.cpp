@@ -1,5 +1,7 @@
 #include "collectives/enqueued/porter.hpp"
 
+#include <sys/prctl.h>
+
 #include <algorithm>
 #include <bit>
 
@@ -92,6 +94,7 @@ void Porter::take_leave() {
 }
 
 void Porter::run() {
+  static_cast<void>(prctl(PR_SET_TIMERSLACK, 1000));  // or each nap lasts 50 us longer
   Clock::time_point last_rung = Clock::now();
   Clock::time_point last_listened = last_rung;
   while (!is_stopping_) {
@@ -121,7 +124,7 @@ void Porter::rest(Clock::duration idle) {
   if (may_spin_ && idle < 5ms) {
     std::this_thread::yield();
   } else {
-    std::this_thread::sleep_for(std::clamp<Clock::duration>(idle / 64, 1us, 1ms));
+    std::this_thread::sleep_for(std::clamp<Clock::duration>(idle / 64, 5us, 1ms));
   }
 }
 
@@ -164,13 +167,7 @@ void Porter::meet(const Leg& leg) {
   }
   const Clock::time_point greeted = Clock::now();
   await_all(leg.signature);
-  // The rank that came last still has its turn on the card. If its stream is released first, it
-  // keeps that turn, and the round costs one switch of context fewer.
-  static const auto head_start =
-      std::chrono::microseconds(atoi(getenv("HS") ? getenv("HS") : "40"));
-  if (const Clock::time_point met = Clock::now(); !carries_pieces && met - greeted > 60us) {
-    while (Clock::now() < met + head_start) rest({});
-  }
+  if (!carries_pieces && Clock::now() - greeted > 60us) let_last_rank_go_first();
   for (std::size_t i = 0; i < peers.size(); ++i) {
     const stretto_signature& ours = signatures_[2 * i];
     stretto_signature& theirs = signatures_[2 * i + 1];
@@ -188,6 +185,12 @@ void Porter::meet(const Leg& leg) {
       awaited_.push_back({peer, comm_.async().send(slot_in(outbox, give), peer, piece_tag)});
   }
   await_all(leg.signature);
+}
+
+// The rank that came last still has its turn on the card. If its stream is released first, it keeps
+// that turn, and the round costs one switch of context fewer.
+void Porter::let_last_rank_go_first() {
+  for (const Clock::time_point end = Clock::now() + 40us; Clock::now() < end;) rest({});
 }
 
 // It only tests, since a wait would call the program's `while_waiting` on this thread.

@@ -52,6 +52,7 @@ class Porter {
   void rest(Clock::duration idle);
   void answer(std::uint32_t ticket);
   void meet(const Leg& leg);
+  void let_last_rank_go_first();
   void await_all(const stretto_signature& call);
   void listen();
   void read_report();
