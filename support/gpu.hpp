@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "stretto/device.hpp"
+#include "support/exact_call.hpp"
 #include "support/fused_call.hpp"
 
 namespace stretto::detail {
@@ -58,6 +59,7 @@ class Gpu {
   virtual std::shared_ptr<void> create_stream(int device) = 0;
   virtual void copy(GpuStream stream, void* to, const void* from, std::size_t bytes) = 0;
   virtual void launch(GpuStream stream, const FusedCall& call) = 0;
+  virtual void add_exactly(GpuStream stream, const ExactCall& call) = 0;
   virtual void synchronize(GpuStream stream) = 0;
 
   /// An event after all that the stream holds now, or null if it holds nothing.

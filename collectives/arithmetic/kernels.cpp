@@ -12,6 +12,7 @@
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
+#include "collectives/arithmetic/compound.hpp"
 #include "collectives/arithmetic/lanes-inl.hpp"
 #include "support/bytes.hpp"
 
@@ -244,6 +245,7 @@ constexpr KernelTable table = [] {
   all.sets[STRETTO_BF16] = float_row<Brain>();
   all.sets[STRETTO_F32] = float_row<Plain<float>>();
   all.sets[STRETTO_F64] = float_row<Plain<double>>();
+  add_compound_types(all);
   return all;
 }();
 

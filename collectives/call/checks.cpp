@@ -249,12 +249,13 @@ void check_message(const Call& call, int size) {
   if (in.overlaps(out)) refuse(call, "in and out overlap");
   if (kind.has(Kind::uses_stream)) check_stream(call, call.tag, call.input_count);
   if (kind.has(Kind::sends)) {
-    check_rank(call, is_exchange ? "destination" : "peer", call.peer, size);
+    if (call.peer != null_rank)
+      check_rank(call, is_exchange ? "destination" : "peer", call.peer, size);
     if (call.tag < 0) refuse(call, "tag {} is negative", call.tag);
   }
   if (kind.has(Kind::matches)) {
     const Extras& extras = *call.extras;
-    if (extras.source != any_source) {
+    if (extras.source != any_source && extras.source != null_rank) {
       check_rank(call, is_exchange ? "source" : "peer", extras.source, size);
     }
     if (extras.source_tag < any_tag) refuse(call, "tag {} is negative", extras.source_tag);

@@ -47,9 +47,16 @@ stretto_result reduce_subtree(const stretto_collective* self, const void* const*
   return std::bit_cast<std::uint32_t>(static_cast<float>(op.factor));
 }
 
+/// C++ names a compound type only where an operator needs it, and C may do so anywhere.
+bool is_only_bytes(const Call& call) {
+  const stretto_op op = call.op.builtin.code;
+  return call.type == STRETTO_OPAQUE ||
+         (is_compound(call.type) && (op == STRETTO_NO_OP || op == STRETTO_USER_OP));
+}
+
 std::uint32_t detail_of(const Call& call) {
   if (!operator_of(call.op.builtin.code).has(OperatorRow::has_factor))
-    return call.type == STRETTO_OPAQUE ? call.element_bytes : 0;
+    return is_only_bytes(call) ? call.element_bytes : 0;
   const DefaultFloatMode mode;
   return bits_of_factor(call.op.builtin);
 }
@@ -66,6 +73,7 @@ Collective::Collective(const Call& call, std::size_t block_count, int size)
                call.type,
                static_cast<std::uint8_t>(call.op.builtin.code),
                call.wire};
+  if (is_only_bytes(call) && !is_compressed(call)) signature.type = signature.wire = STRETTO_OPAQUE;
   count = block_count;
   element_bytes = call.element_bytes;
   partial_bytes = reduction.partial_bytes();

@@ -169,9 +169,7 @@ bool Lifecycle::tend_caller(Lock& lock) {
   }
 }
 
-bool Lifecycle::test(Operation& request) {
-  Lock lock = fabric_.lock();
-  const Pin pin(fabric_, request);
+inline void Lifecycle::poll(Operation& request, Lock& lock) {
   const auto state = [&] { return request.state.load(std::memory_order_relaxed); };
   if (state() != Operation::State::finished) fabric_.progress(lock, &request.task());
   if (state() == Operation::State::running) {
@@ -180,7 +178,19 @@ bool Lifecycle::test(Operation& request) {
     help_other_fabrics(&fabric_);
     if (fabric_.is_crowded()) std::this_thread::yield();
   }
-  if (state() != Operation::State::finished) return false;
+}
+
+void Lifecycle::poll(Operation& request) {
+  Lock lock = fabric_.lock();
+  const Pin pin(fabric_, request);
+  poll(request, lock);
+}
+
+bool Lifecycle::test(Operation& request) {
+  Lock lock = fabric_.lock();
+  const Pin pin(fabric_, request);
+  poll(request, lock);
+  if (request.state.load(std::memory_order_relaxed) != Operation::State::finished) return false;
   if (request.error) std::rethrow_exception(request.error);
   return true;
 }
@@ -191,6 +201,33 @@ Status Lifecycle::wait(Operation& request) {
   await(request, lock);
   if (request.error) std::rethrow_exception(request.error);
   return request.status;
+}
+
+bool Lifecycle::wait_for_either(Operation& request, Rivals& rivals) {
+  struct Either final : Wait {
+    Either(Finishing& its_own, Rivals& its_rivals, Lock& its_lock)
+        : own(its_own), rivals(its_rivals), lock(its_lock) {}
+
+    bool is_over() override { return own.is_over() || rivals.has_finished(); }
+    void supervise(Clock::time_point now) override {
+      own.supervise(now);
+      const Unlocked unlocked(lock);
+      rivals.test();
+    }
+    bool tend(Lock& held) override { return own.tend(held); }
+
+    Finishing& own;
+    Rivals& rivals;
+    Lock& lock;
+  };
+
+  Lock lock = fabric_.lock();
+  const Pin pin(fabric_, request);
+  request.reset_watchdog();
+  Finishing own(*this, request);
+  Either either(own, rivals, lock);
+  drive(fabric_, lock, either, &request.task());
+  return own.is_over();
 }
 
 void Lifecycle::then(Operation& request, std::function<void()> function,

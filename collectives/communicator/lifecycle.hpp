@@ -7,6 +7,17 @@
 
 namespace stretto::detail {
 
+/// The other requests of a wait for any, which may be of any communicators.
+class Rivals {
+ public:
+  virtual bool has_finished() = 0;
+  /// Tests each. It is called with no lock.
+  virtual void test() = 0;
+
+ protected:
+  ~Rivals() = default;
+};
+
 class Lifecycle {
  public:
   Lifecycle(Monitor& monitor, const Settings& settings)
@@ -28,10 +39,16 @@ class Lifecycle {
   }
   [[gnu::always_inline]] void start(Operation& request) {
     if (request.error) request.error = nullptr;
+    request.is_reported = false;
     if (!request.begin()) start_slowly(request);
   }
   bool test(Operation& request);
+  /// A test that throws no failure.
+  void poll(Operation& request);
   Status wait(Operation& request);
+  /// Waits until the request or one of its rivals has finished, and throws the failure of neither.
+  /// True if it was the request.
+  bool wait_for_either(Operation& request, Rivals& rivals);
   /// `owner` is kept until the continuation has run.
   void then(Operation& request, std::function<void()> function, std::shared_ptr<void> owner);
   void destroy(Operation& request) noexcept;
@@ -54,6 +71,7 @@ class Lifecycle {
 
   void start(Operation& operation, Lock& lock);
   void start_slowly(Operation& request);
+  void poll(Operation& request, Lock& lock);
   void await(Operation& operation, Lock& lock);
   void mark_finished(Operation& operation);
 

@@ -67,9 +67,12 @@ void MessageOperation::start(Lock& lock) {
   try {
     const Kind& kind = kind_of(call_.kind);
     if (!monitor.has_failed() && is(call_, Verb::pull)) messenger_.streams().pull(receive_);
-    if (!monitor.has_failed() && kind.has(Kind::sends)) post_send();
-    if (!monitor.has_failed() && kind.has(Kind::matches))
+    if (!monitor.has_failed() && kind.has(Kind::sends) && send_.peer != null_rank) post_send();
+    if (source_ == null_rank) {
+      status = {.source = null_rank};
+    } else if (!monitor.has_failed() && kind.has(Kind::matches)) {
       messenger_.post_receive(receive_, Channel::user);
+    }
   } catch (const std::exception&) {
     monitor.fail_for(std::current_exception());
   }

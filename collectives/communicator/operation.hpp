@@ -53,6 +53,7 @@ struct Operation : Listed<Operation> {
   std::unique_ptr<Continuation> continuation;
   int exceptions_at_start = 0;
   int pins = 0;
+  bool is_reported = true;    // by wait_any, since it was last started
   bool is_counted = false;    // among the fabric's requests
   bool is_abandoned = false;  // its Request is gone, so the last pin frees it
 };

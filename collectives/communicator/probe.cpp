@@ -43,6 +43,7 @@ std::optional<Status> probe(Messenger& messenger, Lifecycle& lifecycle, const Ca
   Fabric& fabric = messenger.fabric();
   Probe search(messenger, lifecycle, *call.extras);
   Lock lock = fabric.lock();
+  if (call.extras->source == null_rank && !monitor.has_failed()) return Status{.source = null_rank};
   if (waits) {
     drive(fabric, lock, search);
   } else if (!search.is_over()) {

@@ -25,7 +25,7 @@ bool FusedEngine::has_kernel(const Collective& collective, int size) {
                              STRETTO_REDUCE_SCATTER, STRETTO_ALL_REDUCE};
   return std::ranges::count(fused, collective.signature.kind) != 0 && collective.count != 0 &&
          operator_of(collective.signature.op).has(OperatorRow::runs_on_gpu) &&
-         size <= most_fused_ranks;
+         !is_compound(collective.signature.type) && size <= most_fused_ranks;
 }
 
 stretto_result FusedEngine::advance(Work& work) {

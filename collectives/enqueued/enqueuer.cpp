@@ -154,6 +154,8 @@ void Enqueuer::enqueue(const enqueued::Errand& errand) {
 }
 
 void Enqueuer::enqueue_messages(std::span<const enqueued::Errand* const> errands) {
+  const auto has_peer = [](const auto* errand) { return errand->sends() || errand->receives(); };
+  if (std::ranges::none_of(errands, has_peer)) return;
   void* const first = errands.front()->call.stream;
   std::vector<void*> others;
   for (const enqueued::Errand* errand : errands) {

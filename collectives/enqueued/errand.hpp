@@ -4,6 +4,7 @@
 
 #include "stretto/detail/call.hpp"
 #include "stretto/transport.h"
+#include "support/codes/kinds.hpp"
 
 namespace stretto::detail::enqueued {
 
@@ -11,6 +12,13 @@ namespace stretto::detail::enqueued {
 struct Errand {
   /// Throws invalid_argument for a call that is wrong, or that has no enqueued form.
   Errand(const Call& given, int rank, int size);
+
+  [[nodiscard]] bool sends() const {
+    return kind_of(call.kind).has(Kind::sends) && call.peer != null_rank;
+  }
+  [[nodiscard]] bool receives() const {
+    return kind_of(call.kind).has(Kind::matches) && source != null_rank;
+  }
 
   /// Without the buffers that this rank ignores, and without its extras.
   Call call;

@@ -97,11 +97,11 @@ void Itinerary::plan_messages(std::span<const Errand* const> errands, const Trav
   begin_phase(signature, false);
   for (const Errand* errand : errands) {
     const Call& call = errand->call;
-    if (kind_of(call.kind).has(Kind::sends)) {
+    if (errand->sends()) {
       add(gives_[call.peer], call, call.input, {0, call.input_count},
           call.input_count * call.element_bytes);
     }
-    if (kind_of(call.kind).has(Kind::matches)) {
+    if (errand->receives()) {
       add(takes_[errand->source], call, call.output, {0, call.output_count},
           call.output_count * call.element_bytes);
     }

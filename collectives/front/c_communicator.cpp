@@ -66,6 +66,14 @@ DeviceCommunicator& enqueuing_of(stretto_comm* handle) {
   return *handle->enqueuing;
 }
 
+Requests requests_from(stretto_request** requests, std::size_t count) {
+  if (count != 0) required(requests, "requests");
+  return {static_cast<void*>(requests), count, [](void* array, std::size_t index) {
+            stretto_request* request = static_cast<stretto_request**>(array)[index];
+            return request != nullptr ? &request->get() : nullptr;
+          }};
+}
+
 struct Allocations {
   std::mutex mutex;
   std::unordered_map<void*, Buffer<std::byte>> buffers;
@@ -258,6 +266,19 @@ int stretto_test(stretto_request* request, int* is_finished, stretto_status* sta
 
 int stretto_wait(stretto_request* request, stretto_status* status) {
   return status_of([&] { store(required(request, "request").get().wait(), status); });
+}
+
+int stretto_wait_all(stretto_request** requests, size_t count) {
+  return status_of([&] { requests_from(requests, count).wait_for_all(); });
+}
+
+int stretto_wait_any(stretto_request** requests, size_t count, size_t* index,
+                     stretto_status* status) {
+  return status_of([&] {
+    required(index, "index") = count;
+    *index = requests_from(requests, count).wait_for_any().value_or(count);
+    if (*index != count) store(requests[*index]->get().wait(), status);
+  });
 }
 
 int stretto_then(stretto_request* request, void (*continuation)(void*), void* context) {

@@ -35,8 +35,23 @@ enum stretto_type {
   STRETTO_F64 = 12,
   STRETTO_OPAQUE = 13,
   STRETTO_F8_E4M3 = 14,
-  STRETTO_F8_E5M2 = 15
+  STRETTO_F8_E5M2 = 15,
+  /* A real and an imaginary part, each of that type. */
+  STRETTO_COMPLEX_F32 = 16,
+  STRETTO_COMPLEX_F64 = 17,
+  /* struct { T value; int64_t place; } */
+  STRETTO_I32_WITH_PLACE = 18,
+  STRETTO_I64_WITH_PLACE = 19,
+  STRETTO_F32_WITH_PLACE = 20,
+  STRETTO_F64_WITH_PLACE = 21,
+  STRETTO_EXACT_ACCUMULATOR = 22
 };
+
+/* The size of an exact accumulator, in words of 64 bits. */
+#define STRETTO_EXACT_WORDS 72
+
+/* Far from -1, so that no slip in a program's arithmetic gives it. */
+#define STRETTO_NULL_RANK (-1000000000)
 
 enum stretto_op {
   STRETTO_NO_OP = 0,

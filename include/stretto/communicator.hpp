@@ -9,6 +9,7 @@
 
 #include "stretto/buffer.hpp"
 #include "stretto/device.hpp"
+#include "stretto/exact.hpp"
 #include "stretto/operations.hpp"
 #include "stretto/options.hpp"
 #include "stretto/request.hpp"
@@ -104,8 +105,23 @@ class STRETTO_EXPORT Blocking : public View, public Operations<Blocking> {
   [[nodiscard]] NonBlocking async() const { return NonBlocking(*this); }
   [[nodiscard]] Persistent persistent() const { return Persistent(*this); }
 
+  template <Reals Range>
+  [[nodiscard]] auto exact_sum(const Range& terms) {
+    Element<const Range> result;
+    sum_exactly(terms_of(terms), &result);
+    return result;
+  }
+  template <Reals X, RealsLike<X> Y>
+  [[nodiscard]] auto exact_dot(const X& x, const Y& y) {
+    Element<const X> result;
+    sum_exactly(products_of(x, y), &result);
+    return result;
+  }
+
  private:
   friend class Operations<Blocking>;
+
+  void sum_exactly(const Terms& terms, void* result);
 
   void run(const Call& call) { run_with_status(call); }
   Status run_with_status(const Call& call);
@@ -146,6 +162,59 @@ class STRETTO_EXPORT Communicator : public detail::Operations<Communicator> {
   template <class Stream>
   [[nodiscard]] detail::Blocking on(const Stream& stream) {
     return detail::Blocking({group_, rank_}).on(stream);
+  }
+
+  /// The true sum of all ranks' doubles or floats, rounded once to their type. Neither the number
+  /// of ranks nor the share and order of the terms can change it.
+  template <detail::Reals Range>
+  [[nodiscard]] auto exact_sum(const Range& terms) {
+    return detail::Blocking({group_, rank_}).exact_sum(terms);
+  }
+
+  /// The exact_sum of each x[i] * y[i]. The products are not rounded either.
+  template <detail::Reals X, detail::RealsLike<X> Y>
+  [[nodiscard]] auto exact_dot(const X& x, const Y& y) {
+    return detail::Blocking({group_, rank_}).exact_dot(x, y);
+  }
+
+  // These take one value in place of buffers, and return the result.
+  using Operations::all_reduce;
+  using Operations::bcast;
+  using Operations::exclusive_scan;
+  using Operations::reduce;
+  using Operations::scan;
+
+  template <detail::Value T>
+  [[nodiscard]] T bcast(T value, int root) {
+    bcast(std::span(&value, 1), root);
+    return value;
+  }
+
+  template <detail::Value T, detail::OperatorFor<std::span<T>> Op>
+  [[nodiscard]] T all_reduce(T value, Op op) {
+    all_reduce(std::span(&value, 1), std::move(op));
+    return value;
+  }
+
+  /// Empty on all ranks but the root.
+  template <detail::Value T, detail::OperatorFor<std::span<T>> Op>
+  [[nodiscard]] std::optional<T> reduce(T value, Op op, int root) {
+    reduce(std::span(&value, 1), std::span(&value, 1), std::move(op), root);
+    return rank_ == root ? std::optional<T>(value) : std::nullopt;
+  }
+
+  template <detail::Value T, detail::OperatorFor<std::span<T>> Op>
+  [[nodiscard]] T scan(T value, Op op) {
+    scan(std::span(&value, 1), std::span(&value, 1), std::move(op));
+    return value;
+  }
+
+  /// Rank 0 gets T{}, which for a sum is 0.
+  template <detail::Value T, detail::OperatorFor<std::span<T>> Op>
+  [[nodiscard]] T exclusive_scan(T value, Op op) {
+    T result{};
+    exclusive_scan(std::span(&value, 1), std::span(&result, 1), std::move(op));
+    return result;
   }
 
   /// Waits for a message and describes it, in elements of T, without receiving it.

@@ -21,6 +21,8 @@ struct ToStream {
 
 namespace detail {
 
+struct a_buffer_must_be_a_contiguous_range_of_a_trivially_copyable_type;
+
 /// Every operation, written once. On a Communicator each blocks; on `comm.async()` it returns a
 /// Request, and on `comm.persistent()` a PersistentRequest.
 ///
@@ -210,6 +212,37 @@ class Operations {
   }
 
   // NOLINTEND(performance-unnecessary-value-param)
+
+  // What cannot be sent selects one of these, and the compiler's one error quotes its return type.
+#define STRETTO_REFUSE(operation)                                                                \
+  template <class T, class... Others>                                                            \
+    requires(!Input<T> && !Value<std::remove_cvref_t<T>>)                                        \
+  a_buffer_must_be_a_contiguous_range_of_a_trivially_copyable_type operation(T&&, Others&&...) = \
+      delete
+  STRETTO_REFUSE(send);
+  STRETTO_REFUSE(recv);
+  STRETTO_REFUSE(send_recv);
+  STRETTO_REFUSE(bcast);
+  STRETTO_REFUSE(scatter);
+  STRETTO_REFUSE(gather);
+  STRETTO_REFUSE(all_gather);
+  STRETTO_REFUSE(all_to_all);
+  STRETTO_REFUSE(reduce);
+  STRETTO_REFUSE(reduce_scatter);
+  STRETTO_REFUSE(all_reduce);
+  STRETTO_REFUSE(scan);
+  STRETTO_REFUSE(exclusive_scan);
+  STRETTO_REFUSE(scatter_v);
+  STRETTO_REFUSE(gather_v);
+  STRETTO_REFUSE(all_gather_v);
+  STRETTO_REFUSE(all_to_all_v);
+  STRETTO_REFUSE(reduce_scatter_v);
+  STRETTO_REFUSE(copy);
+  STRETTO_REFUSE(combine);
+  STRETTO_REFUSE(stream_put);
+  STRETTO_REFUSE(push);
+  STRETTO_REFUSE(pull);
+#undef STRETTO_REFUSE
 
  private:
   friend Front;

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <functional>
+#include <iterator>
 #include <memory>
+#include <optional>
+#include <type_traits>
 
 #include "stretto/types.hpp"
 
@@ -12,6 +15,7 @@ class Group;
 struct Operation;
 class NonBlocking;
 class Persistent;
+class Requests;
 }  // namespace detail
 
 /// An operation in flight. Destroying an unfinished one waits for it, because its buffers are
@@ -40,6 +44,7 @@ class [[nodiscard]] STRETTO_EXPORT Request {
  private:
   friend class detail::NonBlocking;
   friend class detail::Persistent;
+  friend class detail::Requests;
   friend class PersistentRequest;
   Request(std::shared_ptr<detail::Group> group, detail::Operation* operation) noexcept;
 
@@ -59,5 +64,55 @@ class [[nodiscard]] STRETTO_EXPORT PersistentRequest : public Request {
   friend class detail::Persistent;
   explicit PersistentRequest(Request request) noexcept : Request(std::move(request)) {}
 };
+
+namespace detail {
+
+/// Refers to an array of requests of any one kind.
+class STRETTO_EXPORT Requests {
+ public:
+  /// Null for a gap in the array.
+  using Getter = Request* (*)(void* array, std::size_t index);
+
+  Requests(void* array, std::size_t count, Getter get) : array_(array), count_(count), get_(get) {}
+
+  template <class Range, class Pointer = decltype(std::data(std::declval<Range&>()))>
+    requires std::is_convertible_v<Pointer, Request*>
+  Requests(Range&& range)  // NOLINT(bugprone-forwarding-reference-overload): this is no range
+      : Requests(std::data(range), std::size(range),
+                 [](void* array, std::size_t index) -> Request* {
+                   return static_cast<Pointer>(array) + index;
+                 }) {}
+
+  void wait_for_all() const;
+  /// Does not throw what the request has failed with.
+  [[nodiscard]] std::optional<std::size_t> wait_for_any() const;
+  [[nodiscard]] Request* at(std::size_t index) const { return get_(array_, index); }
+
+ private:
+  class Unreported;
+
+  void* array_;
+  std::size_t count_;
+  Getter get_;
+};
+
+}  // namespace detail
+
+// These two are templates so that a program's own functions of the same names are preferred.
+
+/// Waits for each of a contiguous range of requests, and then throws the first one's failure.
+template <class = void>
+void wait_all(detail::Requests requests) {
+  requests.wait_for_all();
+}
+
+/// Waits for one of them to finish, and gives its index or throws its failure. Each run of a
+/// request is reported once, and the result is empty when all have been.
+template <class = void>
+std::optional<std::size_t> wait_any(detail::Requests requests) {
+  const std::optional<std::size_t> index = requests.wait_for_any();
+  if (index) requests.at(*index)->wait();
+  return index;
+}
 
 }  // namespace stretto

@@ -120,6 +120,11 @@ STRETTO_EXPORT int stretto_free(void* memory);
 
 STRETTO_EXPORT int stretto_test(stretto_request* request, int* is_finished, stretto_status* status);
 STRETTO_EXPORT int stretto_wait(stretto_request* request, stretto_status* status);
+/* These pass over null entries. The second sets `index` even if that request has failed, and to
+ * `count` once it has reported them all. */
+STRETTO_EXPORT int stretto_wait_all(stretto_request** requests, size_t count);
+STRETTO_EXPORT int stretto_wait_any(stretto_request** requests, size_t count, size_t* index,
+                                    stretto_status* status);
 STRETTO_EXPORT int stretto_then(stretto_request* request, void (*continuation)(void* context),
                                 void* context);
 STRETTO_EXPORT int stretto_start(stretto_request* request);
@@ -187,6 +192,27 @@ STRETTO_EXPORT int stretto_reduce_scatter_v(stretto_comm* comm, const void* in,
                                             stretto_blocks in_blocks, void* out, size_t out_count,
                                             stretto_datatype type, stretto_operator op,
                                             stretto_request** request);
+
+/* Exact sums. `type` is STRETTO_F64 or STRETTO_F32, for the terms and for the result. */
+
+STRETTO_EXPORT int stretto_exact_sum(stretto_comm* comm, const void* terms, size_t count,
+                                     stretto_datatype type, void* result);
+STRETTO_EXPORT int stretto_exact_dot(stretto_comm* comm, const void* x, const void* y, size_t count,
+                                     stretto_datatype type, void* result);
+
+/* Empty if all zeros. Reductions take arrays of it as STRETTO_EXACT_ACCUMULATOR. */
+typedef struct stretto_exact_accumulator {
+  int64_t words[STRETTO_EXACT_WORDS];
+} stretto_exact_accumulator;
+
+STRETTO_EXPORT int stretto_exact_add(stretto_exact_accumulator* accumulator, const void* terms,
+                                     size_t count, stretto_datatype type);
+STRETTO_EXPORT int stretto_exact_add_products(stretto_exact_accumulator* accumulator, const void* x,
+                                              const void* y, size_t count, stretto_datatype type);
+STRETTO_EXPORT int stretto_exact_merge(stretto_exact_accumulator* accumulator,
+                                       const stretto_exact_accumulator* other);
+STRETTO_EXPORT int stretto_exact_round(const stretto_exact_accumulator* accumulator,
+                                       stretto_datatype type, void* result);
 
 /* Local. */
 

@@ -4,6 +4,7 @@
 #include "stretto/communicator.hpp"         // IWYU pragma: export
 #include "stretto/device_communicator.hpp"  // IWYU pragma: export
 #include "stretto/error.hpp"                // IWYU pragma: export
+#include "stretto/exact.hpp"                // IWYU pragma: export
 #include "stretto/operators.hpp"            // IWYU pragma: export
 #include "stretto/options.hpp"              // IWYU pragma: export
 #include "stretto/request.hpp"              // IWYU pragma: export

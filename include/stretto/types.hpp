@@ -46,7 +46,22 @@ struct STRETTO_EXPORT f8_e5m2 {
   std::uint8_t bits;
 };
 
+/// For `min` and `max`, which keep the winner's place. Of equal values the lowest place wins. T is
+/// a float, a double, or a signed integer of 32 or 64 bits.
+template <class T>
+struct WithPlace {
+  T value;
+  std::int64_t place;
+
+  bool operator==(const WithPlace&) const = default;
+};
+template <class T, class Place>
+WithPlace(T, Place) -> WithPlace<T>;
+
 inline constexpr int any_source = -1;
+/// A peer that is not there, as beyond the edge of a domain. A message to it is dropped, and one
+/// from it is empty and comes at once.
+inline constexpr int null_rank = STRETTO_NULL_RANK;
 inline constexpr int any_tag = -1;
 
 /// Describes a received message.

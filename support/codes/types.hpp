@@ -34,9 +34,21 @@ inline constexpr auto element_types = std::to_array<ElementType>({
     {STRETTO_OPAQUE, "a user's type", 0},
     {STRETTO_F8_E4M3, "f8_e4m3", 1},
     {STRETTO_F8_E5M2, "f8_e5m2", 1},
+    {STRETTO_COMPLEX_F32, "complex f32", 8},
+    {STRETTO_COMPLEX_F64, "complex f64", 16},
+    {STRETTO_I32_WITH_PLACE, "i32 with a place", 16},
+    {STRETTO_I64_WITH_PLACE, "i64 with a place", 16},
+    {STRETTO_F32_WITH_PLACE, "f32 with a place", 16},
+    {STRETTO_F64_WITH_PLACE, "f64 with a place", 16},
+    {STRETTO_EXACT_ACCUMULATOR, "an exact accumulator", 8 * STRETTO_EXACT_WORDS},
 });
 static_assert(is_indexed_by_code(element_types));
 
 constexpr const ElementType& type_of(std::size_t code) { return row_of(element_types, code); }
+
+/// Whether an element is several numbers. Only the host combines those.
+constexpr bool is_compound(std::size_t code) {
+  return code >= STRETTO_COMPLEX_F32 && code <= STRETTO_EXACT_ACCUMULATOR;
+}
 
 }  // namespace stretto::detail

@@ -53,6 +53,14 @@ TEST(Codes, TheGpuDeclinesAnOperatorThatItLacks) {
     EXPECT_EQ(FusedEngine::has_kernel(all_reduce_with(op), 2), op <= STRETTO_LOGICAL_XOR) << op;
 }
 
+TEST(Codes, TheGpuDeclinesCompoundTypes) {
+  Collective call = all_reduce_with(STRETTO_SUM);
+  for (const ElementType& type : element_types) {
+    call.signature.type = type.code;
+    EXPECT_EQ(FusedEngine::has_kernel(call, 2), type.code < STRETTO_COMPLEX_F32) << type.name;
+  }
+}
+
 TEST(Codes, TheCardDeclinesAnOperatorThatItLacks) {
 #ifdef STRETTO_HAS_CCLO
   for (unsigned op = 0; op <= UINT8_MAX; ++op) {

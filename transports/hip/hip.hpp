@@ -1,12 +1,14 @@
-// What the two sources of the module share.
+// What the sources of the module share.
 #pragma once
 
+#include "support/exact_call.hpp"
 #include "support/fused_call.hpp"
 #include "support/hip.hpp"
 
 namespace stretto::detail {
 
-/// In kernels.cpp, the one file that needs the vendor's compiler.
+// In files that need the vendor's compiler.
 hipError_t launch_fused(hipStream_t stream, const FusedCall& call);
+hipError_t launch_exact(hipStream_t stream, const ExactCall& call);
 
 }  // namespace stretto::detail

@@ -139,6 +139,11 @@ class Hip final : public Gpu {
     check(launch_fused(native(stream), call), "launch a kernel");
   }
 
+  void add_exactly(GpuStream stream, const ExactCall& call) override {
+    const OnDevice on(stream.device);
+    check(launch_exact(native(stream), call), "launch a kernel");
+  }
+
   void synchronize(GpuStream stream) override {
     const OnDevice on(stream.device);
     check(hipStreamSynchronize(native(stream)), "run a stream's work");

@@ -14,6 +14,10 @@
 #include "stretto/operators.hpp"
 #include "stretto/types.hpp"
 
+namespace stretto {
+class ExactAccumulator;
+}
+
 namespace stretto::detail {
 
 template <class Range>
@@ -52,9 +56,41 @@ constexpr stretto_type type_code() {
   return STRETTO_OPAQUE;
 }
 
+/// std::complex<Part> or one like it, known without the cost of including <complex>.
+template <class T, class Part>
+concept ComplexOf = std::is_same_v<typename T::value_type, Part> && sizeof(T) == 2 * sizeof(Part) &&
+                    requires(const T& number) {
+                      number.real();
+                      number.imag();
+                    };
+
+template <class T>
+inline constexpr stretto_type code_of_placed = STRETTO_OPAQUE;
+template <class T>
+inline constexpr stretto_type code_of_placed<WithPlace<T>> = type_code<T>();
+
+/// The code under a built-in operator. Anywhere else a compound type is only bytes.
+template <class T>
+constexpr stretto_type operand_code() {
+  if constexpr (std::is_same_v<T, ExactAccumulator>) return STRETTO_EXACT_ACCUMULATOR;
+  if constexpr (ComplexOf<T, float>) return STRETTO_COMPLEX_F32;
+  if constexpr (ComplexOf<T, double>) return STRETTO_COMPLEX_F64;
+  if constexpr (code_of_placed<T> == STRETTO_I32) return STRETTO_I32_WITH_PLACE;
+  if constexpr (code_of_placed<T> == STRETTO_I64) return STRETTO_I64_WITH_PLACE;
+  if constexpr (code_of_placed<T> == STRETTO_F32) return STRETTO_F32_WITH_PLACE;
+  if constexpr (code_of_placed<T> == STRETTO_F64) return STRETTO_F64_WITH_PLACE;
+  return type_code<T>();
+}
+
+/// One element, as opposed to a range of them or a pointer to some.
+template <class T>
+concept Value = std::is_trivially_copyable_v<T> && !std::is_pointer_v<T> && !requires(T& range) {
+  std::data(range);
+} && !requires(T& range) { std::begin(range); };
+
 template <class Op, class Range>
 concept OperatorFor =
-    (std::is_same_v<Op, Operator> && type_code<Element<Range>>() != STRETTO_OPAQUE) ||
+    (std::is_same_v<Op, Operator> && operand_code<Element<Range>>() != STRETTO_OPAQUE) ||
     std::is_invocable_v<const Op&, Element<Range>&, const Element<Range>&>;
 
 /// A user's operator. `result` may be `left` or `right`.
@@ -183,7 +219,10 @@ Call make_call(Kind kind, const In& in, Out& out, int peer = 0, int tag = 0, Com
 
 template <class Kind, class In, class Out, class Op>
 Call make_reduction(Kind kind, const In& in, Out& out, const Op& op, int root = 0) {
-  return make_call(kind, in, out, root, 0, combiner<Element<Out>>(op));
+  using T = Element<Out>;
+  Call call = make_call(kind, in, out, root, 0, combiner<T>(op));
+  if constexpr (std::is_same_v<Op, Operator>) call.type = call.wire = operand_code<T>();
+  return call;
 }
 
 }  // namespace stretto::detail

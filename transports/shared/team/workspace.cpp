@@ -7,7 +7,7 @@
 namespace stretto::detail {
 namespace {
 
-constexpr std::size_t most_kept = 2;
+constexpr std::size_t most_kept_workspaces = 2;
 constexpr std::size_t most_free = 2;
 
 bool has_been_taken(const Arena::Piece& piece, const HeldBlock& block) {
@@ -50,7 +50,7 @@ std::unique_ptr<Workspace> WorkspacePool::borrow(const std::shared_ptr<HeldBlock
     if (workspace == nullptr) workspace = std::make_unique<Workspace>();
     workspace->takers = block;
   }
-  is_kept = kept_ < most_kept;
+  is_kept = kept_ < most_kept_workspaces;
   kept_ += is_kept ? 1 : 0;
   return workspace;
 }

@@ -137,6 +137,21 @@ inline void __threadfence_system() {}
 inline unsigned atomicAdd(unsigned* word, unsigned value) {
   return __atomic_fetch_add(word, value, __ATOMIC_ACQ_REL);
 }
+inline unsigned long long atomicAdd(unsigned long long* word, unsigned long long value) {
+  return __atomic_fetch_add(word, value, __ATOMIC_ACQ_REL);
+}
+inline unsigned long long atomicOr(unsigned long long* word, unsigned long long value) {
+  return __atomic_fetch_or(word, value, __ATOMIC_ACQ_REL);
+}
+inline unsigned long long atomicExch(unsigned long long* word, unsigned long long value) {
+  return __atomic_exchange_n(word, value, __ATOMIC_ACQ_REL);
+}
+template <class Kernel>
+hipError_t hipOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Kernel /*kernel*/,
+                                                        int /*threads*/, int /*shared_bytes*/) {
+  *blocks = 1;
+  return hipSuccess;
+}
 /// In nanoseconds. Only a kernel that waits reads it, so it also gives up the core.
 long long clock64();
 
