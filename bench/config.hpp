@@ -15,6 +15,10 @@ inline std::vector<std::string> op_names() {
   return names;
 }
 
+inline std::vector<std::string> exact_op_names() {
+  return {"exact_sum", "exact_dot", "exact_all_reduce"};
+}
+
 /// A network of hosts for --simulate.
 struct Model {
   int ranks = 4096;
@@ -47,13 +51,16 @@ struct Config {
   bool simulate = false;
   Model model;
 
+  [[nodiscard]] bool is_exact() const { return op.starts_with("exact_"); }
+
   /// One for each size, without those that round to the same count.
   [[nodiscard]] std::vector<Case> cases(int ranks, std::size_t element_bytes) const {
+    const Op timed = is_exact() ? Op::reduce : ops_by_name().at(op);  // one buffer, read once
     std::vector<Case> all;
     const auto limit = static_cast<double>(largest);
     for (auto bytes = static_cast<double>(smallest); bytes <= limit; bytes *= factor) {
-      const Case next = Case::of_size(ops_by_name().at(op), ranks, static_cast<std::size_t>(bytes),
-                                      element_bytes, in_place);
+      const Case next =
+          Case::of_size(timed, ranks, static_cast<std::size_t>(bytes), element_bytes, in_place);
       if (all.empty() || all.back().count != next.count) all.push_back(next);
     }
     return all;

@@ -38,7 +38,8 @@ void add_options(CLI::App& app, Config& config) {
 
   app.option_defaults()->always_capture_default();
   app.set_version_flag("--version", STRETTO_VERSION);
-  app.add_option("--op", config.op, "The operation")->check(CLI::IsMember(op_names()));
+  app.add_option("--op", config.op, "The operation")
+      ->check(CLI::IsMember(op_names()) | CLI::IsMember(exact_op_names()));
   app.add_option("--dtype", config.dtype, "The element type")->check(CLI::IsMember(dtype_names()));
   app.add_option("-b,--begin", config.smallest, "The smallest size in bytes, such as 8 or 4K")
       ->transform(size)
@@ -60,7 +61,8 @@ void add_options(CLI::App& app, Config& config) {
   app.add_flag("--allocate", config.allocate, "Use buffers from Communicator::allocate");
   app.add_option(
          "--against", config.against,
-         "Also time a rival, in alternating batches: the host MPI, the plain threaded all-reduce, "
+         "Also time a rival, in alternating batches: the host MPI, the plain threaded all-reduce "
+         "or rounded sum, "
          "or for GPU buffers one copy of all the ranks' bytes, or the call on the host")
       ->check(CLI::IsMember({"mpi", "plain", "copy", "host"}));
   app.add_option(
@@ -87,9 +89,22 @@ void add_options(CLI::App& app, Config& config) {
                  "--simulate", "--stream");
 }
 
+void check_exact(const Config& config) {
+  const bool has_terms = config.op != "exact_all_reduce";
+  if (config.dtype != "f64" && (config.dtype != "f32" || !has_terms))
+    throw CLI::ValidationError(config.op + " has no --dtype " + config.dtype);
+  if (config.memory != "host" && (config.memory != "gpu" || !has_terms))
+    throw CLI::ValidationError(config.op + " has no --memory " + config.memory);
+  if (!config.tune.empty() || config.simulate || config.in_place || config.stream != "idle" ||
+      config.against == "mpi") {
+    throw CLI::ValidationError(
+        "--tune, --simulate, --in-place, --stream and --against mpi are not for exact sums");
+  }
+}
+
 void check_combination(Config& config) {
   if (config.smallest > config.largest) throw CLI::ValidationError("--begin is larger than --end");
-  if (!config.tune.empty()) {
+  if (!config.tune.empty() && !config.is_exact()) {
     if (!is_tunable(ops_by_name().at(config.op))) {
       throw CLI::ValidationError(config.op + " has nothing to tune");
     }
@@ -113,6 +128,7 @@ void check_combination(Config& config) {
   if (config.against == "mpi" && config.threads != 0) {
     throw CLI::ValidationError("--against mpi needs mpirun's ranks, not --threads");
   }
+  if (config.is_exact()) return check_exact(config);
   if (config.against == "plain") {
     if (config.threads == 0 || config.op != "all_reduce") {
       throw CLI::ValidationError("--against plain needs --threads and --op all_reduce");
@@ -131,6 +147,7 @@ int main(int argc, char** argv) try {
   bench::add_options(app, config);
   app.final_callback([&] {
     config.tunes_every_op = app.count("--op") == 0;
+    if (config.is_exact() && app.count("--dtype") == 0) config.dtype = "f64";
     bench::check_combination(config);
   });
   CLI11_PARSE(app, argc, argv);

@@ -10,12 +10,21 @@ bench_front = static_library(
   override_options: standard + ['optimization=0'],
 )
 
+bench_exact = static_library(
+  'bench-exact',
+  files('exact.cpp', 'plain_sum.cpp'),
+  include_directories: all_headers,
+  dependencies: highway,
+  # Highway includes a source once for each instruction set.
+  override_options: standard + ['unity=off'],
+)
+
 stretto_bench = executable(
   'stretto-bench',
   files('simulator.cpp', 'sweep.cpp', 'tune.cpp'),
   include_directories: all_headers,
   cpp_args: aligned_loops + (mpi.found() ? ['-DSTRETTO_HAS_MPI'] : []),
-  link_with: [bench_front, schedules],
+  link_with: [bench_exact, bench_front, schedules],
   dependencies: [stretto_dep, fmt, mpi],
   override_options: standard,
   install: true,

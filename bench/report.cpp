@@ -39,7 +39,8 @@ Report::Report(const Config& config, int ranks, std::string transport)
                                      : "ordinary");
   if (!config.simulate) {
     fmt::print(table_, "# {}. Results are checked.\n",
-               config.memory == "host"   ? "Times include rewriting the input"
+               config.is_exact()         ? "Bytes are those of one rank's terms, or of x"
+               : config.memory == "host" ? "Times include rewriting the input"
                : config.stream == "idle" ? "Streams are idle"
                : config.stream == "busy" ? "Times include a short kernel"
                                          : "Times include a short kernel, in a graph");

@@ -7,6 +7,7 @@
 
 #include "bench/dtypes.hpp"
 #include "bench/enqueued.hpp"
+#include "bench/exact.hpp"
 #include "bench/gpu.hpp"
 #include "bench/plain_contender.hpp"
 #include "bench/report.hpp"
@@ -62,6 +63,7 @@ void sweep(const Config& config, stretto::Communicator& comm, PlainContender& pl
                  : stretto::Communicator({comm.rank(), comm.size(), all_gather}, options);
     });
   }
+  if (config.is_exact()) return sweep_exact(config, comm);
   if (config.op == "ping_pong" && comm.size() < 2) {
     throw std::runtime_error("ping_pong needs two ranks: use mpirun or --threads");
   }
