@@ -1,4 +1,5 @@
 install_subdir('../include/stretto', install_dir: get_option('includedir'))
+install_data('../bindings/fortran/stretto_exact.f90', install_dir: get_option('includedir') / 'stretto')
 
 # The run path lets a program find a library that was installed outside the loader's directories.
 import('pkgconfig').generate(

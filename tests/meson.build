@@ -46,6 +46,7 @@ conformance = executable(
     'conformance/large_test.cpp',
     'conformance/messages_test.cpp',
     'conformance/requests_test.cpp',
+    'conformance/solvers_test.cpp',
     'conformance/streams_test.cpp',
   ),
   dependencies: support_dep,
@@ -175,6 +176,8 @@ if mpi.found() and mpirun.found()
   runs += [['packets on mpi', ['quick'], [mpirun, '-n', '2', network_test], 'mpi', 'Packets.*']]
   runs += [['large counts on mpi', ['slow'], [mpirun, '-n', '4', conformance], 'mpi', 'Slow*']]
 endif
+
+subdir('exact')
 
 # The verifier only computes, on one core, so two halves of its tests run side by side.
 foreach half : ['0', '1']

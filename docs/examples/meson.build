@@ -7,6 +7,8 @@ foreach name : ['all_reduce', 'recovery', 'threads'] + (mpi.found() ? ['with_mpi
   )
 endforeach
 
+executable('poisson', 'poisson.cpp', dependencies: stretto_dep, override_options: standard)
+
 executable('card', 'cclo/card.cpp', dependencies: stretto_dep, override_options: unoptimised)
 
 shared_module('stretto-transport-socket', 'transport/socket.c', include_directories: public_headers)

@@ -148,11 +148,61 @@ static int views_and_communicators(stretto_comm* comm, int rank) {
   return 0;
 }
 
+static int exact_sums(stretto_comm* comm, int rank) {
+  const stretto_operator sum = stretto_builtin(STRETTO_SUM);
+  const double terms[ranks] = {1e300, 3, -1e300};
+  const float factors[2] = {0x1p100F, 0x1p-100F};
+  double wide = 0;
+  float narrow = 0;
+  OK(stretto_exact_sum(comm, &terms[rank], 1, STRETTO_F64, &wide));
+  OK(stretto_exact_dot(comm, &factors[0], &factors[1], rank == 0 ? 0 : 1, STRETTO_F32, &narrow));
+  CHECK(wide == 3 && narrow == 2);
+  stretto_exact_accumulator sums[2] = {0};
+  OK(stretto_exact_add(&sums[0], &terms[rank], 1, STRETTO_F64));
+  OK(stretto_exact_add_products(&sums[1], &factors[0], &factors[1], 1, STRETTO_F32));
+  OK(stretto_all_reduce(comm, sums, sums, 2, STRETTO_EXACT_ACCUMULATOR, sum, NULL));
+  OK(stretto_exact_merge(&sums[0], &sums[1]));
+  OK(stretto_exact_round(&sums[0], STRETTO_F32, &narrow));
+  CHECK(narrow == 6);
+  CHECK(stretto_exact_sum(comm, &rank, 1, STRETTO_I32, &wide) == STRETTO_INVALID_ARGUMENT &&
+        strstr(stretto_last_error(), "not i32"));
+  CHECK(stretto_exact_dot(comm, terms, NULL, 1, STRETTO_F64, &wide) == STRETTO_INVALID_ARGUMENT);
+  CHECK(stretto_exact_sum(comm, terms, 1, STRETTO_F64, NULL) == STRETTO_INVALID_ARGUMENT);
+  return 0;
+}
+
+static int for_solvers(stretto_comm* comm, int rank) {
+  struct {
+    double value;
+    int64_t place;
+  } best = {rank > 0, 10 - rank};
+  double number[2] = {1, rank};
+  stretto_request* requests[4] = {NULL};
+  OK(stretto_all_reduce(comm, &best, &best, 1, STRETTO_F64_WITH_PLACE, stretto_builtin(STRETTO_MAX),
+                        &requests[0]));
+  OK(stretto_all_reduce(comm, number, number, 1, STRETTO_COMPLEX_F64, stretto_builtin(STRETTO_SUM),
+                        &requests[1]));
+  OK(stretto_wait_all(requests, 4));
+  CHECK(best.place == 8 && number[0] == 3 && number[1] == 3);
+  /* With no operator to need it, ranks may name such a type or give only its size. */
+  OK(stretto_bcast(comm, number, 1, rank == 0 ? STRETTO_COMPLEX_F64 : STRETTO_BYTES(16), 0, NULL));
+  OK(stretto_recv(comm, number, 2, STRETTO_F64, STRETTO_NULL_RANK, 0, NULL, &requests[3]));
+  size_t index = 0;
+  stretto_status status;
+  OK(stretto_wait_any(requests + 2, 2, &index, &status));
+  CHECK(index == 1 && status.source == STRETTO_NULL_RANK && status.count == 0);
+  OK(stretto_wait_any(requests + 2, 2, &index, NULL));
+  CHECK(index == 2);
+  for (int i = 0; i < 4; ++i) stretto_request_free(requests[i]);
+  return 0;
+}
+
 static int body(stretto_comm* comm, void* context) {
   (void)context;
   const int rank = stretto_rank(comm);
   return fixed_counts(comm, rank) || variable_counts(comm, rank) ||
-                 messages_and_requests(comm, rank) || views_and_communicators(comm, rank)
+                 messages_and_requests(comm, rank) || views_and_communicators(comm, rank) ||
+                 exact_sums(comm, rank) || for_solvers(comm, rank)
              ? -1
              : 0;
 }

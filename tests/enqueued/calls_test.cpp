@@ -94,6 +94,18 @@ TEST_P(Enqueued, ABatchOfMessagesCannotDeadlock) {
   }
 }
 
+TEST_P(Enqueued, TheNullRankEndsAChain) {
+  run(3, [](Rank& own) {
+    const DeviceBuffer<float> mine = own.upload(ramp(300, own.rank));
+    DeviceBuffer<float> halo = own.upload(Floats(300));
+    own.comm.barrier();
+    own.on().send(mine, stretto::null_rank);
+    own.on().send_recv(mine, own.rank + 1 < own.size ? own.rank + 1 : stretto::null_rank, halo,
+                       own.rank > 0 ? own.rank - 1 : stretto::null_rank);
+    EXPECT_EQ(own.download(halo), own.rank > 0 ? ramp(300, own.rank - 1) : Floats(300));
+  });
+}
+
 TEST_P(Enqueued, MessagesBetweenSomeRanksMixWithCollectives) {
   run(3, [](Rank& own) {
     DeviceBuffer<float> data = own.upload(ramp(300, own.rank));
