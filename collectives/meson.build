@@ -63,6 +63,7 @@ core_sources = files(
   'enqueued/enqueuer.cpp',
   'enqueued/errand.cpp',
   'enqueued/itinerary.cpp',
+  'enqueued/leaving.cpp',
   'enqueued/porter.cpp',
   'enqueued/windows.cpp',
   'front/c_communicator.cpp',

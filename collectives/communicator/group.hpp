@@ -33,6 +33,7 @@ class Group final : Listener, Monitor::Observer {
   [[nodiscard]] const Settings& settings() const { return *settings_; }
   [[nodiscard]] Fabric& fabric() const { return *fabric_; }
   [[nodiscard]] Monitor& monitor() { return monitor_; }
+  [[nodiscard]] Messenger& messenger() { return messenger_; }
   [[nodiscard]] Lifecycle& lifecycle() { return lifecycle_; }
   [[nodiscard]] const Selector& selector() const { return collectives_->selector; }
   [[nodiscard]] const char* last_algorithm() const { return collectives_->queue.last_algorithm(); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "collectives/devices/loader.hpp"
+#include "collectives/enqueued/leaving.hpp"
 #include "support/exceptions.hpp"
 
 namespace stretto::detail {
@@ -46,6 +47,7 @@ bool overwrites_gifts(const Leg& leg, int rank) {
 std::shared_ptr<Enqueuer> Enqueuer::create(Communicator comm, Group& group, int device) {
   if (comm.size() > enqueued::most_ranks)
     reject("a DeviceCommunicator has at most {} ranks", enqueued::most_ranks);
+  enqueued::free_unmapped_windows();
   try {
     return {new Enqueuer(comm, group, device), [](Enqueuer* enqueuer) { enqueuer->dispose(); }};
   } catch (...) {
@@ -57,14 +59,15 @@ std::shared_ptr<Enqueuer> Enqueuer::create(Communicator comm, Group& group, int 
 Enqueuer::Enqueuer(Communicator& comm, Group& group, int device)
     : runtime_(gpu_with(device).enqueuing()),
       windows_(comm, device, group.selector().placement().hosts() == 1),
-      comm_(std::move(comm)),
-      itinerary_(comm_.rank(), comm_.size(), windows_.piece_bytes,
-                 enqueued::thresholds_for(windows_, comm_.size())),
+      comm_(std::make_shared<Communicator>(std::move(comm))),
+      itinerary_(comm_->rank(), comm_->size(), windows_.piece_bytes,
+                 enqueued::thresholds_for(windows_, comm_->size())),
       after_capture_(runtime_.create_event(device)),
       between_streams_(runtime_.create_event(device)),
-      porter_(comm_, group, windows_) {
-  round_.rank = comm_.rank();
-  round_.size = comm_.size();
+      group_(group),
+      porter_(group, windows_) {
+  round_.rank = comm_->rank();
+  round_.size = comm_->size();
   round_.meets = windows_.method == enqueued::Method::kernels;
   round_.is_on_one_device = windows_.is_on_one_device;
   round_.inboxes = windows_.inbox(0);
@@ -81,7 +84,9 @@ void Enqueuer::dispose() {
     if (std::uncaught_exceptions() > 0) porter_.abort("an exception is unwinding its stack");
     if (!drain()) return porter_.abort("it was destroyed while its stream was stuck");
     windows_.free_counters();
-    porter_.take_leave();
+    windows_.others.clear();
+    enqueued::take_leave(group_);
+    if (windows_.is_exported) enqueued::free_once_unmapped(windows_.own, comm_, group_);
   } catch (const std::exception& error) {
     porter_.abort(error.what());
   }
@@ -98,9 +103,8 @@ void Enqueuer::abort(std::string_view reason) noexcept {
 }
 
 void Enqueuer::finish() {
+  const bool has_drained = birthplace_.is_here() && drain();
   porter().check();
-  const bool has_drained = drain();
-  porter_.check();
   if (has_drained) return;
   raise(ErrorCode::timeout, "finish: this rank's GPU stream has run none of its calls for {}",
         describe_time(porter_.timeout()));
@@ -110,10 +114,12 @@ bool Enqueuer::drain() {
   using namespace std::chrono_literals;
   const std::atomic_ref finished(windows_.panel->finished);
   Clock::time_point last_progress = Clock::now();
+  bool has_failed = porter_.has_failed();
   for (std::uint32_t seen = finished; seen != plain_calls_;) {
+    if (std::exchange(has_failed, porter_.has_failed()) != has_failed) last_progress = Clock::now();
     const Clock::duration idle = Clock::now() - last_progress;
     // A wait for a peer ends by itself, so only the program's own work can take longer.
-    if (idle > (porter_.has_failed() ? 0s : porter_.timeout()) + 10s) return false;
+    if (idle > (has_failed ? 0s : porter_.timeout()) + 10s) return false;
     // This throws if the device has failed.
     if (idle > 1s) require_gpu().mark({windows_.device, windows_.stream.get()});
     std::this_thread::sleep_for(std::min<Clock::duration>(idle / 16, 10ms));
@@ -124,7 +130,7 @@ bool Enqueuer::drain() {
 
 enqueued::Errand Enqueuer::accept(const Call& call) {
   porter().check();
-  enqueued::Errand errand(call, comm_.rank(), comm_.size());
+  enqueued::Errand errand(call, comm_->rank(), comm_->size());
   const auto require_reach = [&](const char* name, const void* pointer) {
     // Memory that a graph allocates does not exist until the graph runs.
     if (pointer == nullptr || runtime_.can_reach(windows_.device, pointer) ||
@@ -144,9 +150,12 @@ enqueued::Errand Enqueuer::accept(const Call& call) {
 void Enqueuer::enqueue(const enqueued::Errand& errand) {
   const Call& call = errand.call;
   if (is(call, Verb::copy)) {
-    if (call.input_count == 0 || call.input == call.output) return;
-    return require_gpu().copy({windows_.device, call.stream}, call.output, call.input,
-                              call.input_count * call.element_bytes);
+    return in_turn(call.stream, [&](const auto& travel) {
+      if (call.input_count != 0 && call.input != call.output)
+        require_gpu().copy(stream_, call.output, call.input, call.input_count * call.element_bytes);
+      enqueued::Leg only_to_count{.is_last = true};
+      if (capture_ == 0) travel(only_to_count);
+    });
   }
   round_.weight = errand.weight;
   round_.weight_at = errand.weight_at;
@@ -222,7 +231,7 @@ void Enqueuer::travel(enqueued::Leg& leg) {
   round_.deposits = true;
   round_.collects = round_.meets;
   std::span<const Pair> pairs = leg.pairs;
-  if (!round_.meets) {
+  if (!round_.meets && !pairs.empty()) {
     launch(pairs, &panel_on_device().doorbell, porter_.expect(leg, capture_ != 0));
     runtime_.await_zero(stream_, &panel_on_device().doorbell);
     round_.deposits = false;
@@ -239,7 +248,7 @@ void Enqueuer::travel(enqueued::Leg& leg) {
 
 void Enqueuer::launch(std::span<const enqueued::Pair> pairs, std::uint32_t* signal,
                       std::uint32_t value) {
-  while (!pairs.empty()) {
+  do {
     const std::span some = pairs.first(std::min<std::size_t>(pairs.size(), enqueued::most_pairs));
     pairs = pairs.subspan(some.size());
     std::ranges::copy(some, round_.pairs);
@@ -249,7 +258,7 @@ void Enqueuer::launch(std::span<const enqueued::Pair> pairs, std::uint32_t* sign
     round_.signal = pairs.empty() ? signal : nullptr;
     round_.signal_value = value;
     runtime_.launch(stream_, round_, windows_.most_blocks);
-  }
+  } while (!pairs.empty());
 }
 
 }  // namespace stretto::detail

@@ -41,7 +41,7 @@ class Enqueuer {
   Birthplace birthplace_;
   enqueued::Runtime& runtime_;
   enqueued::Windows windows_;
-  Communicator comm_;
+  std::shared_ptr<Communicator> comm_;
   enqueued::Itinerary itinerary_;
   std::shared_ptr<void> after_capture_;  // events
   std::shared_ptr<void> between_streams_;
@@ -55,6 +55,7 @@ class Enqueuer {
   void* last_captured_stream_ = nullptr;
   std::uint64_t last_capture_ = 0;
 
+  Group& group_;
   enqueued::Porter porter_;
 };
 

@@ -15,7 +15,7 @@ struct Leg {
   stretto_signature signature{};
   bool reduces = false;
   int operands = 0;
-  std::vector<Pair> pairs;
+  std::vector<Pair> pairs = {};
   bool is_last = false;
 };
 

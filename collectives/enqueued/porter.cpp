@@ -16,7 +16,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-enum PorterTag : std::uint8_t { given_tag, asked_tag, piece_tag, unused_tag };
+enum PorterTag : std::uint8_t { given_tag, asked_tag, piece_tag };
 
 constexpr Clock::duration listening_interval = 5ms;
 
@@ -28,14 +28,14 @@ bool has_cores_to_spare() {
 
 }  // namespace
 
-Porter::Porter(Communicator& comm, Group& group, const Windows& windows)
-    : comm_(comm),
+Porter::Porter(Group& group, const Windows& windows)
+    : rank_(group.members().rank()),
       group_(group),
       windows_(windows),
       panel_(*windows.panel),
-      may_spin_(windows.method != Method::kernels && has_cores_to_spare()) {
+      may_spin_(windows.method != Method::kernels && has_cores_to_spare()),
+      courier_(group.messenger()) {
   set_timeout(group.timeout().limit());
-  group.set_timeout({});  // its errors would speak of the porter's messages, not of the call
   thread_ = std::thread([this] { run(); });
 }
 
@@ -81,16 +81,7 @@ void Porter::abort(std::string_view reason) noexcept {
 
 void Porter::fail_for(const std::exception_ptr& exception) {
   const Error error = as_error(exception);
-  fail(error.code(), fmt::format("on rank {}: {}", comm_.rank(), error.what()));
-}
-
-void Porter::take_leave() {
-  if (windows_.method != Method::kernels || has_failed()) return;
-  const Lock lock = group_.fabric().lock();
-  for (int rank = 0; rank < comm_.size(); ++rank) {
-    if (rank != comm_.rank()) group_.monitor().notify(rank, Notice::departure);
-  }
-  group_.fabric().settle();
+  fail(error.code(), fmt::format("on rank {}: {}", rank_, error.what()));
 }
 
 void Porter::run() {
@@ -137,16 +128,16 @@ void Porter::answer(std::uint32_t ticket) {
   } catch (...) {
     fail_for(std::current_exception());
   }
-  awaited_.clear();
+  if (has_failed()) {
+    courier_.cancel();
+    release_kernels();
+  }
   lock.lock();
   if (!appointment.is_in_graph) appointments_.erase(ticket);
 }
 
 void Porter::meet(const Leg& leg) {
   const bool carries_pieces = windows_.method == Method::host;
-  const auto slot_in = [](char* lane, const Piece& piece) {
-    return std::span(lane + sizeof(Mail), sizeof(Label) + piece.bytes);
-  };
   signatures_.clear();
   signatures_.reserve(4 * leg.pairs.size());
   std::vector<int> peers;
@@ -155,18 +146,17 @@ void Porter::meet(const Leg& leg) {
     stretto_signature& ours = signatures_.emplace_back(leg.signature);
     ours.count = piece.count;
     ours.wire = piece.wire;
-    const std::span theirs(&signatures_.emplace_back(), 1);
-    awaited_.push_back({peer, comm_.async().recv(theirs, peer, their_tag)});
-    awaited_.push_back({peer, comm_.async().send(std::span(&ours, 1), peer, own_tag)});
+    courier_.receive(peer, their_tag, &signatures_.emplace_back(), sizeof ours);
+    courier_.send(peer, own_tag, &ours, sizeof ours);
     peers.push_back(peer);
   };
   for (const Pair& pair : leg.pairs) {
-    if (pair.peer == comm_.rank()) continue;
+    if (pair.peer == rank_) continue;
     greet(pair.peer, pair.give, given_tag, asked_tag);
     greet(pair.peer, pair.take, asked_tag, given_tag);
   }
   const Clock::time_point greeted = Clock::now();
-  await_all(leg.signature);
+  if (!await_all(leg.signature)) return;
   if (!carries_pieces && Clock::now() - greeted > 60us) let_last_rank_go_first();
   for (std::size_t i = 0; i < peers.size(); ++i) {
     const stretto_signature& ours = signatures_[2 * i];
@@ -176,13 +166,13 @@ void Porter::meet(const Leg& leg) {
   }
   if (!carries_pieces) return;
   for (const auto& [peer, outbox, give, take] : leg.pairs) {
-    if (peer == comm_.rank()) continue;
+    if (peer == rank_) continue;
     if (take.bytes != 0) {
-      awaited_.push_back(
-          {peer, comm_.async().recv(slot_in(windows_.inbox(peer), take), peer, piece_tag)});
+      courier_.receive(peer, piece_tag, windows_.inbox(peer) + sizeof(Mail),
+                       sizeof(Label) + take.bytes);
     }
     if (give.bytes != 0)
-      awaited_.push_back({peer, comm_.async().send(slot_in(outbox, give), peer, piece_tag)});
+      courier_.send(peer, piece_tag, outbox + sizeof(Mail), sizeof(Label) + give.bytes);
   }
   await_all(leg.signature);
 }
@@ -193,21 +183,28 @@ void Porter::let_last_rank_go_first() {
   for (const Clock::time_point end = Clock::now() + 40us; Clock::now() < end;) rest({});
 }
 
-// It only tests, since a wait would call the program's `while_waiting` on this thread.
-void Porter::await_all(const stretto_signature& call) {
+bool Porter::await_all(const stretto_signature& call) {
   Clock::time_point last_progress = Clock::now();
+  std::uint64_t progress = courier_.progress_count();
   bool has_warned = false;
-  for (Awaited& awaited : awaited_) {
-    while (!awaited.request.test()) {
-      const Clock::duration idle = Clock::now() - last_progress;
-      if (idle > time_until_warning(timeout()) && !std::exchange(has_warned, true))
-        warn(call, awaited.peer);
-      if (idle > timeout()) fail_for_timeout(call, awaited.peer);
-      rest(idle);
-    }
-    last_progress = Clock::now();
+  while (!has_failed()) {
+    const std::optional<int> peer = courier_.poll();
+    if (!peer) break;
+    if (std::exchange(progress, courier_.progress_count()) != progress)
+      last_progress = Clock::now();
+    const Clock::duration idle = Clock::now() - last_progress;
+    if (idle > time_until_warning(timeout()) && !std::exchange(has_warned, true)) warn(call, *peer);
+    if (idle > timeout()) fail_for_timeout(call, *peer);
+    if (idle > listening_interval && is_gone(*peer) && courier_.poll() == peer)
+      fail_for_loss(call, *peer);
+    rest(idle);
   }
-  awaited_.clear();
+  return !has_failed();
+}
+
+bool Porter::is_gone(int rank) const {
+  const Lock lock = group_.fabric().lock();
+  return group_.monitor().is_gone(rank, Clock::now());
 }
 
 void Porter::listen() {
@@ -220,16 +217,9 @@ void Porter::listen() {
   }
   read_report();
   if (has_failed()) return release_kernels();
-  try {
-    comm_.try_probe(any_source, unused_tag);
-  } catch (...) {
-    return fail_for(std::current_exception());
-  }
-  if (windows_.method != Method::kernels) return;
-  const Lock lock = group_.fabric().lock();
-  const Clock::time_point now = Clock::now();
-  for (int rank = 0; rank < comm_.size(); ++rank) {
-    if (group_.monitor().is_gone(rank, now)) std::atomic_ref(panel_.departed) |= 1U << rank;
+  courier_.poll();
+  for (int rank = 0; windows_.method == Method::kernels && rank < group_.members().size(); ++rank) {
+    if (is_gone(rank)) std::atomic_ref(panel_.departed) |= 1U << rank;
   }
 }
 
@@ -241,9 +231,14 @@ void Porter::read_report() {
   if (code == ErrorCode::timeout) return fail_for_timeout(ours, peer);
   if (code == ErrorCode::aborted)
     return fail(code, fmt::format("rank {} has given up in {}", peer, describe_call(ours)));
+  fail_for_loss(ours, peer);
+}
+
+void Porter::fail_for_loss(const stretto_signature& call, int peer) {
   {
     const Lock lock = group_.fabric().lock();
-    group_.monitor().fail_for_loss(peer, fmt::format("{} needs it", describe_call(ours)));
+    group_.monitor().fail_for_loss(
+        peer, fmt::format("rank {} waits for it in {}", rank_, describe_call(call)));
     group_.fabric().settle();
   }
   release_kernels();
@@ -259,23 +254,22 @@ void Porter::fail(ErrorCode code, const std::string& message) {
 }
 
 std::string Porter::describe_wait(const stretto_signature& call, int peer) const {
-  return peer == comm_.rank()
-             ? fmt::format("in {}: its GPU has no room to run all of the kernel",
-                           describe_call(call))
-             : fmt::format("in {}: rank {} has not arrived", describe_call(call), peer);
+  return peer == rank_ ? fmt::format("in {}: its GPU has no room to run all of the kernel",
+                                     describe_call(call))
+                       : fmt::format("in {}: rank {} has not arrived", describe_call(call), peer);
 }
 
 void Porter::warn(const stretto_signature& call, int peer) const {
-  warn_of_wait(comm_.rank(), time_until_warning(timeout()), describe_wait(call, peer));
+  warn_of_wait(rank_, time_until_warning(timeout()), describe_wait(call, peer));
 }
 
 void Porter::fail_for_timeout(const stretto_signature& call, int peer) {
-  fail(ErrorCode::timeout, describe_timeout(comm_.rank(), timeout(), describe_wait(call, peer)));
+  fail(ErrorCode::timeout, describe_timeout(rank_, timeout(), describe_wait(call, peer)));
 }
 
 void Porter::fail_for_mismatch(const stretto_signature& ours, int peer, stretto_signature theirs) {
   theirs.call = ours.call;  // each rank numbers its own calls, messages included
-  fail(ErrorCode::mismatch, describe_mismatch(comm_.rank(), ours, peer, theirs));
+  fail(ErrorCode::mismatch, describe_mismatch(rank_, ours, peer, theirs));
 }
 
 void Porter::release_kernels() { std::atomic_ref(panel_.is_aborted) = 1; }

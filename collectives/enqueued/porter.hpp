@@ -11,6 +11,7 @@
 #include <unordered_map>
 
 #include "collectives/communicator/group.hpp"
+#include "collectives/enqueued/courier.hpp"
 #include "collectives/enqueued/itinerary.hpp"
 #include "collectives/enqueued/windows.hpp"
 
@@ -18,8 +19,8 @@ namespace stretto::detail::enqueued {
 
 class Porter {
  public:
-  /// `comm`, whose group this is, is for the porter alone.
-  Porter(Communicator& comm, Group& group, const Windows& windows);
+  /// The group is for the porter alone.
+  Porter(Group& group, const Windows& windows);
   Porter(const Porter&) = delete;
   Porter& operator=(const Porter&) = delete;
   ~Porter();
@@ -35,17 +36,11 @@ class Porter {
   void check();
   void abort(std::string_view reason) noexcept;
   void fail_for(const std::exception_ptr& exception);
-  /// Tells the kernels of the other ranks not to wait for this one any more.
-  void take_leave();
 
  private:
   struct Appointment {
     Leg leg;
     bool is_in_graph;
-  };
-  struct Awaited {
-    int peer;
-    Request request;
   };
 
   void run();
@@ -53,17 +48,20 @@ class Porter {
   void answer(std::uint32_t ticket);
   void meet(const Leg& leg);
   void let_last_rank_go_first();
-  void await_all(const stretto_signature& call);
+  /// False if the communicator fails.
+  bool await_all(const stretto_signature& call);
   void listen();
   void read_report();
+  [[nodiscard]] bool is_gone(int rank) const;
   void fail(ErrorCode code, const std::string& message);
   [[nodiscard]] std::string describe_wait(const stretto_signature& call, int peer) const;
   void warn(const stretto_signature& call, int peer) const;
+  void fail_for_loss(const stretto_signature& call, int peer);
   void fail_for_timeout(const stretto_signature& call, int peer);
   void fail_for_mismatch(const stretto_signature& ours, int peer, stretto_signature theirs);
   void release_kernels();
 
-  Communicator& comm_;
+  int rank_;
   Group& group_;
   const Windows& windows_;
   Panel& panel_;
@@ -76,8 +74,8 @@ class Porter {
   std::uint32_t last_ticket_ = 0;
   std::atomic<bool> is_stopping_ = false;
 
-  std::vector<stretto_signature> signatures_;  // that the messages in `awaited_` use
-  std::vector<Awaited> awaited_;
+  Courier courier_;
+  std::vector<stretto_signature> signatures_;  // that its messages use
   std::thread thread_;
 };
 

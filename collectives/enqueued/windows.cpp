@@ -106,6 +106,7 @@ bool Windows::share_on_devices(Communicator& comm, const std::vector<Seat>& seat
     others.push_back(std::move(window));
   }
   comm.all_reduce(reaches_all, logical_and);
+  is_exported = reaches_all[0] && handle;
   if (reaches_all[0]) return true;
   outboxes.clear();
   others.clear();

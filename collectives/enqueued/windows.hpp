@@ -37,6 +37,8 @@ struct Windows {
   /// Whether all ranks share the card, and whether they share its address space too.
   bool is_on_one_device = false;
   bool can_lend = false;
+  /// Whether other processes map `own`.
+  bool is_exported = false;
   int most_blocks = 0;
   std::size_t piece_bytes = 0;
   std::size_t slot_stride = 0;

@@ -83,7 +83,7 @@ class STRETTO_EXPORT DeviceCommunicator {
 };
 
 /// Enqueues together the calls that `body` makes on this thread, on any DeviceCommunicators. Their
-/// messages go at once, so they cannot wait for each other. Batches nest, and the outermost one
+/// messages go at once, so a ring of them cannot deadlock. Batches nest, and the outermost one
 /// enqueues. If `body` throws, its calls are dropped.
 STRETTO_EXPORT void batch(const std::function<void()>& body);
 

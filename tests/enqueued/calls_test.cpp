@@ -62,11 +62,14 @@ TEST_P(Enqueued, CallsKeepTheirOrderAcrossStreams) {
   run(3, [](Rank& own) {
     const DeviceStream other(own.device);
     DeviceBuffer<float> data = own.upload(ramp(5000, own.rank));
+    DeviceBuffer<float> copied = own.upload(Floats(5000));
     own.comm.barrier();
     own.gpu.on(other).all_reduce(data, stretto::sum);
     for (int call = 0; call < 9; ++call)
       own.gpu.on(call % 2 == 0 ? own.stream : other).all_reduce(data, stretto::average);
-    EXPECT_EQ(own.download(data), sum_of_ramps(5000, 0, own.size));
+    own.gpu.on(other).copy(data, copied);
+    own.gpu.finish();
+    EXPECT_EQ(own.download(copied), sum_of_ramps(5000, 0, own.size));
   });
 }
 
@@ -153,6 +156,22 @@ TEST_P(Enqueued, AWeightIsReadWhenTheCallRuns) {
     own.on().all_reduce(data, own.rank == 0 ? stretto::weighted_sum(own_weight)
                                             : stretto::weighted_sum(weight.data()));
     EXPECT_EQ(own.download(data), Floats(99, own.size == 3 ? 9 : 5));
+  });
+}
+
+TEST_P(Enqueued, ItsThreadRunsNoContinuationOfTheParents) {
+  run(2, [](Rank& own) {
+    std::thread::id runner;
+    std::array<int, 1> word{};
+    stretto::Request request = own.comm.async().recv(word, own.previous()).then([&] {
+      runner = std::this_thread::get_id();
+    });
+    own.comm.send(std::array{1}, own.next());
+    for (int call = 0; call < 50; ++call) own.on().barrier();
+    own.gpu.finish();
+    request.wait();
+    // Ranks that are threads may help each other.
+    EXPECT_TRUE(GetParam().has_threads || runner == std::this_thread::get_id());
   });
 }
 

@@ -151,6 +151,12 @@ class Meeting {
 
   /// The last block to come settles the loans, and gives the signal.
   STRETTO_ON_GPU void leave() const {
+    // Once the host lets a stream pass without meeting, a deposit could overwrite one that is
+    // unread.
+    if (!round_.meets && round_.collects && blockIdx.x == 0 && threadIdx.x == 0 &&
+        peek(round_.panel->is_aborted) != 0) {
+      poke(counters_.failures, 1);
+    }
     if ((!round_.has_loans && round_.signal == nullptr) || !is_last_at(counters_.left)) return;
     if (round_.has_loans && !had_failed()) {
       in_block(round_.pair_count, [&](int index) { give_back(round_.pairs[index]); });
@@ -159,7 +165,7 @@ class Meeting {
       __syncthreads();
     }
     if (round_.signal == nullptr || threadIdx.x != 0) return;
-    if (!round_.meets) __threadfence_system();
+    __threadfence_system();
     poke(*round_.signal, round_.signal_value);
   }
 
