@@ -81,6 +81,19 @@ if mpi.found()
   )
 endif
 
+simgrid = dependency('simgrid', method: 'pkg-config', required: false, include_type: 'system')
+if simgrid.found()
+  shared_module(
+    'replay',
+    'replay.cpp',
+    include_directories: all_headers,
+    cpp_args: '-isystem' + simgrid.get_variable('includedir') / 'smpi',
+    link_with: schedules,
+    dependencies: simgrid,
+    override_options: standard + ['optimization=1'],
+  )
+endif
+
 if 'cclo' in transport_modules
   executable(
     'cclo-driver-cost',

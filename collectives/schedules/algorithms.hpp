@@ -12,6 +12,7 @@ void binomial_scatter(Builder& steps);
 void binomial_gather(Builder& steps);
 void binomial_all_gather(Builder& steps);
 void binomial_reduce(Builder& steps);
+void binomial_all_reduce(Builder& steps);
 
 void dissemination_barrier(Builder& steps);
 void doubling_all_reduce(Builder& steps);
@@ -30,10 +31,22 @@ void pipeline_bcast(Builder& steps);
 void ring_all_gather(Builder& steps);
 void ring_all_reduce(Builder& steps);
 
+void rails_bcast(Builder& steps);
+void rails_reduce(Builder& steps);
+void rails_all_gather(Builder& steps);
+void rails_reduce_scatter(Builder& steps);
+void rails_all_reduce(Builder& steps);
+// How many groups meet in each stage of the rails.
+std::vector<int> radices_on_host(const Placement& placement);
+std::vector<int> radices_between_hosts(const Placement& placement);
+
+void rails_all_to_all(Builder& steps);
 void direct_all_to_all(Builder& steps);
 void pairwise_all_to_all(Builder& steps);
 void bruck_all_to_all(Builder& steps);
 
+/// Direct exchange cuts a whole segment into no more.
+inline constexpr std::size_t most_slices = 256;
 /// A pipelined broadcast forwards this fraction of a segment at a time.
 inline constexpr std::size_t pipeline_pieces = 8;
 

@@ -44,6 +44,68 @@ void direct_all_to_all(Builder& steps) { swap_in_pairs(steps, false); }
 
 void pairwise_all_to_all(Builder& steps) { swap_in_pairs(steps, true); }
 
+// Each rank collects its host's blocks for the ranks of its rails, and sends each of those one
+// message. So it has a message for each neighbour and each host, not for each rank.
+void rails_all_to_all(Builder& steps) {
+  const Placement& placement = steps.placement();
+  const int rank = steps.rank();
+  const int host = placement.host_of(rank);
+  const std::vector<int>& neighbours = placement.ranks_on(host);
+  const std::size_t crowd = neighbours.size();
+  const std::size_t me = placement.position_on_host(rank);
+  // By neighbour: the ranks that it serves, from this host on, so that hosts start on different
+  // ones.
+  std::vector<std::vector<int>> served(crowd);
+  for (int step = 0; step < placement.hosts(); ++step) {
+    for (const int taker : placement.ranks_on((host + step) % placement.hosts()))
+      served[placement.position_on_host(taker) % crowd].push_back(taker);
+  }
+  const std::vector<int>& takers = served[me];
+  const std::size_t most_blocks =
+      static_cast<std::size_t>(placement.hosts()) * placement.largest_host();
+  steps.in_segments(
+      steps.shape().count, steps.segment(most_blocks), [&](std::size_t first, std::size_t count) {
+        const auto room = [&](std::size_t blocks) { return steps.scratch(blocks * count, false); };
+        const Region collected = room(crowd * takers.size());  // by giver, then taker
+        const Region packed = room(std::max<std::size_t>(steps.size(), crowd * takers.size()));
+        for (std::size_t step = 0, used = 0; step < crowd; ++step) {
+          const std::size_t other = (me + step) % crowd;
+          const Region theirs = collected.at(other * takers.size() * count);
+          const Region going = step == 0 ? theirs : packed.at(used * count);
+          for (std::size_t i = 0; i < served[other].size(); ++i)
+            steps.copy(steps.input(steps.input_block(served[other][i]).offset + first),
+                       going.at(i * count), count);
+          if (step == 0) continue;
+          steps.receive(neighbours[other], theirs, takers.size() * count);
+          steps.send(neighbours[other], going, served[other].size() * count);
+          used += served[other].size();
+        }
+        steps.wait();
+
+        std::vector<Region> arrivals;  // by host
+        for (int other = 0; other < placement.hosts(); ++other) {
+          const std::size_t givers = placement.ranks_on(other).size();
+          arrivals.push_back(room(givers));
+          if (other != host)
+            steps.receive(placement.on_rail(other, static_cast<int>(me)), arrivals.back(),
+                          givers * count);
+        }
+        for (std::size_t i = 0; i < takers.size(); ++i) {
+          const Region going = takers[i] == rank ? arrivals[host] : packed.at(i * crowd * count);
+          for (std::size_t giver = 0; giver < crowd; ++giver)
+            steps.copy(collected.at((giver * takers.size() + i) * count), going.at(giver * count),
+                       count);
+          if (takers[i] != rank) steps.send(takers[i], going, crowd * count);
+        }
+        steps.wait();
+        for (int giver = 0; giver < steps.size(); ++giver) {
+          steps.copy(
+              arrivals[placement.host_of(giver)].at(placement.position_on_host(giver) * count),
+              steps.output(steps.output_block(giver).offset + first), count);
+        }
+      });
+}
+
 // A block that must go j ranks ahead hops once for each bit of j. That is log2 P messages instead
 // of P - 1, each of half the blocks.
 void bruck_all_to_all(Builder& steps) {

@@ -3,8 +3,8 @@
 //
 // Across hosts each owner has an agent on every other host. The agent reduces its host's parts
 // before they leave, and passes on what arrives, so nothing crosses to a host twice.
-#include "collectives/arithmetic/order.hpp"
 #include "collectives/schedules/algorithms.hpp"
+#include "collectives/schedules/subtrees.hpp"
 
 namespace stretto::detail {
 namespace {
@@ -57,7 +57,7 @@ class Reducer {
     }
     if (own != nullptr) receive_parts(*own, values);
     plan_.wait();
-    if (own != nullptr && parts_.size() > 1) combine(values, 0, parts_.size(), to, own->length);
+    if (own != nullptr && parts_.size() > 1) combine(values, to, own->length);
   }
 
  private:
@@ -100,30 +100,13 @@ class Reducer {
     }
   }
 
-  /// The first part of the right subtree.
-  [[nodiscard]] std::size_t split(std::size_t begin, std::size_t end) const {
-    if (plan_.shape().any_order) return begin + left_subtree(end - begin);
-    const int first = parts_[begin].front();
-    const int middle = first + static_cast<int>(left_subtree(parts_[end - 1].back() + 1 - first));
-    while (parts_[begin].front() != middle) ++begin;
-    return begin;
-  }
-
-  void combine(std::span<const Region> values, std::size_t begin, std::size_t end, Region to,
-               Length length) {
-    const auto inside = values.subspan(begin, end - begin);
-    if (std::none_of(inside.begin(), inside.end(), [](Region value) { return value.partial; })) {
-      plan_.reduce(inside, to, length);
-      return;
+  void combine(std::span<const Region> values, Region to, Length length) {
+    std::vector<Operand> operands;
+    for (std::size_t part = 0; part < parts_.size(); ++part) {
+      const int first = parts_[part].front();
+      operands.push_back({first, first + static_cast<int>(parts_[part].size()), values[part]});
     }
-    const auto side = [&](std::size_t first, std::size_t last) {
-      if (last - first == 1) return values[first];
-      const Region partial = plan_.scratch(length.count, true);
-      combine(values, first, last, partial, length);
-      return partial;
-    };
-    const std::size_t middle = split(begin, end);
-    plan_.reduce({side(begin, middle), side(middle, end)}, to, length);
+    combine_run(plan_, operands, to, length);
   }
 
   Builder& plan_;
@@ -166,7 +149,7 @@ void spread(Builder& steps, std::span<const Piece> pieces) {
 /// Cuts a segment among some of `owners`, into pieces that are worth a message.
 std::vector<Piece> slices(const Builder& steps, std::span<const int> owners, std::size_t first,
                           std::size_t count) {
-  const std::size_t parts = std::min(owners.size(), divide_up(count, steps.segment(256)));
+  const std::size_t parts = std::min(owners.size(), divide_up(count, steps.segment(most_slices)));
   std::vector<Piece> pieces;
   for (std::size_t index = 0; index < parts; ++index) {
     const Block share = share_of(count, parts, index);

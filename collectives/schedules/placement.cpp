@@ -36,6 +36,10 @@ Placement::Placement(std::span<const int> labels) {
     ranks.push_back(size());
     host_of_.push_back(entry->second);
   }
+  const auto [smallest, largest] =
+      std::ranges::minmax_element(ranks_on_, {}, &std::vector<int>::size);
+  smallest_host_ = static_cast<int>(smallest->size());
+  largest_host_ = static_cast<int>(largest->size());
   const std::size_t run = ranks_on_.front().size();
   is_regular_ = std::has_single_bit(run) && labels.size() % run == 0;
   for (int rank = 0; rank < size() && is_regular_; ++rank) {
@@ -57,8 +61,7 @@ void Placement::find_subtrees(int begin, int end) {
 
 int Placement::agent(int host, int rank) const {
   if (host == host_of_[rank]) return rank;
-  const std::vector<int>& ranks = ranks_on_[host];
-  return ranks[(position_on_host_[rank] + host_of_[rank]) % ranks.size()];
+  return on_rail(host, position_on_host_[rank] + host_of_[rank]);
 }
 
 Peers Placement::everyone(int rank) const { return {ranks_between(0, size()), rank}; }

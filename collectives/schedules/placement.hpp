@@ -26,6 +26,14 @@ class Placement {
   [[nodiscard]] int hosts() const { return static_cast<int>(ranks_on_.size()); }
   [[nodiscard]] int host_of(int rank) const { return host_of_[rank]; }
   [[nodiscard]] const std::vector<int>& ranks_on(int host) const { return ranks_on_[host]; }
+  [[nodiscard]] int position_on_host(int rank) const { return position_on_host_[rank]; }
+  // In ranks.
+  [[nodiscard]] int largest_host() const { return largest_host_; }
+  [[nodiscard]] int smallest_host() const { return smallest_host_; }
+  /// The rank of a host that serves a rail. There are `largest_host` rails.
+  [[nodiscard]] int on_rail(int host, int rail) const {
+    return ranks_on_[host][rail % ranks_on_[host].size()];
+  }
   [[nodiscard]] bool has_two_levels() const { return hosts() > 1 && hosts() < size(); }
   /// Whether hosts hold equal, contiguous, power-of-two runs of ranks, so that the promised tree
   /// is a tree on each host under a tree of the hosts.
@@ -54,6 +62,8 @@ class Placement {
   std::vector<int> position_on_host_;
   std::vector<std::vector<int>> ranks_on_;
   std::vector<std::vector<int>> subtrees_;
+  int largest_host_ = 0;
+  int smallest_host_ = 0;
   bool is_regular_ = true;
 };
 

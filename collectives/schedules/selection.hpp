@@ -28,7 +28,7 @@ struct Algorithm {
   void (*build)(Builder& steps);
   /// Whether it gives the promised result in bounded scratch.
   bool (*applies)(const Problem& problem);
-  /// Modelled seconds. Infinite where it would send data to a host more than once.
+  /// From costs.hpp.
   double (*cost)(const Problem& problem);
 };
 

@@ -76,6 +76,20 @@ Region reduce_host(Builder& steps, const Peers& leaders, Region from, std::size_
   return partial;
 }
 
+void reduce_to(Builder& steps, int root, std::size_t first, std::size_t count) {
+  const Placement& placement = steps.placement();
+  if (!reduces_by_host(placement, steps.shape())) {
+    tree_reduce(steps, placement.everyone(steps.rank()), root, steps.input(first),
+                steps.output(first), count);
+    return;
+  }
+  const Peers leaders = placement.leaders(steps.rank(), root);
+  const Region partial = reduce_host(steps, leaders, steps.input(first), count);
+  if (leaders.me >= 0) {
+    tree_reduce(steps, leaders, placement.host_of(root), partial, steps.output(first), count);
+  }
+}
+
 }  // namespace
 
 void tree_bcast(Builder& steps, const Peers& peers, int root, Region data, std::size_t count) {
@@ -171,21 +185,18 @@ void binomial_all_gather(Builder& steps) {
 }
 
 void binomial_reduce(Builder& steps) {
-  const Placement& placement = steps.placement();
-  const int root = steps.shape().root;
-  steps.in_segments(
-      steps.shape().count, steps.segment(2), [&](std::size_t first, std::size_t count) {
-        if (!reduces_by_host(placement, steps.shape())) {
-          tree_reduce(steps, placement.everyone(steps.rank()), root, steps.input(first),
-                      steps.output(first), count);
-          return;
-        }
-        const Peers leaders = placement.leaders(steps.rank(), root);
-        const Region partial = reduce_host(steps, leaders, steps.input(first), count);
-        if (leaders.me >= 0) {
-          tree_reduce(steps, leaders, placement.host_of(root), partial, steps.output(first), count);
-        }
-      });
+  steps.in_segments(steps.shape().count, steps.segment(2),
+                    [&](std::size_t first, std::size_t count) {
+                      reduce_to(steps, steps.shape().root, first, count);
+                    });
+}
+
+void binomial_all_reduce(Builder& steps) {
+  steps.in_segments(steps.shape().count, steps.segment(2),
+                    [&](std::size_t first, std::size_t count) {
+                      reduce_to(steps, 0, first, count);
+                      bcast_by_host(steps, 0, steps.output(first), count);
+                    });
 }
 
 }  // namespace stretto::detail

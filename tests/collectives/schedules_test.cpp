@@ -206,6 +206,47 @@ TEST(Schedules, ScratchAndStepsDoNotGrowWithTheMessage) {
   }
 }
 
+TEST(Schedules, OnLargeHostsNoRankHasAMessageForEveryOther) {
+  for (const int crowd : {48, 96, 192}) {
+    const Placement placement = placed(3072, [=](int rank) { return rank / crowd; });
+    for (const auto& [kind, count] : {std::pair{STRETTO_ALL_REDUCE, 2048},
+                                      {STRETTO_ALL_REDUCE, 1 << 19},
+                                      {STRETTO_REDUCE_SCATTER, 128},
+                                      {STRETTO_ALL_GATHER, 16},
+                                      {STRETTO_ALL_TO_ALL, 16}}) {
+      const Shape shape{kind, static_cast<std::size_t>(count), 0, 4, 4};
+      const Problem problem{placement, shape, network};
+      const Schedule schedule = build_schedule(select_algorithm(problem), problem, 1000);
+      EXPECT_LE(std::ranges::count(schedule.steps, Action::send, &Step::action), 2 * crowd + 64)
+          << schedule.algorithm << ", kind " << kind << ", " << crowd << " ranks a host";
+    }
+  }
+}
+
+// More than 8 hosts, or 16 ranks on each, take several stages, and 11 hosts one wide stage.
+TEST(Schedules, RailsKeepTheOrderOnAnyHosts) {
+  for (std::uint64_t seed = 0; seed < 12; ++seed) {
+    const int hosts = std::array{11, 12, 18}[seed % 3];
+    std::vector<int> labels;
+    for (int host = 0; host < hosts; ++host)
+      labels.insert(labels.end(), 1 + mix(seed * 32 + host) % 5, host);
+    const auto size = static_cast<int>(labels.size());
+    const Placement placement =
+        seed % 4 == 0   ? placed(size, [=](int rank) { return rank % hosts; })
+        : seed % 4 == 1 ? placed(72, [=](int rank) { return seed == 1 ? rank % 3 : rank / 18; })
+                        : Placement(labels);
+    for (const Algorithm& algorithm : all_algorithms()) {
+      if (algorithm.name == std::string_view("rails")) {
+        const bool has_blocks = is_personal(algorithm.kind) || collects(algorithm.kind);
+        expect_right(
+            algorithm, placement,
+            {algorithm.kind, has_blocks ? 2U : 301U,
+             has_root(algorithm.kind) ? placement.size() - 3 : 0, seed == 7, seed % 2 == 0, 1024});
+      }
+    }
+  }
+}
+
 TEST(Schedules, TheModelTradesStepsForBytesAsMessagesGrow) {
   const auto choice = [](stretto_kind kind, int size, std::size_t count) -> std::string {
     return select_algorithm({in_style(size, 1), {kind, count, 0, 4, 4}, network}).name;

@@ -32,7 +32,7 @@ INSTANTIATE_TEST_SUITE_P(
                     Forced{"staged", data_kinds()},
                     Forced{"binomial",
                            {STRETTO_BCAST, STRETTO_SCATTER, STRETTO_GATHER, STRETTO_ALL_GATHER,
-                            STRETTO_REDUCE}},
+                            STRETTO_REDUCE, STRETTO_ALL_REDUCE}},
                     Forced{"pipeline", {STRETTO_BCAST}},
                     Forced{"direct_exchange",
                            {STRETTO_SCATTER, STRETTO_GATHER, STRETTO_ALL_GATHER, STRETTO_ALL_TO_ALL,
@@ -42,7 +42,10 @@ INSTANTIATE_TEST_SUITE_P(
                     Forced{"bruck", {STRETTO_ALL_TO_ALL}},
                     Forced{"recursive_doubling",
                            {STRETTO_REDUCE_SCATTER, STRETTO_ALL_REDUCE, STRETTO_SCAN}},
-                    Forced{"halving_doubling", {STRETTO_ALL_REDUCE}}),
+                    Forced{"halving_doubling", {STRETTO_ALL_REDUCE}},
+                    Forced{"rails",
+                           {STRETTO_BCAST, STRETTO_REDUCE, STRETTO_ALL_GATHER, STRETTO_ALL_TO_ALL,
+                            STRETTO_REDUCE_SCATTER, STRETTO_ALL_REDUCE}}),
     [](const auto& parameter) { return parameter.param.algorithm; });
 
 // A user's operator that tangles its operands shows any change of order.

@@ -96,9 +96,26 @@ def test_the_simulator_matches_the_textbook_formulas(tmp_path):
         tmp_path, *model, "-b", 1000, "-e", 1000, "--algorithm", "recursive_doubling"
     )
     assert doubling["median_us"] == pytest.approx(12 * (3 + 1), rel=1e-3)
-    [halving] = simulate(tmp_path, *model, "-b", "1M", "-e", "1M")
-    assert halving["algorithm"] == "halving_doubling"
+    [halving] = simulate(tmp_path, *model, "-b", "1M", "-e", "1M", "--algorithm", "halving_doubling")
     assert halving["median_us"] == pytest.approx(24 * 3 + 2 * 2**20 / 1e3 * 4095 / 4096, rel=1e-3)
+
+
+def test_the_simulated_time_hardly_depends_on_the_ranks_a_host(tmp_path):
+    def time(per_host):
+        model = ["--ranks", 3072, "--ranks-per-host", per_host]
+        return simulate(tmp_path, *model, "-b", "8K", "-e", "8K")[0]["median_us"]
+
+    assert max(map(time, [48, 96, 192])) <= 1.5 * time(64)
+
+
+def test_simgrid_replays_a_schedule_beside_its_own_mpis():
+    if not (BUILD / "bench/libreplay.so").exists():
+        pytest.skip("needs SimGrid")
+    options = ["--build", BUILD, "--ranks", 12, "--ranks-per-host", 3, "--sizes", 4800]
+    rows = [line.split() for line in run(ROOT / "bench/simgrid.py", *options).splitlines()]
+    times = [float(time) for row in rows if row[1] == "4800" for time in row[2:5]]
+    assert len(times) == 15
+    assert all(2 < time < 200 for time in times)  # microseconds; crossing the network takes 2
 
 
 def test_compare_runs_against_the_host_mpi_and_the_report_reads_it(tmp_path):
