@@ -1,14 +1,15 @@
 // Sums long arrays exactly, a block at a time, with vector additions.
 //
-// If a term is at most a third of the *anchor* 1.5 * 2^k, then their rounded sum has the anchor's
-// exponent. So its low bits, read as an integer, are the term in units of 2^(k - 52): a *slice* of
-// 51 bits. The slices of a block add up in 64-bit lanes, and what each term has left is exactly a
-// double again. Slices are peeled off until nothing is left, which for most data takes one pass.
+// Adding a term to a much larger *anchor* rounds it to a multiple of the anchor's last place. That
+// multiple is the term's *slice*, and what the term has left is exactly a double again. A block's
+// slices add up with no rounding, and if its exponents lie within about 30 of each other, so does
+// what they leave. So most blocks take one pass, with an anchor that is guessed from the block
+// before. A block of wider range is peeled, slice by slice.
 //
 // A product is first split into its rounded value and the error of that, which are both doubles.
-// A block with terms that this cannot take, near the ends of the range or not finite, goes through
-// integer code.
+// A block with terms near the ends of the range, or not finite, goes through integer code.
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <type_traits>
 
@@ -37,86 +38,73 @@ using Halves = hn::Repartition<std::uint32_t, Doubles>;  // few targets have a m
 #endif
 using Vector = hn::Vec<Doubles>;
 
-/// So many slices fit a word, and a block of products stays in L1.
-constexpr std::size_t block_terms = 1024;
+constexpr int block_bits = 10;
+constexpr std::size_t block_terms = std::size_t{1} << block_bits;
+
+// Exponents are as a double stores them: 0 for subnormals, and 2047 for infinities and NaNs.
 constexpr int fraction_bits = 52;
+constexpr int largest_exponent = 2046;
+/// The error of a smaller product may underflow.
+constexpr int least_product_exponent = 55;
 
-/// The *bound* of some doubles has the largest of their exponents, and is 0 if they are all zeros.
-using Bound = std::uint64_t;
-
-HWY_INLINE hn::Vec<Halves> widened(hn::Vec<Halves> bounds, Vector terms) {
-  return hn::Max(bounds, hn::BitCast(Halves(), hn::Abs(terms)));
+constexpr int exponent_in(std::uint64_t magnitude) {
+  return static_cast<int>(magnitude >> fraction_bits);
 }
 
-HWY_INLINE Bound largest(hn::Vec<Halves> bounds) {
-  return hn::GetLane(hn::MaxOfLanes(Words(), hn::BitCast(Words(), bounds)));
+// The extremes of magnitudes are found in halves of words, which keeps their exponents right.
+
+HWY_INLINE hn::Vec<Halves> magnitudes(Vector terms) {
+  return hn::BitCast(Halves(), hn::Abs(terms));
 }
 
-/// The exponent field of the smallest anchor for terms with this bound.
-constexpr int anchor_for(Bound bound) { return static_cast<int>(bound >> fraction_bits) + 2; }
-constexpr bool has_anchor(Bound bound) { return anchor_for(bound) < 0x7fe; }
-
-constexpr std::uint64_t bits_of_anchor(int anchor) {
-  return (2 * static_cast<std::uint64_t>(anchor) + 1) << (fraction_bits - 1);
+/// 0 only if all are.
+HWY_INLINE std::uint64_t largest_of(hn::Vec<Halves> maxima) {
+  return hn::GetLane(hn::MaxOfLanes(Words(), hn::BitCast(Words(), maxima)));
 }
 
-/// Adds the next slice of each term to `slices`, along with the anchor, and returns what is left.
-HWY_INLINE Vector take_slice(Vector terms, int anchor, hn::Vec<Words>& slices) {
-  const Vector offset = hn::BitCast(Doubles(), hn::Set(Words(), bits_of_anchor(anchor)));
-  const Vector anchored = hn::Add(terms, offset);
-  slices = hn::Add(slices, hn::BitCast(Words(), anchored));
-  return hn::Sub(terms, hn::Sub(anchored, offset));
+HWY_INLINE std::uint64_t smallest_of(hn::Vec<Halves> minima) {
+  return hn::GetLane(hn::MinOfLanes(Words(), hn::BitCast(Words(), minima)));
 }
 
-HWY_INLINE void add_slices(ExactSum& sum, hn::Vec<Words> slices, int anchor, std::size_t count) {
-  const std::uint64_t total =
-      hn::GetLane(hn::SumOfLanes(Words(), slices)) - count * bits_of_anchor(anchor);
-  sum.add(static_cast<std::int64_t>(total), anchor - 1 + position_of_smallest_double);
+constexpr std::uint64_t bits_of_anchor(int exponent) {
+  return (2 * static_cast<std::uint64_t>(exponent) + 1) << (fraction_bits - 1);
 }
 
-/// Moves one or two slices of each term into the sum, and returns the bound of what it leaves in
-/// `rest`. Meanwhile it fetches as many terms from `next`, so that memory is never idle.
-template <int Slices, class T>
-HWY_INLINE Bound peel(ExactSum& sum, const double* terms, std::size_t count, Bound bound,
-                      double* rest, const T* next) {
-  const int upper_anchor = anchor_for(bound);
-  const int lower_anchor = std::max(upper_anchor - fraction_bits, 1);
-  auto upper = hn::Zero(Words());
-  auto lower = hn::Zero(Words());
-  auto bounds = hn::Zero(Halves());
-  for (std::size_t i = 0; i < count; i += hn::Lanes(Doubles())) {
-    hwy::Prefetch(next + i);
-    Vector left = take_slice(hn::LoadU(Doubles(), terms + i), upper_anchor, upper);
-    if constexpr (Slices == 2) left = take_slice(left, lower_anchor, lower);
-    hn::Store(left, Doubles(), rest + i);
-    bounds = widened(bounds, left);
+HWY_INLINE Vector anchor_with(int exponent) {
+  return hn::BitCast(Doubles(), hn::Set(Words(), bits_of_anchor(exponent)));
+}
+
+/// Moves two slices of 51 bits from each term into the sum, until nothing is left. No term has a
+/// larger exponent than `top`. The slices are summed as the integers in the anchors' low bits.
+HWY_NOINLINE void peel(ExactSum& sum, const double* terms, std::size_t count, int top) {
+  HWY_ALIGN double rest[block_terms];
+  while (true) {
+    const std::array exponents{top + 2, std::max(top + 2 - fraction_bits, 1)};
+    auto upper = hn::Zero(Words());
+    auto lower = hn::Zero(Words());
+    const auto take = [](Vector whole, int exponent, hn::Vec<Words>& slices) HWY_ATTR {
+      const Vector anchored = hn::Add(whole, anchor_with(exponent));
+      slices = hn::Add(slices, hn::BitCast(Words(), anchored));
+      return hn::Sub(whole, hn::Sub(anchored, anchor_with(exponent)));
+    };
+    auto maxima = hn::Zero(Halves());
+    for (std::size_t i = 0; i < count; i += hn::Lanes(Doubles())) {
+      const Vector left =
+          take(take(hn::LoadU(Doubles(), terms + i), exponents[0], upper), exponents[1], lower);
+      hn::Store(left, Doubles(), rest + i);
+      maxima = hn::Max(maxima, magnitudes(left));
+    }
+    const std::array totals{hn::GetLane(hn::SumOfLanes(Words(), upper)),
+                            hn::GetLane(hn::SumOfLanes(Words(), lower))};
+    const std::uint64_t largest = largest_of(maxima);
+    for (const int i : {0, 1}) {
+      sum.add(static_cast<std::int64_t>(totals[i] - count * bits_of_anchor(exponents[i])),
+              exponents[i] - 1 + position_of_smallest_double);
+    }
+    if (largest == 0) return;
+    terms = rest;
+    top = exponent_in(largest);
   }
-  add_slices(sum, upper, upper_anchor, count);
-  if constexpr (Slices == 2) add_slices(sum, lower, lower_anchor, count);
-  return largest(bounds);
-}
-
-template <int FirstSlices, class T>
-HWY_INLINE void peel_all(ExactSum& sum, const double* terms, std::size_t count, Bound bound,
-                         double* rest, const T* next) {
-  if (bound != 0) bound = peel<FirstSlices>(sum, terms, count, bound, rest, next);
-  while (bound != 0) bound = peel<2>(sum, rest, count, bound, rest, rest);
-}
-
-/// Of the vectors that `terms_at` gives.
-template <class TermsAt>
-HWY_INLINE Bound bound_of(std::size_t count, TermsAt terms_at) {
-  const std::size_t lanes = hn::Lanes(Doubles());
-  auto even = hn::Zero(Halves());
-  auto odd = even;
-  std::size_t i = 0;
-#pragma GCC unroll 2
-  for (; i + 2 * lanes <= count; i += 2 * lanes) {
-    even = widened(even, terms_at(i));
-    odd = widened(odd, terms_at(i + lanes));
-  }
-  if (i < count) even = widened(even, terms_at(i));
-  return largest(hn::Max(even, odd));
 }
 
 HWY_INLINE Vector load(const double* terms) { return hn::LoadU(Doubles(), terms); }
@@ -145,14 +133,54 @@ HWY_INLINE Vector error_of(Vector product, Vector x, Vector y) {
 #endif
 }
 
-/// Up to block_terms terms, in whole vectors.
+/// What one pass over a block finds, given a guess at its largest exponent.
+struct Pass {
+  /// The terms' slices and what those leave, and the same of their errors.
+  std::array<double, 4> parts;
+  /// Of the terms other than zero.
+  int top;
+  int bottom;
+  bool is_zero;
+
+  /// With this anchor, a whole block of slices cannot change its exponent.
+  static constexpr int anchor_for(int guess) { return guess + block_bits + 2; }
+
+  /// Whether the parts are the exact sum. What the slices leave must add up within 53 bits.
+  [[nodiscard]] bool is_exact_with(int guess) const {
+    return top <= guess && bottom >= anchor_for(guess) - fraction_bits + block_bits - 1 &&
+           anchor_for(guess) <= largest_exponent - 1;
+  }
+};
+
 template <class T, bool AreProducts>
-struct Block {
-  const T* x;
-  const T* y;
-  std::size_t count;
-  /// How far ahead the next block lies, or 0.
-  std::size_t ahead;
+class TermsInMemory {
+  /// A product of floats is a double.
+  static constexpr bool have_errors = AreProducts && std::is_same_v<T, double>;
+
+ public:
+  static HWY_NOINLINE void add(ExactSum& sum, const void* x, const void* y, std::size_t count) {
+    const TermsInMemory all(static_cast<const T*>(x), static_cast<const T*>(y));
+    const std::size_t lanes = hn::Lanes(Doubles());
+    const std::size_t in_vectors = count - count % lanes;
+    int top = in_vectors != 0 ? exponent_in(largest_of(magnitudes(all.values(0)))) : 0;
+    for (std::size_t first = 0; first < in_vectors; first += block_terms) {
+      const std::size_t end = std::min(first + block_terms, in_vectors);
+      top = all.add_block(sum, first, end, top, std::min(block_terms, count - end));
+    }
+    for (std::size_t i = in_vectors; i < count; ++i) all.add_one(sum, i);
+  }
+
+ private:
+  HWY_INLINE TermsInMemory(const T* x, const T* y) : x_(x), y_(y) {}
+
+  [[nodiscard]] HWY_INLINE Vector values(std::size_t i) const {
+    if constexpr (AreProducts) return hn::Mul(load(x_ + i), load(y_ + i));
+    return load(x_ + i);
+  }
+
+  [[nodiscard]] HWY_INLINE Vector errors(std::size_t i) const {
+    return error_of(values(i), load(x_ + i), load(y_ + i));
+  }
 
   void add_one(ExactSum& sum, std::size_t i) const {
     const auto read = [i](const T* terms) {
@@ -160,87 +188,111 @@ struct Block {
       std::memcpy(&term, terms + i, sizeof term);
       return static_cast<double>(term);
     };
-    if constexpr (AreProducts) return add_product(sum, read(x), read(y));
-    add_term(sum, read(x));
+    if constexpr (AreProducts) return add_product(sum, read(x_), read(y_));
+    add_term(sum, read(x_));
   }
 
-  /// False, with nothing added, if it cannot take one of the terms.
-  HWY_INLINE bool add_in_slices(ExactSum& sum) const {
-    HWY_ALIGN double values[block_terms];
-    Bound bound = 0;
-    if constexpr (std::is_same_v<T, float>) {
-      bound = bound_of(count, [&](std::size_t i) HWY_ATTR {
-        Vector terms = load(x + i);
-        if constexpr (AreProducts) {
-          hwy::Prefetch(y + ahead + i);
-          terms = hn::Mul(terms, load(y + i));
-        }
-        hn::Store(terms, Doubles(), values + i);
-        return terms;
-      });
-      if (!has_anchor(bound)) return false;
-      peel_all<AreProducts ? 2 : 1>(sum, values, count, bound, values, x + ahead);
-    } else if constexpr (AreProducts) {
-      HWY_ALIGN double errors[block_terms];
-      Bound error_bound = 0;
-      if (!split_products(values, bound, errors, error_bound)) return false;
-      peel_all<2>(sum, values, count, bound, values, x + ahead);
-      peel_all<2>(sum, errors, count, error_bound, errors, y + ahead);
+  /// Takes the largest exponent of the terms before, and returns the one to give the next block.
+  HWY_INLINE int add_block(ExactSum& sum, std::size_t first, std::size_t end, int last_top,
+                           std::size_t ahead) const {
+    constexpr int headroom = 4;
+    const int guess = last_top + headroom;
+    Pass pass = make_pass(first, end, guess, ahead);
+    const bool needs_integers = Pass::anchor_for(pass.top) >= largest_exponent ||
+                                (have_errors && (pass.bottom < least_product_exponent ||
+                                                 (!HWY_NATIVE_FMA && std::isnan(pass.parts[2]))));
+    if (needs_integers) {
+      for (std::size_t i = first; i < end; ++i) add_one(sum, i);
+      return last_top;
+    }
+    if (pass.is_zero) {
+      for (std::size_t i = first; i < end && (sum.flags & has_ordinary_term) == 0; ++i)
+        add_one(sum, i);  // for their signs
+      return last_top;
+    }
+    sum.note(has_ordinary_term);
+    if (pass.is_exact_with(guess) || pass.is_exact_with(pass.top)) {
+      if (!pass.is_exact_with(guess)) pass = make_pass(first, end, pass.top, 0);
+      for (int part = 0; part < (have_errors ? 4 : 2); ++part) add_term(sum, pass.parts[part]);
     } else {
-      bound = bound_of(count, [&](std::size_t i) HWY_ATTR { return load(x + i); });
-      if (!has_anchor(bound)) return false;
-      peel_all<2>(sum, x, count, bound, values, x + ahead);
+      peel_block(sum, first, end, pass.top);
     }
-    if (bound != 0) sum.note(has_ordinary_term);
-    // Among zeros, only the signs matter.
-    for (std::size_t i = 0; i < count && (sum.flags & has_ordinary_term) == 0; ++i) add_one(sum, i);
-    return true;
+    return pass.top;
   }
 
-  HWY_INLINE bool split_products(double* values, Bound& bound, double* errors,
-                                 Bound& error_bound) const {
+  /// It also fetches the terms that lie `ahead`.
+  [[nodiscard]] HWY_NOINLINE Pass make_pass(std::size_t first, std::size_t end, int guess,
+                                            std::size_t ahead) const {
+    const int exponent = std::min(Pass::anchor_for(guess), largest_exponent);
+    const Vector anchor = anchor_with(exponent);
+    const Vector error_anchor = anchor_with(std::max(exponent - fraction_bits - 1, 1));
     const Vector zero = hn::Zero(Doubles());
-    const Vector least_with_exact_error = hn::Set(Doubles(), 0x1p-968);
-    auto bounds = hn::Zero(Halves());
-    auto error_bounds = bounds;
-    auto underflows = hn::Ne(zero, zero);
-    for (std::size_t i = 0; i < count; i += hn::Lanes(Doubles())) {
-      const Vector left = load(x + i);
-      const Vector right = load(y + i);
-      const Vector product = hn::Mul(left, right);
-      const Vector error = error_of(product, left, right);
-      hn::Store(product, Doubles(), values + i);
-      hn::Store(error, Doubles(), errors + i);
-      bounds = widened(bounds, product);
-      error_bounds = widened(error_bounds, error);
-      underflows = hn::Or(underflows, hn::And(hn::Lt(hn::Abs(product), least_with_exact_error),
-                                              hn::And(hn::Ne(left, zero), hn::Ne(right, zero))));
+    Vector slices = anchor;
+    Vector error_slices = error_anchor;
+    Vector rest = zero;
+    Vector error_rest = zero;
+    const auto take = [](Vector whole, Vector& anchored, Vector& left) HWY_ATTR {
+      const Vector next = hn::Add(anchored, whole);
+      left = hn::Add(left, hn::Sub(whole, hn::Sub(next, anchored)));
+      anchored = next;
+    };
+    const auto all_ones = hn::Set(Words(), ~std::uint64_t{0});
+    auto maxima = hn::Zero(Halves());
+    auto minima = hn::BitCast(Halves(), all_ones);
+    for (std::size_t i = first; i < end; i += hn::Lanes(Doubles())) {
+      hwy::Prefetch(x_ + i + ahead);
+      if constexpr (AreProducts) hwy::Prefetch(y_ + i + ahead);
+      const Vector terms = values(i);
+      take(terms, slices, rest);
+      maxima = hn::Max(maxima, magnitudes(terms));
+      auto sizes = hn::BitCast(Words(), magnitudes(terms));
+      if constexpr (have_errors) {
+        take(errors(i), error_slices, error_rest);
+        // A product that has underflowed to zero must count as small.
+        const auto counts = hn::And(hn::Ne(load(x_ + i), zero), hn::Ne(load(y_ + i), zero));
+        sizes = hn::IfThenElse(hn::RebindMask(Words(), counts), sizes, all_ones);
+      } else {
+        sizes = hn::Add(sizes, all_ones);  // zero becomes the largest
+      }
+      minima = hn::Min(minima, hn::BitCast(Halves(), sizes));
     }
-    bound = largest(bounds);
-    error_bound = largest(error_bounds);
-    return has_anchor(bound) && has_anchor(error_bound) && hn::AllFalse(Doubles(), underflows);
+    const auto total = [](Vector lanes)
+                           HWY_ATTR { return hn::GetLane(hn::SumOfLanes(Doubles(), lanes)); };
+    const std::uint64_t largest = largest_of(maxima);
+    return {{total(hn::Sub(slices, anchor)), total(rest),
+             have_errors ? total(hn::Sub(error_slices, error_anchor)) : 0,
+             have_errors ? total(error_rest) : 0},
+            exponent_in(largest),
+            exponent_in(smallest_of(minima)),
+            largest == 0};
   }
-};
 
-template <class T, bool AreProducts>
-HWY_NOINLINE void add_blocks(ExactSum& sum, const void* x, const void* y, std::size_t count) {
-  const Block<T, AreProducts> all{static_cast<const T*>(x), static_cast<const T*>(y), count, 0};
-  const std::size_t in_vectors = count - count % hn::Lanes(Doubles());
-  for (std::size_t first = 0; first < in_vectors; first += block_terms) {
-    const std::size_t length = std::min(block_terms, in_vectors - first);
-    const Block<T, AreProducts> block{all.x + first, AreProducts ? all.y + first : nullptr, length,
-                                      std::min(block_terms, count - first - length)};
-    if (block.add_in_slices(sum)) continue;
-    for (std::size_t i = 0; i < length; ++i) block.add_one(sum, i);
+  HWY_NOINLINE void peel_block(ExactSum& sum, std::size_t first, std::size_t end, int top) const {
+    if constexpr (std::is_same_v<T, double> && !AreProducts) {
+      peel(sum, x_ + first, end - first, top);
+    } else {
+      HWY_ALIGN double staged[block_terms];
+      for (int are_errors = 0; are_errors < (have_errors ? 2 : 1); ++are_errors) {
+        std::size_t i = first;
+        do {
+          hn::Store(are_errors != 0 ? errors(i) : values(i), Doubles(), staged + (i - first));
+        } while ((i += hn::Lanes(Doubles())) < end);
+        peel(sum, staged, end - first, top - are_errors * (fraction_bits + 1));
+      }
+    }
   }
-  for (std::size_t i = in_vectors; i < count; ++i) all.add_one(sum, i);
-}
+
+  const T* x_;
+  const T* y_;
+};
 
 void add_exact_terms(ExactSum& sum, stretto_type type, const void* x, const void* y,
                      std::size_t count) {
   if (type == STRETTO_F64)
-    return (y != nullptr ? add_blocks<double, true> : add_blocks<double, false>)(sum, x, y, count);
-  (y != nullptr ? add_blocks<float, true> : add_blocks<float, false>)(sum, x, y, count);
+    return (y != nullptr ? TermsInMemory<double, true>::add : TermsInMemory<double, false>::add)(
+        sum, x, y, count);
+  (y != nullptr ? TermsInMemory<float, true>::add : TermsInMemory<float, false>::add)(sum, x, y,
+                                                                                      count);
 }
 
 void merge_exact(const void* left, const void* right, void* result, std::size_t count) {

@@ -23,6 +23,11 @@ Leading leading_part(const ExactSum& sum) {
   constexpr int width = ExactSum::digit_bits;
   int first = 0;
   int end = ExactSum::digit_count;
+  const auto four_are_zero = [&](int i) {
+    return (sum.digits[i] | sum.digits[i + 1] | sum.digits[i + 2] | sum.digits[i + 3]) == 0;
+  };
+  while (first + 4 <= end && four_are_zero(first)) first += 4;
+  while (first + 4 <= end && four_are_zero(end - 4)) end -= 4;
   while (first < end && sum.digits[first] == 0) ++first;
   while (first < end && sum.digits[end - 1] == 0) --end;
 

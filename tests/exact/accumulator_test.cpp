@@ -153,6 +153,32 @@ TEST_P(OnTarget, FullBlocksOfTheLargestSlices) {
   }
 }
 
+// The most that slices can leave, all of one sign, beside the last bit of a small term.
+TEST_P(OnTarget, BlocksAtTheWidestRangeOfOnePass) {
+  const Doubles factors(1024, 1 + 0x1p-52);
+  for (int place = 35; place <= 43; ++place) {
+    for (int range = 24; range <= 42; ++range) {
+      for (const std::size_t small_ones : {1, 9}) {  // the first vector is the guess
+        const double large = 1 + std::ldexp(1, -place) - 0x1p-52;
+        const double small = std::ldexp(1 + 0x1p-52, -range);
+        Doubles terms(factors.size(), large);
+        std::fill_n(terms.begin(), small_ones, small);
+        ExactAccumulator sum;
+        ExactAccumulator dot;
+        sum.add(terms);
+        dot.add_products(terms, factors);
+        for (const double term : terms) {
+          sum.add(-term);
+          dot.add(-term);
+          dot.add(-term * 0x1p-52);
+        }
+        ASSERT_EQ(sum.round(), 0) << place << ", " << range;
+        ASSERT_EQ(dot.round(), 0) << place << ", " << range;
+      }
+    }
+  }
+}
+
 template <class T>
 void compare_in_a_strange_mode(std::uint64_t seed) {
   const Hostile<T> terms(seed, 300);

@@ -73,7 +73,7 @@ class Hostile {
   bool one_in(int cases) { return between(1, cases) == 1; }
 
   std::vector<T> draw(int count) {
-    const int width = std::array{0, 3, 30, 60, 120, highest - lowest}[between(0, 5)];
+    const int width = std::array{0, 12, between(20, 36), 60, 120, highest - lowest}[between(0, 5)];
     // The ends of the range, and where products reach them.
     const int top = std::array{between(lowest, highest),   between(-30, 30),
                                between(-30, 30),           highest - between(0, 6),
