@@ -48,6 +48,7 @@ conformance = executable(
     'conformance/requests_test.cpp',
     'conformance/solvers_test.cpp',
     'conformance/streams_test.cpp',
+    'conformance/weights_test.cpp',
   ),
   dependencies: support_dep,
   override_options: unoptimised,
@@ -113,7 +114,7 @@ foreach line : import('fs').read('loopback.env').split()
   loopback += {line.split('=')[0]: line.split('=')[1]}
 endforeach
 quick = '-Slow*'
-on_gpu = 'Devices.*:*Arithmetic*:*RandomCalls/auto:*RandomCalls/schedule:*ShortLength/auto:*Segment/auto:Failures*'
+on_gpu = 'Devices.*:Weights.*:*Arithmetic*:*RandomCalls/auto:*RandomCalls/schedule:*ShortLength/auto:*Segment/auto:Failures*'
 faults = 'Death.*:Leaving.*:Recovery.*:Fork.*:Load.*:Chaos.*'
 
 # Name, suites, command, transport, GoogleTest filter, and perhaps the order.

@@ -187,6 +187,7 @@ template <class Format>
 constexpr Row float_row() {
   Row row{};
   row[STRETTO_SUM] = row[STRETTO_SCALED_SUM] = make_set<Format, Op::scale, Op::sum>();
+  row[STRETTO_WEIGHTED_SUM] = row[STRETTO_WEIGHTED_SUM_AT] = row[STRETTO_SUM];
   row[STRETTO_AVERAGE] = make_set<Format, Op::scale, Op::sum, Op::mean>();
   row[STRETTO_PRODUCT] = make_set<Format, Op::scale, Op::product>();
   row[STRETTO_MIN] = make_set<Format, Op::scale, Op::min>();
@@ -199,6 +200,7 @@ constexpr Row integer_row() {
   using Bits = Plain<std::make_unsigned_t<T>>;  // unsigned arithmetic wraps
   Row row{};
   row[STRETTO_SUM] = make_set<Bits, Op::left, Op::sum>();
+  row[STRETTO_WEIGHTED_SUM] = row[STRETTO_WEIGHTED_SUM_AT] = row[STRETTO_SUM];
   row[STRETTO_AVERAGE] = row[STRETTO_SUM];
   for (auto& by_result : row[STRETTO_AVERAGE].combine) by_result[0] = add_and_divide<T>;
   if constexpr (sizeof(T) == 1) {
@@ -224,7 +226,7 @@ constexpr Row bool_row() {
   row[STRETTO_SUM] = row[STRETTO_MAX] = row[STRETTO_BIT_OR] = row[STRETTO_LOGICAL_OR];
   row[STRETTO_PRODUCT] = row[STRETTO_MIN] = row[STRETTO_BIT_AND] = row[STRETTO_LOGICAL_AND];
   row[STRETTO_BIT_XOR] = row[STRETTO_LOGICAL_XOR];
-  row[STRETTO_AVERAGE] = {};
+  row[STRETTO_AVERAGE] = row[STRETTO_WEIGHTED_SUM] = row[STRETTO_WEIGHTED_SUM_AT] = {};
   return row;
 }
 

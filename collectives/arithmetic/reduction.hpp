@@ -49,6 +49,10 @@ class Reduction {
   void set_function(const void* function) { op_.function = function; }
   [[nodiscard]] const Combiner& op() const { return op_; }
 
+  /// Then this cannot be applied, since it does not know the ranks' weights.
+  [[nodiscard]] bool is_weighted() const {
+    return operator_of(op_.builtin.code).has(OperatorRow::has_weight);
+  }
   /// Whether there is an operator, and it applies to the type.
   [[nodiscard]] bool is_defined() const { return set_ != nullptr || op_.user != nullptr; }
   [[nodiscard]] std::size_t partial_bytes() const {
@@ -96,7 +100,7 @@ class Reduction {
   bool is_scan_ = false;
 };
 
-/// Rounds floats to f16 or bf16, as `wire` says, to nearest even.
+/// Rounds floats to the narrower type that `wire` names, to nearest even.
 void narrow(const KernelTable& kernels, stretto_type wire, const void* floats, void* halves,
             std::size_t count);
 void widen(const KernelTable& kernels, stretto_type wire, const void* halves, void* floats,

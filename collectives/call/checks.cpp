@@ -61,6 +61,23 @@ void check_operator(const Call& call, const Reduction& reduction) {
     refuse(call, "op {} is not defined on {}", op.name, type_of(call.type).name);
   if (kind_of(call.kind).has(Kind::scans) && !op.has(OperatorRow::has_scan))
     refuse(call, "op {} has no scan", op.name);
+  if (kind_of(call.kind).has(Kind::local) && reduction.is_weighted())
+    refuse(call, "op {} needs ranks, each with its weight", op.name);
+}
+
+Weight check_weight(const Call& call) {
+  const Operator& op = call.op.builtin;
+  if (op.code == STRETTO_WEIGHTED_SUM_AT) {
+    if (address_of_weight(op) == nullptr) refuse(call, "the weight's address is null");
+    return {};
+  }
+  const auto type = static_cast<stretto_type>(call.type);
+  if (!can_be_weight(type, op.factor)) {
+    const DefaultFloatMode mode;
+    refuse(call, "a weight of {} must be a whole number of at most 64 bits, not {}",
+           type_of(type).name, op.factor);
+  }
+  return weight_from_number(type, op.factor);
 }
 
 bool reduces_stream(const Call& call) {
@@ -183,8 +200,9 @@ void BufferRule::check_closely(const Call& call) const {
 Collective check_collective(const Call& call, int rank, int size, BufferRule& buffers) {
   const Kind& kind = kind_of(call.kind);
   if (kind.has_root()) check_rank(call, "root", call.peer, size);
-  const Collective collective(call, block_count_of(call, size), size);
+  Collective collective(call, block_count_of(call, size), size);
   if (kind.has(Kind::reduces)) check_operator(call, collective.reduction);
+  if (collective.reduction.is_weighted()) collective.weight = check_weight(call);
   check_compression(call);
   if (reduces_stream(call)) {
     check_stream(call, call.extras->input_stream, collective.count);

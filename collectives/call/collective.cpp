@@ -71,7 +71,8 @@ Collective::Collective(const Call& call, std::size_t block_count, int size)
                call.peer,
                call.kind,
                call.type,
-               static_cast<std::uint8_t>(call.op.builtin.code),
+               static_cast<std::uint8_t>(reduction.is_weighted() ? STRETTO_WEIGHTED_SUM
+                                                                 : call.op.builtin.code),
                call.wire};
   if (is_only_bytes(call) && !is_compressed(call)) signature.type = signature.wire = STRETTO_OPAQUE;
   count = block_count;

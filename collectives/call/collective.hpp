@@ -3,6 +3,7 @@
 #include <exception>
 
 #include "collectives/arithmetic/reduction.hpp"
+#include "collectives/arithmetic/weights.hpp"
 #include "stretto/transport.h"
 #include "support/codes/kinds.hpp"
 
@@ -34,6 +35,8 @@ struct Collective : stretto_collective {
   }
 
   Reduction reduction;
+  /// This rank's, in a weighted sum. One at an address is read when the call begins to run.
+  Weight weight{};
 };
 
 /// What a callback of a Collective last caught on this thread. It cannot throw through a transport.

@@ -1,5 +1,6 @@
 #include "collectives/communicator/collective_queue.hpp"
 
+#include "collectives/engines/weight_engine.hpp"
 #include "support/exceptions.hpp"
 
 namespace stretto::detail {
@@ -134,6 +135,7 @@ stretto_result CollectiveQueue::advance(CollectiveOperation& operation) {
         return timed;
       timeline_->all_have_arrived();
     }
+    WeightEngine::read_weight(work);
     route_ = selector_.route_for(work);
     phase_ = Phase::running;
   }

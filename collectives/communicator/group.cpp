@@ -148,8 +148,12 @@ void Group::abort(std::string_view reason) noexcept {
 }
 
 std::unique_ptr<Locations> Group::locate(const Call& call, const Plan& plan) const {
-  if (!Locations::may_be_needed(call)) return nullptr;
+  // A weight's address is a raw pointer, whose type does not say where it is.
+  const bool may_have_weight_on_gpu =
+      call.op.builtin.code == STRETTO_WEIGHTED_SUM_AT && program_may_use_gpu();
+  if (!Locations::may_be_needed(call) && !may_have_weight_on_gpu) return nullptr;
   Call used = call;
+  used.may_use_gpu = call.may_use_gpu || may_have_weight_on_gpu;
   used.input = plan.collective.input;
   used.output = plan.collective.output;
   return Locations::find(used, plan.collective.has_result(members_.rank()));

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <thread>
 
+#include "collectives/arithmetic/weights.hpp"
+
 namespace stretto::detail {
 
 std::unique_ptr<Locations> Locations::find(const Call& call, bool has_result) {
@@ -23,9 +25,10 @@ void Locations::find_on_gpu(const Call& call) {
   output_ = is_same ? input_ : locate(call.output, call.output_count);
   if (call.extras != nullptr)
     right_device_ = locate(call.extras->right, call.extras->right_count).device;
+  weight_device_ = locate(address_of_weight(call.op.builtin), 1).device;
   const int device =
       output_.device != on_host ? output_.device : std::max(input_.device, right_device_);
-  stream_ = {device, call.stream};
+  stream_ = {device != on_host ? device : weight_device_, call.stream};
 }
 
 void Locations::mark() {
@@ -36,7 +39,7 @@ void Locations::mark() {
   };
   mark_one(stream_);
   // With no stream given, each buffer follows its own device's default one.
-  for (const int device : {input_.device, right_device_}) {
+  for (const int device : {input_.device, right_device_, weight_device_}) {
     if (stream_.native == nullptr && device != on_host && device != stream_.device)
       mark_one({device});
   }

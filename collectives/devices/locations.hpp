@@ -35,6 +35,8 @@ class Locations {
   [[nodiscard]] const Location& output() const { return output_; }
   /// Of a combine's second operand.
   [[nodiscard]] int right_device() const { return right_device_; }
+  /// Of a weight that is given by its address.
+  [[nodiscard]] int weight_device() const { return weight_device_; }
   [[nodiscard]] GpuStream stream() const { return stream_; }
   [[nodiscard]] Shadows& shadows() { return shadows_; }
 
@@ -53,6 +55,7 @@ class Locations {
   Location input_;
   Location output_;
   int right_device_ = on_host;
+  int weight_device_ = on_host;
   GpuStream stream_;
   std::vector<std::shared_ptr<void>> events_;
   Shadows shadows_;

@@ -37,6 +37,8 @@ void check_alike_and_apart(std::span<const Call> replicas) {
 
 void all_reduce_replicas(std::span<const Call> replicas) {
   if (replicas.empty()) return;
+  if (operator_of(replicas[0].op.builtin.code).has(OperatorRow::has_weight))
+    reject("all_reduce_replicas: op weighted_sum needs ranks, each with its weight");
   check_alike_and_apart(replicas);
   BufferRule buffers;
   Collective whole = check_collective(replicas[0], 0, static_cast<int>(replicas.size()), buffers);

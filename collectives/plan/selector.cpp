@@ -7,6 +7,7 @@
 #include "collectives/engines/piece_engine.hpp"
 #include "collectives/engines/schedule_engine.hpp"
 #include "collectives/engines/stream_engine.hpp"
+#include "collectives/engines/weight_engine.hpp"
 
 namespace stretto::detail {
 namespace {
@@ -65,7 +66,9 @@ void Selector::adopt(Choices choices) noexcept {
 stretto_team_routine Selector::plan(Collective& collective, bool is_plain) const {
   const int size = members_.size();
   collective.algorithm = preferences_.of(collective.signature.kind, collective.larger_bytes(size));
-  if (team_ == nullptr || !is_plain || PieceEngine::is_long(collective, size)) return nullptr;
+  if (team_ == nullptr || !is_plain || collective.reduction.is_weighted() ||
+      PieceEngine::is_long(collective, size))
+    return nullptr;
   return team_->prepare(collective);
 }
 
@@ -97,6 +100,10 @@ Route Selector::route_for(const Work& work) {
     if (work.is_compressed || needs_host_copy || PieceEngine::is_long(call, size))
       route.add(provide<PieceEngine>(pieces_, *this, rank, size));
   }
+  if (call.reduction.is_weighted()) {
+    route.add(provide<WeightEngine>(weights_, *this, rank, size));
+    return route;
+  }
   if (team_ != nullptr) route.add(*team_);
   route.add(provide<ScheduleEngine>(schedule_, *this, messenger_, settings_.order));
   return route;
@@ -124,7 +131,7 @@ const Schedule& Selector::schedule_for(const Shape& shape, const char* preferred
 // Those that pass on work come last, since the others may still be using their buffers.
 void Selector::cancel_engines(bool revokes_team) {
   if (team_ != nullptr && revokes_team) team_->cancel();
-  for (const auto* engine : {&schedule_, &card_, &fused_, &pieces_, &streams_}) {
+  for (const auto* engine : {&schedule_, &card_, &fused_, &weights_, &pieces_, &streams_}) {
     if (*engine != nullptr) (*engine)->cancel();
   }
 }

@@ -74,6 +74,7 @@ class Selector final : public Planner {
   std::unique_ptr<Engine> card_;
   std::unique_ptr<Engine> fused_;
   std::unique_ptr<Engine> pieces_;
+  std::unique_ptr<Engine> weights_;
   std::unique_ptr<Engine> streams_;
 };
 

@@ -54,6 +54,41 @@ TEST_P(EachTarget, EveryHalfAndEveryTieBetweenTwo) {
   EXPECT_EQ(stretto::f16(65520.0F).bits, 0x7c00);
 }
 
+template <class F8>
+void check_f8_conversions(stretto_type type) {
+  for (unsigned bits = 0; bits <= 0xff; ++bits) {
+    const auto byte = static_cast<std::uint8_t>(bits);
+    ASSERT_EQ(std::bit_cast<std::uint32_t>(static_cast<float>(std::bit_cast<F8>(byte))),
+              std::bit_cast<std::uint32_t>(decode_f8(type, byte)));
+  }
+  // Every value and every tie has at most 5 bits of fraction, and so is among these.
+  for (std::uint32_t upper = 0; upper < 1U << 14; ++upper) {
+    for (const std::uint32_t bits : {(upper << 18) - 1, upper << 18, (upper << 18) + 1}) {
+      const auto x = std::bit_cast<float>(bits);
+      ASSERT_EQ(F8(x).bits, encode_f8(type, x)) << x;
+    }
+  }
+}
+
+TEST_P(EachTarget, Every8BitFloatAndEveryTieBetweenTwo) {
+  check_f8_conversions<stretto::f8_e4m3>(STRETTO_F8_E4M3);
+  check_f8_conversions<stretto::f8_e5m2>(STRETTO_F8_E5M2);
+  // From OCP's specification: one, the least subnormal, the largest number, and infinity.
+  for (const auto& [value, e4m3, e5m2] : {std::tuple(1.0F, 0x38, 0x3c),
+                                          {0x1p-9F, 0x01, 0x18},
+                                          {0x1p-16F, 0x00, 0x01},
+                                          {448.0F, 0x7e, 0x5f},
+                                          {-1e30F, 0xfe, 0xfb},
+                                          {INFINITY, 0x7e, 0x7c}}) {
+    EXPECT_EQ(stretto::f8_e4m3(value).bits, e4m3) << value;
+    EXPECT_EQ(stretto::f8_e5m2(value).bits, e5m2) << value;
+  }
+}
+
+TEST_P(EachTarget, EveryPairOf8BitFloats) {
+  on_ranks(1, [](Communicator& comm) { EXPECT_TRUE(combines_every_f8_pair(comm, false)); });
+}
+
 TEST_P(EachTarget, StreamingStoresAtAnyAlignment) {
   const std::size_t count = stretto::detail::streaming_bytes() / 2 + 3;
   for (const char* transport : {"threads", "shm"}) {

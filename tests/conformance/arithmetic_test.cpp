@@ -60,6 +60,21 @@ TEST(Arithmetic, BrainFloatsAreRoundedOnce) {
   });
 }
 
+TEST(Arithmetic, EightBitFloatsAreRoundedOnceAndSaturate) {
+  on_ranks(4, [](Communicator& comm) {
+    const auto sum_of = [&]<class T>(T /*element*/, std::array<float, 4> operands) {
+      std::array value{T(operands[comm.rank()])};
+      comm.all_reduce(value, stretto::sum);
+      return static_cast<float>(value[0]);
+    };
+    EXPECT_EQ(sum_of(stretto::f8_e4m3{}, {16, 1, 1, 1}), 20);
+    EXPECT_EQ(sum_of(stretto::f8_e4m3{}, {448, 448, -448, -416}), 32);
+    EXPECT_EQ(sum_of(stretto::f8_e4m3{}, {-448, -448, 0, 0}), -448);
+    EXPECT_EQ(sum_of(stretto::f8_e5m2{}, {57344, 57344, 0, 0}), 57344);
+    EXPECT_EQ(sum_of(stretto::f8_e5m2{}, {1, INFINITY, 0, 0}), INFINITY);
+  });
+}
+
 TEST(Arithmetic, FourRanksFormATreeAndNotAFold) {
   on_ranks(
       4,

@@ -68,6 +68,27 @@ TEST_F(Devices, EveryTypeAndOperatorIsFusedToTheHostsBits) {
   });
 }
 
+TEST_F(Devices, EveryPairOf8BitFloats) {
+  on_ranks(1, [](Communicator& comm) { EXPECT_TRUE(combines_every_f8_pair(comm, true)); });
+}
+
+TEST_F(Devices, AWeightOnTheDeviceFollowsItsStream) {
+  on_ranks(2, [](Communicator& comm) {
+    const DeviceStream stream;
+    const Floats weight{static_cast<float>(2 + comm.rank())};
+    DeviceBuffer<float> weight_on_device = upload(comm, {0});
+    DeviceBuffer<float> buffer = upload(comm, {1, 2});
+    const stretto::Operator op = stretto::weighted_sum(weight_on_device.data());
+    stretto::Request filled = comm.on(stream).async().copy(weight, weight_on_device);
+    comm.on(stream).all_reduce(buffer, op);
+    filled.wait();
+    Floats values = download(comm, buffer);
+    EXPECT_EQ(values, (Floats{5, 10}));
+    comm.all_reduce(values, op);
+    EXPECT_EQ(values, (Floats{25, 50}));
+  });
+}
+
 TEST_F(Devices, TheOrderHoldsUpToAndPastTheMostRanksOfAKernel) {
   on_sizes({8, 13, 16, 31, 32, 33},
            [](Communicator& comm) { EXPECT_TRUE(passes(comm, {.count = 300, .on_gpu = true})); });

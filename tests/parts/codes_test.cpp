@@ -26,9 +26,11 @@ TEST(Codes, KeepTheirNumbers) {
                        "pull,probe,");
   expect_to_begin_with(operator_rows,
                        "none,sum,product,min,max,average,scaled_sum,bit_and,bit_or,bit_xor,"
-                       "logical_and,logical_or,logical_xor,a user's function,");
+                       "logical_and,logical_or,logical_xor,a user's function,"
+                       "weighted_sum,weighted_sum,");
   expect_to_begin_with(element_types,
-                       "i8,u8,i16,u16,i32,u32,i64,u64,bool,f16,bf16,f32,f64,a user's type,");
+                       "i8,u8,i16,u16,i32,u32,i64,u64,bool,f16,bf16,f32,f64,a user's type,"
+                       "f8_e4m3,f8_e5m2,");
 }
 
 TEST(Codes, TypesHaveTheirSizes) {

@@ -1,5 +1,6 @@
 #include "tests/support/reference.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
@@ -22,6 +23,54 @@ struct HalfFormat {
 
 template <class T>
 constexpr bool is_half = std::is_same_v<T, stretto::f16> || std::is_same_v<T, stretto::bf16>;
+template <class T>
+constexpr bool is_f8 = std::is_same_v<T, stretto::f8_e4m3> || std::is_same_v<T, stretto::f8_e5m2>;
+
+/// The finite values of an 8-bit float from 0 up, which is the order of their bits.
+const std::vector<float>& f8_values(stretto_type type) {
+  const auto count_up = [](float step, int steps_in_octave, float largest) {
+    std::vector<float> values{0};
+    while (values.back() < largest) {
+      if (values.back() == static_cast<float>(2 * steps_in_octave) * step) step *= 2;
+      values.push_back(values.back() + step);
+    }
+    return values;
+  };
+  static const std::vector<float> e4m3 = count_up(0x1p-9F, 8, 448);
+  static const std::vector<float> e5m2 = count_up(0x1p-16F, 4, 57344);
+  return type == STRETTO_F8_E4M3 ? e4m3 : e5m2;
+}
+
+template <class T>
+auto widened(stretto_type type, T stored) {
+  if constexpr (is_half<T>) {
+    return decode_half(type, stored.bits);
+  } else if constexpr (is_f8<T>) {
+    return decode_f8(type, stored.bits);
+  } else {
+    return stored;
+  }
+}
+
+template <class T, class Wide>
+T narrowed(stretto_type type, Wide value) {
+  if constexpr (is_half<T>) {
+    return std::bit_cast<T>(encode_half(type, value));
+  } else if constexpr (is_f8<T>) {
+    return std::bit_cast<T>(encode_f8(type, value));
+  } else {
+    return value;
+  }
+}
+
+template <class Wide>
+Wide from_number(double number) {
+  if constexpr (std::is_integral_v<Wide>) {
+    return static_cast<Wide>(static_cast<std::int64_t>(number));
+  } else {
+    return static_cast<Wide>(number);
+  }
+}
 
 template <class T>
 T combine_floats(stretto_op op, T a, T b) {
@@ -37,6 +86,8 @@ T combine_integers(stretto_op op, T a, T b) {
   const auto wide = [](T value) { return static_cast<std::uint64_t>(value); };
   switch (op) {
     case STRETTO_AVERAGE:
+    case STRETTO_WEIGHTED_SUM:
+    case STRETTO_WEIGHTED_SUM_AT:
     case STRETTO_SUM: return static_cast<T>(wide(a) + wide(b));
     case STRETTO_PRODUCT: return static_cast<T>(wide(a) * wide(b));
     case STRETTO_MIN: return std::min(a, b);
@@ -57,15 +108,21 @@ struct Value {
 };
 
 template <class T>
-auto to_accumulator(stretto_type type, stretto::Operator op, T stored) {
-  if constexpr (is_half<T>) {
-    return decode_half(type, stored.bits) * static_cast<float>(op.factor);
-  } else if constexpr (std::is_floating_point_v<T>) {
-    return stored * static_cast<T>(op.factor);
-  } else if constexpr (std::is_integral_v<T>) {
-    return op.code >= STRETTO_LOGICAL_AND ? static_cast<T>(stored != 0) : stored;
+auto to_accumulator(stretto_type type, stretto::Operator op, T stored, std::size_t rank = 0) {
+  const auto value = widened(type, stored);
+  using Wide = std::remove_const_t<decltype(value)>;
+  if constexpr (std::is_arithmetic_v<Wide>) {
+    const bool is_weighted = op.code == STRETTO_WEIGHTED_SUM || op.code == STRETTO_WEIGHTED_SUM_AT;
+    auto factor = from_number<Wide>(is_weighted ? weight_of(op, rank) : op.factor);
+    if (op.code == STRETTO_WEIGHTED_SUM_AT) factor = widened(type, narrowed<T>(type, factor));
+    if constexpr (std::is_floating_point_v<Wide>) {
+      return value * factor;
+    } else {
+      if (is_weighted) return combine_integers(STRETTO_PRODUCT, value, factor);
+      return op.code >= STRETTO_LOGICAL_AND ? static_cast<Wide>(value != 0) : value;
+    }
   } else {
-    return stored;
+    return value;
   }
 }
 
@@ -88,7 +145,7 @@ Bytes evaluate(stretto_type type, stretto::Operator op, std::span<const Bytes> o
     T stored{};
     for (std::size_t rank = 0; rank < operands.size(); ++rank) {
       std::memcpy(&stored, &operands[rank][offset], sizeof(T));
-      values[rank] = {to_accumulator(type, op, stored)};
+      values[rank] = {to_accumulator(type, op, stored, rank)};
     }
     if (is_scan) promised_scan(values, combine);
     Wide total = is_scan ? values.back().value : promised_tree(values, combine).value;
@@ -100,11 +157,7 @@ Bytes evaluate(stretto_type type, stretto::Operator op, std::span<const Bytes> o
       if (op.code == STRETTO_AVERAGE)
         total = static_cast<Wide>(total / static_cast<Widest>(operands.size()));
     }
-    if constexpr (is_half<T>) {
-      stored.bits = encode_half(type, total);
-    } else {
-      stored = total;
-    }
+    stored = narrowed<T>(type, total);
     std::memcpy(&result[offset], &stored, sizeof(T));
   }
   return result;
@@ -136,6 +189,8 @@ T random_element(std::uint64_t random) {
   } else if constexpr (is_half<T>) {
     return std::bit_cast<T>(
         random_float<std::uint16_t>(random, std::is_same_v<T, stretto::f16> ? 10 : 7));
+  } else if constexpr (is_f8<T>) {
+    return std::bit_cast<T>(static_cast<std::uint8_t>(random));
   } else if constexpr (std::is_same_v<T, float>) {
     return std::bit_cast<T>(random_float<std::uint32_t>(random, 23));
   } else if constexpr (std::is_same_v<T, double>) {
@@ -183,13 +238,35 @@ std::uint16_t encode_half(stretto_type type, float value) {
   return static_cast<std::uint16_t>(magnitude | (std::signbit(value) ? 0x8000 : 0));
 }
 
+float decode_f8(stretto_type type, std::uint8_t bits) {
+  const std::vector<float>& values = f8_values(type);
+  const std::size_t index = bits & 0x7f;
+  const bool is_infinite = type == STRETTO_F8_E5M2 && index == values.size();
+  if (index >= values.size() && !is_infinite) return std::numeric_limits<float>::quiet_NaN();
+  const float size = is_infinite ? std::numeric_limits<float>::infinity() : values[index];
+  return bits >= 0x80 ? -size : size;
+}
+
+std::uint8_t encode_f8(stretto_type type, float value) {
+  if (std::isnan(value)) return type == STRETTO_F8_E4M3 ? 0x7f : 0x7e;
+  const std::vector<float>& values = f8_values(type);
+  const float size = std::min(std::fabs(value), values.back());
+  std::size_t index = std::ranges::lower_bound(values, size) - values.begin();
+  if (index != 0) {
+    const float tie = (values[index - 1] + values[index]) / 2;
+    if (size < tie || (size == tie && index % 2 == 1)) --index;
+  }
+  if (type == STRETTO_F8_E5M2 && std::isinf(value)) index = values.size();
+  return static_cast<std::uint8_t>(index | (std::signbit(value) ? 0x80 : 0));
+}
+
 std::size_t size_of(stretto_type type) {
   return with_type(type, [](auto element) { return sizeof element; });
 }
 
 std::vector<stretto_type> all_types() {
   std::vector<stretto_type> types;
-  for (int code = 0; code <= STRETTO_OPAQUE; ++code)
+  for (int code = 0; code <= STRETTO_F8_E5M2; ++code)
     types.push_back(static_cast<stretto_type>(code));
   return types;
 }
@@ -202,6 +279,27 @@ std::vector<stretto::Operator> operators_for(stretto_type type) {
                   bit_or, bit_xor, logical_and, logical_or, logical_xor};
   if (type != STRETTO_BOOL) ops.push_back(average);
   return ops;
+}
+
+std::vector<stretto::Operator> weighted_sums_for(stretto_type type) {
+  if (type == STRETTO_OPAQUE || type == STRETTO_BOOL) return {};
+  const double factor = type >= STRETTO_F16 ? 0.3 : 0x12345678'9abcd;
+  return {{STRETTO_WEIGHTED_SUM, factor}, {STRETTO_WEIGHTED_SUM_AT, factor}};
+}
+
+double weight_of(stretto::Operator op, std::size_t rank) {
+  return op.factor * std::array{3, -1, 2, 1, 0, -2, 4}[rank % 7];
+}
+
+Bytes weight_element(stretto_type type, stretto::Operator op, std::size_t rank) {
+  Bytes bytes(size_of(type));
+  with_type(type, [&]<class T>(T element) {
+    using Wide = decltype(widened(type, element));
+    if constexpr (std::is_arithmetic_v<Wide>)
+      element = narrowed<T>(type, from_number<Wide>(weight_of(op, rank)));
+    std::memcpy(bytes.data(), &element, sizeof element);
+  });
+  return bytes;
 }
 
 namespace {
@@ -233,6 +331,10 @@ Bytes small_whole_floats(stretto_type type, std::size_t count, std::uint64_t see
   if (type == STRETTO_F64) {
     return draw_elements(count, seed,
                          [&](std::uint64_t random) -> double { return whole(random); });
+  }
+  if (size_of(type) == 1) {
+    return draw_elements(count, seed,
+                         [&](std::uint64_t random) { return encode_f8(type, whole(random)); });
   }
   return draw_elements(count, seed,
                        [&](std::uint64_t random) { return encode_half(type, whole(random)); });

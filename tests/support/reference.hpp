@@ -29,6 +29,11 @@ inline constexpr stretto::Operator user_op{STRETTO_USER_OP};
 std::size_t size_of(stretto_type type);
 std::vector<stretto_type> all_types();
 std::vector<stretto::Operator> operators_for(stretto_type type);
+/// By value and by address, or none. Here the factor of either is what `weight_of` starts from.
+std::vector<stretto::Operator> weighted_sums_for(stretto_type type);
+double weight_of(stretto::Operator op, std::size_t rank);
+/// That weight, as an element.
+Bytes weight_element(stretto_type type, stretto::Operator op, std::size_t rank);
 
 /// Of very different sizes, with zeros, limits, subnormals, infinities and NaNs among them.
 Bytes random_elements(stretto_type type, std::size_t count, std::uint64_t seed);
@@ -42,6 +47,8 @@ Bytes reference_scan(stretto_type type, stretto::Operator op, std::span<const By
 
 float decode_half(stretto_type type, std::uint16_t bits);
 std::uint16_t encode_half(stretto_type type, float value);
+float decode_f8(stretto_type type, std::uint8_t bits);
+std::uint8_t encode_f8(stretto_type type, float value);
 
 std::uint64_t mix(std::uint64_t value);
 

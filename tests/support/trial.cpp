@@ -102,15 +102,15 @@ auto call(Front&& front, const Trial& trial, std::span<const T> in, stretto::Blo
 bool depends_on_order(const Trial& trial) {
   const char* order = std::getenv("STRETTO_ORDER");
   return order != nullptr && std::string_view(order) == "any" && reduces(trial.kind) &&
-         trial.type >= STRETTO_F16 && trial.type <= STRETTO_F64 && trial.op.code != STRETTO_MIN &&
-         trial.op.code != STRETTO_MAX;
+         trial.type >= STRETTO_F16 && trial.type != STRETTO_OPAQUE &&
+         trial.op.code != STRETTO_MIN && trial.op.code != STRETTO_MAX;
 }
 
 class Run {
  public:
   Run(Communicator& comm, const Trial& trial)
       : comm_(comm), trial_(trial), rank_(comm.rank()), bytes_(size_of(trial.type)) {
-    if (depends_on_order(trial) && trial.op.code == STRETTO_SCALED_SUM) trial_.op.factor = 0.25;
+    if (depends_on_order(trial) && trial.op.factor != 1) trial_.op.factor = 0.25;
   }
 
   testing::AssertionResult check() {
@@ -154,6 +154,7 @@ class Run {
     // Nothing but the stream puts these before the call.
     std::array<stretto::Request, 2> uploads;
     if (device) uploads = {first.upload(comm_, *stream_), second.upload(comm_, *stream_)};
+    choose_operator(device);
     make_call(in.length == 0 ? nullptr : first.for_call(in_start * bytes_), in,
               out.length == 0 ? nullptr : output.for_call(out_start * bytes_), out);
 
@@ -171,6 +172,19 @@ class Run {
     if (!trial_.on_gpu || (trial_.memory == Memory::mixed && rank_ % 2 == 1)) return std::nullopt;
     static const auto devices = static_cast<int>(stretto::devices().size());
     return trial_.memory == Memory::allocated && devices != 0 ? rank_ % devices : 0;
+  }
+
+  /// On a GPU, a weight's address is the device's for every other rank.
+  void choose_operator(std::optional<int> device) {
+    op_ = trial_.op;
+    if (op_.code == STRETTO_WEIGHTED_SUM) op_ = stretto::weighted_sum(weight_of(op_, rank_));
+    if (op_.code != STRETTO_WEIGHTED_SUM_AT) return;
+    weight_ = weight_element(trial_.type, op_, rank_);
+    op_ = stretto::weighted_sum(weight_.data());
+    if (!trial_.on_gpu || (trial_.seed / 2 + rank_) % 2 == 0) return;
+    weight_on_device_ = stretto::DeviceBuffer<std::byte>(bytes_, device.value_or(0));
+    comm_.copy(weight_, weight_on_device_);
+    op_ = stretto::weighted_sum(weight_on_device_.data());
   }
 
   /// Symmetric in all-to-all, so that it can be done in place.
@@ -230,7 +244,7 @@ class Run {
         if constexpr (std::is_same_v<T, Triple>) {
           return call(front, trial_, from, in.blocks(), to, out.blocks(), tangle);
         } else {
-          return call(front, trial_, from, in.blocks(), to, out.blocks(), trial_.op);
+          return call(front, trial_, from, in.blocks(), to, out.blocks(), op_);
         }
       };
       auto view = comm_.on(stream_ ? stream_->native() : nullptr);
@@ -268,10 +282,51 @@ class Run {
   Trial trial_;
   int rank_;
   std::size_t bytes_;
+  stretto::Operator op_;  // as this rank gives it
+  Bytes weight_;
+  stretto::DeviceBuffer<std::byte> weight_on_device_;
   std::optional<stretto::DeviceStream> stream_;
 };
 
+template <class F8>
+Bytes combined(Communicator& comm, std::array<Bytes, 2> operands, stretto::Operator op,
+               bool on_gpu) {
+  const auto typed = [](Bytes& bytes) {
+    return std::span(reinterpret_cast<F8*>(bytes.data()), bytes.size());
+  };
+  const std::span left = typed(operands[0]);
+  const std::span right = typed(operands[1]);
+  if (on_gpu) {
+    stretto::DeviceBuffer<F8> first(left.size());
+    stretto::DeviceBuffer<F8> second(right.size());
+    comm.copy(left, first);
+    comm.copy(right, second);
+    comm.combine(first, second, first, op);
+    comm.copy(first, left);
+  } else {
+    comm.combine(left, right, left, op);
+  }
+  return operands[0];
+}
+
 }  // namespace
+
+testing::AssertionResult combines_every_f8_pair(Communicator& comm, bool on_gpu) {
+  std::array<Bytes, 2> operands;
+  for (unsigned pair = 0; pair <= 0xffff; ++pair) {
+    operands[0].push_back(static_cast<std::byte>(pair >> 8));
+    operands[1].push_back(static_cast<std::byte>(pair));
+  }
+  for (const stretto_type type : {STRETTO_F8_E4M3, STRETTO_F8_E5M2}) {
+    const auto combine =
+        type == STRETTO_F8_E4M3 ? combined<stretto::f8_e4m3> : combined<stretto::f8_e5m2>;
+    for (const stretto::Operator op : operators_for(type)) {
+      if (combine(comm, operands, op, on_gpu) != reference_reduce(type, op, operands))
+        return testing::AssertionFailure() << "type " << type << ", op " << op.code;
+    }
+  }
+  return testing::AssertionSuccess();
+}
 
 bool is_gpu_run() {
   const char* transport = std::getenv("STRETTO_TRANSPORT");

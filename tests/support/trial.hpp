@@ -40,6 +40,9 @@ struct Trial {
 /// of the guards round them, with the serial reference. Errors from the library pass through.
 testing::AssertionResult passes(Communicator& comm, const Trial& trial);
 
+/// Compares `combine` with the reference, for every operator and every two 8-bit floats.
+testing::AssertionResult combines_every_f8_pair(Communicator& comm, bool on_gpu);
+
 /// All but the barrier.
 std::vector<stretto_kind> data_kinds();
 

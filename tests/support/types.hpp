@@ -20,6 +20,8 @@ auto with_type(stretto_type type, Visitor visit) {
     case STRETTO_I64: return visit(std::int64_t{});
     case STRETTO_U64: return visit(std::uint64_t{});
     case STRETTO_BOOL: return visit(bool{});
+    case STRETTO_F8_E4M3: return visit(stretto::f8_e4m3{});
+    case STRETTO_F8_E5M2: return visit(stretto::f8_e5m2{});
     case STRETTO_F16: return visit(stretto::f16{});
     case STRETTO_BF16: return visit(stretto::bf16{});
     case STRETTO_F32: return visit(float{});
