@@ -1,19 +1,17 @@
 #include "transports/shm/handover.hpp"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 
 #include <algorithm>
 #include <array>
 #include <cstring>
 #include <thread>
 
-#include "support/system.hpp"
+#include "support/local_socket.hpp"
 #include "support/transport_table.hpp"
 
 namespace stretto::detail {
@@ -50,43 +48,6 @@ Introduction introduce_self() {
           random_id(),
           random_id(),
           {limit_on(RLIMIT_FSIZE), limit_on(RLIMIT_AS), limit_on(RLIMIT_NOFILE)}};
-}
-
-FileDescriptor make_socket() {
-  return FileDescriptor(checked(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), "socket"));
-}
-
-template <class Call>
-int at_address(const Introduction& introduction, const FileDescriptor& socket, Call call) {
-  sockaddr_un address{};
-  address.sun_family = AF_UNIX;
-  const std::size_t length = fmt::format("stretto-{:016x}", introduction.socket_name)
-                                 .copy(&address.sun_path[1], sizeof address.sun_path - 1);
-  return call(socket.get(), reinterpret_cast<const sockaddr*>(&address),
-              static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length));
-}
-
-template <class Call>
-auto restarting(Call call) {
-  auto result = call();
-  while (result == -1 && errno == EINTR) result = call();
-  return result;
-}
-
-bool await_input(const FileDescriptor& socket, Clock::time_point deadline) {
-  pollfd watch{socket.get(), POLLIN, 0};
-  const int ready = restarting([&] {
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
-    return poll(&watch, 1, static_cast<int>(std::max<std::int64_t>(left.count(), 0)));
-  });
-  return checked(ready, "poll") > 0;
-}
-
-bool is_same_user(const FileDescriptor& socket) {
-  ucred peer{};
-  socklen_t length = sizeof peer;
-  checked(getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length), "getsockopt");
-  return peer.uid == geteuid();
 }
 
 /// One byte of data, with room for the descriptors.
@@ -164,10 +125,10 @@ void serve(const FileDescriptor& listener, const std::vector<FileDescriptor>& fi
 
 /// No descriptor if the leader cannot be reached.
 FileDescriptor call_on(const Introduction& leader) {
-  FileDescriptor socket = make_socket();
+  FileDescriptor socket = make_local_socket();
   const timeval limit{patience.count(), 0};
   checked(setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit), "setsockopt");
-  if (restarting([&] { return at_address(leader, socket, connect); }) != 0 ||
+  if (restarting([&] { return at_address(leader.socket_name, socket, connect); }) != 0 ||
       !is_same_user(socket)) {
     return {};
   }
@@ -206,8 +167,8 @@ Layout layout_for(int leader, const std::vector<int>& islands,
 
 Handover hand_over_files(const stretto_roster& roster) {
   const Introduction mine = introduce_self();
-  const FileDescriptor listener = make_socket();
-  checked(at_address(mine, listener, bind), "bind");
+  const FileDescriptor listener = make_local_socket();
+  checked(at_address(mine.socket_name, listener, bind), "bind");
   checked(listen(listener.get(), SOMAXCONN), "listen");
   const std::vector<Introduction> all = gather_from(roster, mine);
 
