@@ -57,7 +57,8 @@ Context::Timer::Timer(Context& context, std::string_view phase)
   context.on_progress(phase, 0);
 }
 
-Context::Timer::~Timer() {
+Context::Timer::~Timer() noexcept(false) {
+  if (std::uncaught_exceptions() == earlier_exceptions_) context_.engine().wait();
   Phase& phase = context_.phases[phase_];
   phase.seconds += std::chrono::duration<double>(Clock::now() - start_).count();
   phase.communication += context_.communication_ - earlier_communication_;

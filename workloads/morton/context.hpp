@@ -3,9 +3,11 @@
 
 #include <array>
 #include <chrono>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <ranges>
 #include <span>
 #include <string>
 #include <string_view>
@@ -92,6 +94,14 @@ class Context {
     return array;
   }
 
+  /// The same of a few elements in ordinary host memory, without waiting.
+  template <class Range>
+  auto post(const Range& range) {
+    auto array = allocate<std::ranges::range_value_t<Range>>(std::size(range));
+    engine_->post(array.data(), std::data(range), array.size() * sizeof *array.data());
+    return array;
+  }
+
   /// These two move an array if it is in the right memory already.
   template <class T>
   Array<T> upload(Array<T> array) {
@@ -130,18 +140,19 @@ class Context {
   /// Collective: runs `work`, which does not communicate. If it throws on any rank, all throw.
   void together(const std::function<void()>& work);
 
-  /// Counts its lifetime towards a phase.
+  /// Counts its lifetime towards a phase, and ends it by waiting for the engine.
   class Timer {
    public:
     Timer(Context& context, std::string_view phase);
     Timer(const Timer&) = delete;
     Timer& operator=(const Timer&) = delete;
-    ~Timer();
+    ~Timer() noexcept(false);
 
    private:
     Context& context_;
     std::size_t phase_;
     double earlier_communication_;
+    int earlier_exceptions_ = std::uncaught_exceptions();
     std::chrono::steady_clock::time_point start_ = Clock::now();
   };
 

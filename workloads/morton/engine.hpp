@@ -44,19 +44,23 @@ struct SortOutput {
   Index* tags;
 };
 
-/// Pointers are to the engine's own memory. Every call has finished when it returns.
+/// Pointers are to the engine's own memory. Calls take effect in order, but only those that say so
+/// wait: processes that share a GPU need a turn on it for each wait.
 class Engine {
  public:
   virtual ~Engine() = default;
 
   /// Uninitialised. It may outlive the engine.
   virtual std::shared_ptr<void> allocate(std::size_t bytes) = 0;
-  /// Either side may be on the host.
+  /// Either side may be on the host. It waits.
   virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
+  /// From its own memory, or from host memory that is not pinned, which is free again on return.
+  virtual void post(void* to, const void* from, std::size_t bytes) { copy(to, from, bytes); }
+  virtual void wait() {}
 
   /// Calls `step` with each index below `count`, in any order.
   virtual void for_each(std::size_t count, const steps::Step& step) = 0;
-  /// Writes the filter's values in order, but for `none`, and counts them.
+  /// Writes the filter's values in order, but for `none`, and waits to count them.
   virtual std::size_t select(std::size_t count, const steps::Filter& filter, Index* out) = 0;
 
   /// A stable sort by bucket alone.

@@ -5,7 +5,7 @@ namespace {
 
 steps::LeafSum extended(Context& context, const steps::LeafPoints& in, const steps::LeafSum& sum,
                         Index from, Index to) {
-  auto state = context.copy(std::span(&sum, 1));
+  auto state = context.post(std::span(&sum, 1));
   context.engine().for_each(1, steps::ExtendLeaf{in, from, to, state.data()});
   return context.fetch(state.data());
 }
@@ -39,7 +39,7 @@ void finish_last_leaf(Context& context, const steps::LeafPoints& in, Array<Momen
   if (!has_leaves || is_last) return;
   const auto end = std::find_if(passages.begin() + rank + 1, passages.end() - 1,
                                 [](const Passage& passage) { return passage.leaves != 0; });
-  context.engine().copy(moments.data() + in.leaves - 1, &end->sum, sizeof(Moments));
+  context.engine().post(moments.data() + in.leaves - 1, &end->sum, sizeof(Moments));
 }
 
 }  // namespace

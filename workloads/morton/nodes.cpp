@@ -25,7 +25,7 @@ Array<Branch> own_branches(Context& context, const Tree& tree, const steps::Fore
   std::ranges::sort(found);
   found.erase(std::unique(found.begin(), found.end()), found.end());
 
-  const auto cuts = context.copy(found);
+  const auto cuts = context.post(found);
   auto branches = context.allocate<Branch>(cuts.size() - 1);
   context.engine().for_each(branches.size(), steps::DescribeBranch{forest, tree.index_map.data(),
                                                                    cuts.data(), branches.data()});
@@ -90,7 +90,7 @@ void link_nodes(Context& context, Tree& tree, bool has_points) {
   climb(context.engine(), forest);
 
   tree.top = build_top(context, own_branches(context, tree, forest).host());
-  const auto spanning = context.copy(own_spanning_nodes(tree.top, context.rank()));
+  const auto spanning = context.post(own_spanning_nodes(tree.top, context.rank()));
   context.engine().for_each(spanning.size(), steps::SetSpanningNode{forest, spanning.data()});
 }
 

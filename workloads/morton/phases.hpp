@@ -31,7 +31,7 @@ inline Part locate(Context& context, std::size_t size) {
 class Fault {
  public:
   explicit Fault(Context& context)
-      : context_(context), lowest_(context.copy(std::array{steps::none})) {}
+      : context_(context), lowest_(context.post(std::array{steps::none})) {}
 
   [[nodiscard]] Index* slot() { return lowest_.data(); }
 
@@ -56,10 +56,15 @@ struct Neighbours {
 
 /// Collective.
 inline Neighbours find_neighbours(Context& context, const std::uint64_t* values, std::size_t size) {
-  const auto ends =
-      context.all_gather(size == 0 ? std::array<std::uint64_t, 3>{}
-                                   : std::array{std::uint64_t{size}, context.fetch(values),
-                                                context.fetch(values + size - 1)});
+  std::array<std::uint64_t, 3> own{size};
+  if (size != 0) {
+    const auto places = context.post(std::array<Index, 2>{0, size - 1});
+    auto both = context.allocate<std::uint64_t>(2);
+    context.engine().for_each(2,
+                              steps::Gather<std::uint64_t>{values, 0, places.data(), both.data()});
+    context.engine().copy(&own[1], both.data(), 2 * sizeof(std::uint64_t));
+  }
+  const auto ends = context.all_gather(own);
   Neighbours found;
   for (int rank = 0; rank < context.size() && !found.after; ++rank) {
     const auto [count, first, last] = ends[rank];
@@ -72,7 +77,7 @@ inline Neighbours find_neighbours(Context& context, const std::uint64_t* values,
 /// For each probe, how many of the codes are below it.
 inline std::vector<Index> count_below(Context& context, const Array<Code>& codes,
                                       const std::vector<Code>& probes) {
-  const auto asked = context.copy(probes);
+  const auto asked = context.post(probes);
   auto counts = context.allocate<Index>(probes.size());
   context.engine().for_each(
       probes.size(), steps::CountBelow{codes.data(), codes.size(), asked.data(), counts.data()});

@@ -38,7 +38,7 @@ Reduction reduce_wide(Context& context, const Code* codes, std::size_t size, int
   const std::array<Index, 2> ending{result.positions.total, 0};
   result.index_map = context.allocate<Index>(count + (is_last ? ending.size() : 0));
   engine.for_each(count, steps::IndexMap{starts.data(), result.index_map.data()});
-  if (is_last) engine.copy(result.index_map.data() + count, ending.data(), sizeof ending);
+  if (is_last) engine.post(result.index_map.data() + count, ending.data(), sizeof ending);
   return result;
 }
 

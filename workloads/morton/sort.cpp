@@ -1,5 +1,6 @@
 // The distributed sort. Ranks group their codes by bucket, find the exact cuts between their
 // shares, exchange, and only then sort each bucket. So several ranks do little more work than one.
+#include <bit>
 #include <numeric>
 
 #include "workloads/morton/phases.hpp"
@@ -7,8 +8,11 @@
 namespace morton {
 namespace {
 
-/// Each round of the search for a cut finds this many more bits of its code.
-constexpr int bits_per_round = 6;
+/// Each round of the search finds this many more bits of every cut's code. A round takes a turn on
+/// a shared GPU, so with few cuts it tries many codes for each.
+int bits_per_round(std::size_t cuts) {
+  return std::max(6, 13 - static_cast<int>(std::bit_width(cuts)));
+}
 
 struct Tagged {
   Tagged(Context& context, std::size_t size)
@@ -70,8 +74,8 @@ void sort_range(Context& context, Tagged& pairs, std::size_t begin, std::size_t 
   const SortOutput range = pairs.from(begin);
   Tagged sorted(context, end - begin);
   context.engine().sort({range.codes, range.tags, 0, end - begin, bits}, sorted.from(0), {});
-  context.engine().copy(range.codes, sorted.codes.data(), (end - begin) * sizeof(Code));
-  context.engine().copy(range.tags, sorted.tags.data(), (end - begin) * sizeof(Index));
+  context.engine().post(range.codes, sorted.codes.data(), (end - begin) * sizeof(Code));
+  context.engine().post(range.tags, sorted.tags.data(), (end - begin) * sizeof(Index));
 }
 
 /// How many of the grouped codes go to each rank. The buckets that are cut get sorted.
@@ -82,7 +86,8 @@ std::vector<std::size_t> split(Context& context, Tagged& grouped, Index total, i
     cuts.push_back({share_start(total, rank, context.size())});
   }
   const int bucket_shift = bits - bucket_bits;
-  for (int known = bits; known > 0;) {
+  const auto is_found = [](const Cut& cut) { return cut.below == cut.position; };
+  for (int known = bits; known > 0 && !std::ranges::all_of(cuts, is_found);) {
     if (known == bucket_shift) {
       const auto buckets = ranges_at(context, grouped.codes, cuts, Code{1} << bucket_shift);
       for (std::size_t i = 0; i < cuts.size(); ++i) {
@@ -90,7 +95,8 @@ std::vector<std::size_t> split(Context& context, Tagged& grouped, Index total, i
         sort_range(context, grouped, buckets[2 * i], buckets[2 * i + 1], bits);
       }
     }
-    const int width = std::min(bits_per_round, known > bucket_shift ? known - bucket_shift : known);
+    const int width =
+        std::min(bits_per_round(cuts.size()), known > bucket_shift ? known - bucket_shift : known);
     known -= width;
     narrow_cuts(context, grouped.codes, cuts, known, width);
   }

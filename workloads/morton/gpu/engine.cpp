@@ -46,8 +46,6 @@ void launch(std::size_t count, const Step& step) {
   check(hipGetLastError(), "launch a kernel");
 }
 
-void finish() { check(hipStreamSynchronize(nullptr), "run a kernel"); }
-
 /// One for the process, and never destroyed: when threads made and destroyed their own, NVIDIA's
 /// driver 580 deadlocked in hipStreamSynchronize.
 hipMemPool_t pool_of(int device) {
@@ -108,17 +106,25 @@ class GpuEngine final : public Engine {
   }
 
   void copy(void* to, const void* from, std::size_t bytes) override {
+    post(to, from, bytes);
+    wait();
+  }
+
+  void post(void* to, const void* from, std::size_t bytes) override {
     if (bytes == 0) return;
     enter();
     check(hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, nullptr), "copy");
-    finish();
+  }
+
+  void wait() override {
+    enter();
+    check(hipStreamSynchronize(nullptr), "run a kernel");
   }
 
   void for_each(std::size_t count, const steps::Step& step) override {
     if (count == 0) return;
     enter();
     std::visit([count](const auto& chosen) { launch(count, chosen); }, step);
-    finish();
   }
 
   std::size_t select(std::size_t count, const steps::Filter& filter, Index* out) override {
@@ -168,7 +174,6 @@ class GpuEngine final : public Engine {
     with_scratch("sort", [&](void* scratch, std::size_t& bytes) {
       return radix_sort(scratch, bytes, in, out, low_bit);
     });
-    finish();
   }
 
   int device_;
