@@ -94,6 +94,16 @@ if simgrid.found()
   )
 endif
 
+foreach name, vendor : gpu_vendors
+  executable(
+    'gpu-allocators-' + name,
+    'gpu_allocators.cpp',
+    include_directories: all_headers,
+    dependencies: [stretto_dep, fmt, vendor['runtime']],
+    override_options: standard + ['optimization=1'],
+  )
+endforeach
+
 if 'cclo' in transport_modules
   executable(
     'cclo-driver-cost',

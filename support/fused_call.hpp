@@ -26,4 +26,26 @@ struct FusedCall {
   char* outputs[most_fused_ranks];
 };
 
+struct Move {
+  const char* from = nullptr;
+  char* to = nullptr;
+  std::size_t bytes = 0;  // with a conversion, of the wire type
+  /// If set, a second move of that length. Either may overwrite what the other reads.
+  const char* back_from = nullptr;
+  char* back_to = nullptr;
+};
+
+/// From f32 to a wire type, or back.
+enum class Conversion : unsigned char { none, narrow, widen };
+
+inline constexpr int most_moves = 32;
+
+/// Ranges of any lengths and alignments, for one kernel. It is that kernel's argument.
+struct Moves {
+  Conversion conversion;
+  stretto_type wire;
+  int count;
+  Move at[most_moves];
+};
+
 }  // namespace stretto::detail

@@ -60,6 +60,7 @@ class Gpu {
   virtual void copy(GpuStream stream, void* to, const void* from, std::size_t bytes) = 0;
   virtual void launch(GpuStream stream, const FusedCall& call) = 0;
   virtual void add_exactly(GpuStream stream, const ExactCall& call) = 0;
+  virtual void move(GpuStream stream, const Moves& moves) = 0;
   virtual void synchronize(GpuStream stream) = 0;
 
   /// An event after all that the stream holds now, or null if it holds nothing.

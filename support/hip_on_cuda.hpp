@@ -62,6 +62,7 @@ using hipStream_t = cudaStream_t;
 #define hipIpcMemLazyEnablePeerAccess cudaIpcMemLazyEnablePeerAccess
 #define hipIpcOpenMemHandle cudaIpcOpenMemHandle
 #define hipMalloc cudaMalloc
+#define hipMallocAsync cudaMallocAsync
 #define hipMallocFromPoolAsync cudaMallocFromPoolAsync
 #define hipMemAllocationTypePinned cudaMemAllocationTypePinned
 #define hipMemLocationTypeDevice cudaMemLocationTypeDevice

@@ -56,7 +56,9 @@ void MessageOperation::post_send() {
                                                 call_, devices().input, has_gpu());
   needs_turns_ = true;
   send_.bytes = 0;
-  messenger_.post_send(send_, {.wire = wire_of(call_), .header = chunk_sender_->header()});
+  messenger_.post_send(send_, {.wire = wire_of(call_),
+                               .may_be_relayed = chunk_sender_->may_be_relayed(),
+                               .header = chunk_sender_->header()});
   chunk_sender_->start_plain_chunks();
 }
 
@@ -167,7 +169,8 @@ bool MessageOperation::step(Lock& lock) {
     return true;
   }
   // A wake-up may have been used up while this thread was working.
-  if (advanced) fabric.tasks().wake(*this);
+  if (advanced || is_copying()) fabric.tasks().wake(*this);
+  if (is_copying()) fabric.stay_awake();
   activity += advanced ? 1 : 0;
   return advanced;
 }
@@ -215,9 +218,10 @@ void MessageOperation::end(Lock& lock, bool has_failed) {
 
 std::optional<Awaited> MessageOperation::awaited() const {
   if (is_working_) return std::nullopt;
-  Awaited awaited{.name = kind_of(call_.kind).name,
-                  .is_any_rank = receive_.is_pending && receive_.peer == any_source,
-                  .is_gpu_stream = locations != nullptr && locations->is_waiting()};
+  Awaited awaited{
+      .name = kind_of(call_.kind).name,
+      .is_any_rank = receive_.is_pending && receive_.peer == any_source,
+      .is_gpu_stream = (locations != nullptr && locations->is_waiting()) || is_copying()};
   if (send_.is_pending || (chunk_sender_ != nullptr && chunk_sender_->is_pending()))
     awaited.ranks.push_back(send_.peer);
   if (receive_.peer != any_source &&

@@ -38,6 +38,10 @@ class MessageOperation final : public Operation, Task, TransferOwner, Watched {
     return locations != nullptr ? locations->devices() : Devices();
   }
   [[nodiscard]] bool has_gpu() const { return locations != nullptr && locations->has_gpu(); }
+  [[nodiscard]] bool is_copying() const {
+    return (chunk_sender_ && chunk_sender_->is_copying()) ||
+           (chunk_receiver_ && chunk_receiver_->is_copying());
+  }
   void post_send();
   /// Says what is wrong with a message that has matched, or nothing.
   [[nodiscard]] std::string find_fault(const Arrival& arrival, const Transfer& receive) const;

@@ -136,9 +136,13 @@ void BounceBuffer::start_copy(void* to, const void* from, std::size_t bytes) {
     copy_data(to, from, bytes);
     return;
   }
+  require_gpu().copy(stream(), to, from, bytes);
+}
+
+GpuStream BounceBuffer::stream() {
   if (lease_ == nullptr) reserve(0);
   lease_->is_copying = true;
-  require_gpu().copy({device_, lease_->stream.get()}, to, from, bytes);
+  return {device_, lease_->stream.get()};
 }
 
 void BounceBuffer::wait() {

@@ -19,6 +19,8 @@ class BounceBuffer {
   [[nodiscard]] std::byte* data() const;
   [[nodiscard]] std::size_t capacity() const;
   void start_copy(void* to, const void* from, std::size_t bytes);
+  /// Its GPU stream, for any work. `wait` covers what is put there before it.
+  GpuStream stream();
   void wait();
 
   void copy(void* to, const void* from, std::size_t bytes) {

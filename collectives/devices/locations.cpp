@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "collectives/arithmetic/weights.hpp"
+#include "support/codes/kinds.hpp"
 
 namespace stretto::detail {
 
@@ -11,7 +12,11 @@ std::unique_ptr<Locations> Locations::find(const Call& call, bool has_result) {
   Locations found;
   if (call.may_use_gpu) found.find_on_gpu(call);
   if (shadows_exist()) found.shadows_ = Shadows(call, has_result);
-  if (!found.has_gpu() && !found.shadows_.any()) return nullptr;
+  // Its peers in a _v form may have GPU buffers, and would take it for a rank on the host.
+  const bool may_stand_by = call.may_use_gpu && kind_of(call.kind).has(Kind::variable) &&
+                            (call.input == nullptr || call.input_count == 0) &&
+                            (call.output == nullptr || call.output_count == 0);
+  if (!found.has_gpu() && !found.shadows_.any() && !may_stand_by) return nullptr;
   return std::make_unique<Locations>(std::move(found));
 }
 

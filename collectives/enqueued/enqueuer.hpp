@@ -1,6 +1,7 @@
 // The state behind a DeviceCommunicator. It puts the rounds of each call into a GPU stream.
 #pragma once
 
+#include "collectives/devices/mappings.hpp"
 #include "collectives/enqueued/porter.hpp"
 
 namespace stretto::detail {
@@ -39,6 +40,7 @@ class Enqueuer {
   }
 
   Birthplace birthplace_;
+  WaitingGpuStreams may_wait_;
   enqueued::Runtime& runtime_;
   enqueued::Windows windows_;
   std::shared_ptr<Communicator> comm_;

@@ -1,6 +1,7 @@
 #include "stretto/device.hpp"
 
 #include "collectives/devices/loader.hpp"
+#include "collectives/devices/mappings.hpp"
 #include "support/raise.hpp"
 
 namespace stretto {
@@ -17,8 +18,8 @@ int current_device() { return detail::require_gpu().current_device(); }
 std::shared_ptr<void> detail::allocate_on_device(int device, std::size_t count,
                                                  std::size_t element_bytes) {
   if (count > PTRDIFF_MAX / element_bytes) reject("DeviceBuffer: size {} is too large", count);
-  Gpu& gpu = gpu_with(device);
-  return count == 0 ? nullptr : gpu.allocate(device, count * element_bytes);
+  gpu_with(device);
+  return count == 0 ? nullptr : allocate_own(device, count * element_bytes);
 }
 
 DeviceStream::DeviceStream(int device)

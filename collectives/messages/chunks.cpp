@@ -34,7 +34,15 @@ ChunkSender::ChunkSender(Messenger& messenger, TransferOwner& owner, const Call&
                    is_plain_ ? longest_message_bytes : converted_chunk_bytes, device)),
       reader_(call.input, cut_),
       chunk_count_(chunks_in(cut_)),
-      chunks_(is_plain_ ? chunk_count_ : 1) {}
+      chunks_(is_plain_ ? chunk_count_ : 1) {
+  const Fabric& fabric = messenger.fabric();
+  // A send that is short enough to be eager must still end before its receive is posted.
+  if (RelayedMessage::suits(call, call.input, device) &&
+      fabric.is_local(messenger.monitor().members()[peer_].peer) &&
+      cut_.pieces.count() * cut_.piece_element_bytes() > fabric.local()->table().eager_bytes) {
+    relayed_ = std::make_unique<RelayedSend>(messenger, owner, call, tag_, device);
+  }
+}
 
 MessageHeader ChunkSender::header() const {
   return {messenger_.plain_header().history, cut_.pieces.count() * cut_.element_bytes,
@@ -51,6 +59,11 @@ void ChunkSender::start_plain_chunks() {
 }
 
 bool ChunkSender::advance(Lock& lock, bool& is_working) {
+  if (relayed_ != nullptr && !relayed_->is_refused()) {
+    const bool advanced = relayed_->advance(lock, is_working);
+    if (relayed_->is_done()) next_ = chunk_count_;
+    return advanced;
+  }
   if (has_started_all() || chunks_.front().is_pending) return false;
   const void* data = nullptr;
   {
@@ -61,10 +74,14 @@ bool ChunkSender::advance(Lock& lock, bool& is_working) {
   return true;
 }
 
-bool ChunkSender::is_pending() const { return std::ranges::any_of(chunks_, &Transfer::is_pending); }
+bool ChunkSender::is_pending() const {
+  return std::ranges::any_of(chunks_, &Transfer::is_pending) ||
+         (relayed_ && relayed_->is_pending());
+}
 
 void ChunkSender::cancel() {
   for (Transfer& chunk : chunks_) messenger_.cancel(chunk);
+  if (relayed_ != nullptr) relayed_->cancel();
 }
 
 ChunkReceiver::ChunkReceiver(Messenger& messenger, TransferOwner& owner, const Call& call,
@@ -73,9 +90,22 @@ ChunkReceiver::ChunkReceiver(Messenger& messenger, TransferOwner& owner, const C
       cut_(cut_for(call, header.header.bytes, header.header.chunk_bytes, device)),
       writer_(call.output, cut_),
       chunk_count_(chunks_in(cut_)),
-      chunk_(&owner, header.source, header.header.chunk_tag, nullptr, 0) {}
+      chunk_(&owner, header.source, header.header.chunk_tag, nullptr, 0) {
+  if (header.may_be_relayed != 0)
+    relayed_ = std::make_unique<RelayedReceive>(messenger, owner, call, device, header);
+}
+
+void ChunkReceiver::cancel() {
+  messenger_.cancel(chunk_);
+  if (relayed_ != nullptr) relayed_->cancel();
+}
 
 bool ChunkReceiver::advance(Lock& lock, bool& is_working) {
+  if (relayed_ != nullptr && !relayed_->is_refused()) {
+    const bool advanced = relayed_->advance(lock, is_working);
+    if (relayed_->is_done()) closed_ = chunk_count_;
+    return advanced;
+  }
   if (is_done() || chunk_.is_pending) return false;
   void* place = nullptr;
   {

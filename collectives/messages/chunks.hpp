@@ -1,6 +1,7 @@
 // Messages that go a chunk at a time: compressed ones, those that a GPU sends, and those too long
 // for a receiver to hold whole. A header is matched like any message, and gives the length and a
 // tag for the chunks. So the message keeps its place in the order while its data is not ready.
+// Between GPUs of one host, the data is relayed instead if both ranks can.
 //
 // Every method needs the fabric's lock. `advance` releases it while it converts or copies.
 #pragma once
@@ -8,7 +9,7 @@
 #include <vector>
 
 #include "collectives/devices/conveyors.hpp"
-#include "collectives/messages/messenger.hpp"
+#include "collectives/messages/relaying.hpp"
 
 namespace stretto::detail {
 
@@ -22,6 +23,7 @@ class ChunkSender {
               bool follows_gpu);
 
   [[nodiscard]] MessageHeader header() const;
+  [[nodiscard]] bool may_be_relayed() const { return relayed_ != nullptr; }
   /// Starts what it can once the data is ready. False if there was nothing to do.
   bool advance(Lock& lock, bool& is_working);
   /// Starts all chunks if they can be sent from where they lie, so that the receiver can finish
@@ -29,6 +31,7 @@ class ChunkSender {
   void start_plain_chunks();
   [[nodiscard]] bool has_started_all() const { return next_ == chunk_count_; }
   [[nodiscard]] bool is_pending() const;
+  [[nodiscard]] bool is_copying() const { return relayed_ && relayed_->is_copying(); }
   void cancel();
 
  private:
@@ -44,6 +47,7 @@ class ChunkSender {
   std::size_t chunk_count_;
   std::size_t next_ = 0;
   std::vector<Transfer> chunks_;  // all of them if plain, and otherwise one at a time
+  std::unique_ptr<RelayedSend> relayed_;
 };
 
 class ChunkReceiver {
@@ -53,8 +57,11 @@ class ChunkReceiver {
 
   bool advance(Lock& lock, bool& is_working);
   [[nodiscard]] bool is_done() const { return closed_ == chunk_count_; }
-  [[nodiscard]] bool is_pending() const { return chunk_.is_pending; }
-  void cancel() { messenger_.cancel(chunk_); }
+  [[nodiscard]] bool is_pending() const {
+    return chunk_.is_pending || (relayed_ && relayed_->is_pending());
+  }
+  [[nodiscard]] bool is_copying() const { return relayed_ && relayed_->is_copying(); }
+  void cancel();
 
  private:
   Messenger& messenger_;
@@ -64,6 +71,7 @@ class ChunkReceiver {
   std::size_t opened_ = 0;
   std::size_t closed_ = 0;
   Transfer chunk_;
+  std::unique_ptr<RelayedReceive> relayed_;
 };
 
 }  // namespace stretto::detail

@@ -32,7 +32,8 @@ class Messenger {
   void cancel(Transfer& transfer);
   /// The message that such a receive would take, or null.
   const Arrival* find(int source, int tag);
-  int next_chunk_tag() { return last_chunk_tag_ = (last_chunk_tag_ + 1) % (1 << 30); }
+  static constexpr int chunk_tags = 1 << 30;
+  int next_chunk_tag() { return last_chunk_tag_ = (last_chunk_tag_ + 1) % chunk_tags; }
   [[nodiscard]] MessageHeader plain_header() const { return {monitor_.history().stamp(), 0, 0, 0}; }
 
   // A short message in host memory takes half the time without a Transfer. For anything else, or

@@ -48,9 +48,9 @@ struct Envelope {
   std::int32_t source = 0;  // in the communicator
   std::int32_t tag = 0;
   Channel channel = Channel::user;
-  std::uint8_t is_charged = 0;  // against the sender's allowance
-  std::uint8_t wire = 0;        // of a user's message that is compressed
-  std::uint8_t unused = 0;
+  std::uint8_t is_charged = 0;      // against the sender's allowance
+  std::uint8_t wire = 0;            // of a user's message that is compressed
+  std::uint8_t may_be_relayed = 0;  // a user's message that need not leave the GPUs
   union {
     stretto_signature signature{};
     MessageHeader header;

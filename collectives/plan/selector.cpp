@@ -75,7 +75,9 @@ stretto_team_routine Selector::plan(Collective& collective, bool is_plain) const
 bool Selector::may_fuse(const Work& work) const {
   const bool can_meet =
       team_ != nullptr ? team_->can_meet() : members_.size() == 1 && settings_.algorithm == "auto";
-  return can_meet && work.devices.any() &&
+  // In a _v form, a rank that has nothing to give or take must not keep the others from fusing.
+  const bool may_stand_by = work.locations != nullptr && work.collective.kind().has(Kind::variable);
+  return can_meet && (work.devices.any() || may_stand_by) &&
          FusedEngine::has_kernel(work.collective, members_.size());
 }
 
@@ -93,8 +95,7 @@ Route Selector::route_for(const Work& work) {
       route.add(provide<CardEngine>(card_, card_of(messenger_.fabric()),
                                     is_team_on_card_ ? team_.get() : nullptr));
     }
-    if (!work.is_compressed && may_fuse(work))
-      route.add(provide<FusedEngine>(fused_, team_.get(), rank, size));
+    if (may_fuse(work)) route.add(provide<FusedEngine>(fused_, *this, team_.get(), rank, size));
     // In a _v form ranks do not know each other's lengths, so they could not agree on pieces.
     const bool needs_host_copy = work.devices.any() && !call.kind().has(Kind::variable);
     if (work.is_compressed || needs_host_copy || PieceEngine::is_long(call, size))

@@ -1,6 +1,7 @@
 // What is particular to GPU buffers. With STRETTO_TRANSPORT=hip the other trials use them too.
 #include <stretto/stretto.h>
 
+#include <cstring>
 #include <numeric>
 
 #include "collectives/engines/piece_engine.hpp"
@@ -48,6 +49,13 @@ bool can_fuse(const Communicator& comm) {
   return comm.transport() == "threads" || comm.transport() == "shm";
 }
 
+bool has_gpu_kernel(const Trial& trial) {
+  using stretto::detail::OperatorRow;
+  return !reduces(trial.kind) ||
+         (trial.type != STRETTO_OPAQUE &&
+          stretto::detail::operator_of(trial.op.code).has(OperatorRow::runs_on_gpu));
+}
+
 TEST_F(Devices, EveryTypeAndOperatorIsFusedToTheHostsBits) {
   on_sizes({1, 2, 3, 4, 7}, [](Communicator& comm) {
     std::uint64_t seed = 0;
@@ -90,8 +98,119 @@ TEST_F(Devices, AWeightOnTheDeviceFollowsItsStream) {
 }
 
 TEST_F(Devices, TheOrderHoldsUpToAndPastTheMostRanksOfAKernel) {
-  on_sizes({8, 13, 16, 31, 32, 33},
-           [](Communicator& comm) { EXPECT_TRUE(passes(comm, {.count = 300, .on_gpu = true})); });
+  on_sizes({8, 13, 16, 31, 32, 33}, [](Communicator& comm) {
+    for (const stretto_kind kind : {STRETTO_ALL_REDUCE, STRETTO_SCAN, STRETTO_ALL_TO_ALL_V})
+      EXPECT_TRUE(passes(comm, {.kind = kind, .count = 300, .on_gpu = true}));
+  });
+}
+
+TEST_F(Devices, EveryKindOfCallIsFusedFromAnyAllocator) {
+  on_sizes({1, 2, 3, 5}, [](Communicator& comm) {
+    for (std::uint64_t seed = 0; seed < 90; ++seed) {
+      Trial trial = random_trial(seed * 8 + comm.size(), comm.size(), 9000);
+      trial.count += 1;
+      trial.on_gpu = true;
+      trial.memory = seed % 2 == 0 ? Memory::ordinary : Memory::allocated;
+      if ((seed + comm.rank()) % 3 != 0) trial.allocate_on_gpu = allocate_unseen;
+      EXPECT_TRUE(passes(comm, trial));
+      if (can_fuse(comm) && has_gpu_kernel(trial)) {
+        EXPECT_EQ(comm.last_algorithm(), "fused") << "seed " << trial.seed;
+      }
+    }
+  });
+}
+
+TEST_F(Devices, ARankWithNothingToGiveOrTakeDoesNotStopAFusedCall) {
+  on_ranks(3, [](Communicator& comm) {
+    const std::size_t count = comm.rank() == 0 ? 0 : 100;
+    const std::array<std::size_t, 3> counts{0, count, count};
+    DeviceBuffer<float> data = upload(comm, ramp(2 * count, 0));
+    comm.all_to_all_v(data, {counts}, data, {counts});
+    EXPECT_EQ(comm.last_algorithm() == "fused", can_fuse(comm));
+    const Floats block = ramp(count, comm.rank() == 2 ? 100 : 0);
+    Floats expected = block;
+    expected.insert(expected.end(), block.begin(), block.end());
+    EXPECT_EQ(download(comm, data), expected);
+  });
+}
+
+TEST_F(Devices, BlocksThatDifferAreNamedBeforeAnythingIsWritten) {
+  on_ranks(2, [](Communicator& comm) {
+    if (!can_fuse(comm)) return;
+    Communicator doomed = comm.duplicate();
+    const std::array<std::size_t, 2> given{4, 4};
+    const std::array<std::size_t, 2> taken{comm.rank() == 1 ? 3U : 4U, 4};
+    const DeviceBuffer<float> in = upload(comm, ramp(8, 1));
+    DeviceBuffer<float> out = upload(comm, Floats(8));
+    EXPECT_TRUE(fails_with(ErrorCode::mismatch, {"count is 4 on rank 0 but 3 on rank 1"},
+                           [&] { doomed.all_to_all_v(in, {given}, out, {taken}); }));
+    EXPECT_EQ(download(comm, out), Floats(8));
+  });
+}
+
+// The operands are of every kind, NaNs and subnormal numbers too.
+template <class Wire>
+void compare_compressed_with_host(Communicator& comm) {
+  constexpr std::size_t count = 9001;
+  const int next = (comm.rank() + 1) % comm.size();
+  const std::size_t all = count * comm.size();
+  Floats values(all);
+  std::memcpy(values.data(), random_elements(STRETTO_F32, all, comm.rank()).data(), 4 * all);
+  const auto compare = [&](std::size_t given, std::size_t taken, const auto& call) {
+    Floats host(taken, 1);
+    DeviceBuffer<float> in = upload(comm, values);
+    DeviceBuffer<float> out = upload(comm, host);
+    call(std::span(values).first(given), std::span(host));
+    call(in.subspan(0, given), out.subspan(0, taken));
+    EXPECT_EQ(std::memcmp(download(comm, out).data(), host.data(), 4 * taken), 0);
+  };
+  auto wire = comm.compressed<Wire>();
+  compare(count, count, [&](auto in, auto out) { wire.all_reduce(in, out, stretto::average); });
+  compare(count, count, [&](auto in, auto out) { wire.exclusive_scan(in, out, stretto::sum); });
+  compare(all, count, [&](auto in, auto out) { wire.reduce_scatter(in, out, stretto::max); });
+  compare(all, count, [&](auto in, auto out) { wire.scatter(in, out, 1); });
+  compare(count, all, [&](auto in, auto out) { wire.gather(in, out, 2); });
+  compare(all, all, [&](auto in, auto out) { wire.all_to_all(in, out); });
+  EXPECT_EQ(comm.last_algorithm() == "fused", can_fuse(comm));
+  compare(count, count + 1, [&](auto in, auto out) {
+    wire.send_recv(in, next, out, stretto::any_source);
+    comm.barrier();
+  });
+}
+
+TEST_F(Devices, CompressionGivesTheHostsBits) {
+  on_ranks(3, compare_compressed_with_host<stretto::f16>);
+  on_ranks(3, compare_compressed_with_host<stretto::bf16>);
+}
+
+TEST_F(Devices, ManyMessagesAtOnceReachTheirOwnReceives) {
+  on_ranks(2, [](Communicator& comm) {
+    constexpr int messages = 40;  // more than there are relays for on a small device
+    constexpr std::size_t count = 5001;
+    const Floats values = ramp(messages * count, comm.rank());
+    const DeviceBuffer<float> in = upload(comm, values);
+    DeviceBuffer<float> out(values.size() + 1);
+    for (const int peer : {1 - comm.rank(), comm.rank()}) {
+      std::vector<stretto::Request> requests;
+      for (int sent = 0, received = messages - 1; sent < messages; ++sent, --received) {
+        requests.push_back(comm.async().send(in.subspan(sent * count, count), peer, sent));
+        requests.push_back(
+            comm.async().recv(out.subspan(1 + received * count, count), peer, received));
+      }
+      for (stretto::Request& request : requests) request.wait();
+      const Floats got = download(comm, out);
+      EXPECT_TRUE(Floats(got.begin() + 1, got.end()) == ramp(values.size(), peer));
+    }
+  });
+}
+
+TEST_F(Devices, AShortSendEndsBeforeItsReceiveIsPosted) {
+  on_ranks(2, [](Communicator& comm) {
+    DeviceBuffer<float> data = upload(comm, ramp(100, comm.rank()));
+    comm.send(data, 1 - comm.rank());
+    comm.recv(data, 1 - comm.rank());
+    EXPECT_EQ(download(comm, data), ramp(100, 1 - comm.rank()));
+  });
 }
 
 TEST_F(Devices, LongCallsWhereverTheRanksKeepTheirBuffers) {

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <optional>
 
+#include "collectives/devices/loader.hpp"
 #include "tests/support/types.hpp"
 
 namespace test {
@@ -31,10 +32,13 @@ struct Layout {
 class Arena {
  public:
   /// With a `device`, calls get a copy there.
-  Arena(Communicator& comm, bool allocated, std::optional<int> device, std::size_t bytes,
-        std::size_t shift)
+  Arena(Communicator& comm, bool allocated, std::optional<int> device, GpuAllocator allocate_on_gpu,
+        std::size_t bytes, std::size_t shift)
       : expected_(bytes + shift + 2 * guard_bytes, filler), start_(guard_bytes + shift) {
-    if (device) on_device_ = stretto::DeviceBuffer<std::byte>(expected_.size(), *device);
+    if (device) {
+      device_memory_ = allocate_on_gpu(expected_.size(), *device);
+      on_device_ = {static_cast<std::byte*>(device_memory_.get()), expected_.size()};
+    }
     if (allocated) {
       shared_ = comm.allocate<std::byte>(expected_.size());
     } else {
@@ -71,7 +75,8 @@ class Arena {
   std::size_t start_;
   Bytes ordinary_;
   stretto::Buffer<std::byte> shared_;
-  stretto::DeviceBuffer<std::byte> on_device_;
+  std::shared_ptr<void> device_memory_;
+  stretto::DeviceSpan<std::byte> on_device_;
   std::byte* memory_;
 };
 
@@ -133,10 +138,10 @@ class Run {
     const std::optional<int> device = choose_device();
     if (device)
       stream_ = trial_.stream != nullptr ? *trial_.stream : stretto::DeviceStream(*device);
-    Arena first(comm_, allocated, device, std::max(in.length, in_place ? out.length : 0) * bytes_,
-                shift);
-    Arena second(comm_, allocated, device, in_place ? 0 : out.length * bytes_,
-                 is_even ? shift : 2 * shift);
+    Arena first(comm_, allocated, device, trial_.allocate_on_gpu,
+                std::max(in.length, in_place ? out.length : 0) * bytes_, shift);
+    Arena second(comm_, allocated, device, trial_.allocate_on_gpu,
+                 in_place ? 0 : out.length * bytes_, is_even ? shift : 2 * shift);
     Arena& output = in_place ? first : second;
     std::size_t in_start = 0;
     std::size_t out_start = 0;
@@ -331,6 +336,14 @@ testing::AssertionResult combines_every_f8_pair(Communicator& comm, bool on_gpu)
 bool is_gpu_run() {
   const char* transport = std::getenv("STRETTO_TRANSPORT");
   return transport != nullptr && std::string_view(transport) == "hip";
+}
+
+std::shared_ptr<void> allocate_device_buffer(std::size_t bytes, int device) {
+  return stretto::detail::allocate_on_device(device, bytes, 1);
+}
+
+std::shared_ptr<void> allocate_unseen(std::size_t bytes, int device) {
+  return stretto::detail::require_gpu().allocate(device, bytes);
 }
 
 testing::AssertionResult passes(Communicator& comm, const Trial& trial) {

@@ -16,6 +16,11 @@ enum class Memory : std::uint8_t { ordinary, allocated, mixed };
 enum class Mode : std::uint8_t { blocking, waited, polled, persistent };
 enum class Placing : std::uint8_t { apart, in_place, mixed };
 
+using GpuAllocator = std::shared_ptr<void> (*)(std::size_t bytes, int device);
+std::shared_ptr<void> allocate_device_buffer(std::size_t bytes, int device);
+/// As a program's own hipMalloc does, so that the library does not see it freed.
+std::shared_ptr<void> allocate_unseen(std::size_t bytes, int device);
+
 /// One collective call on seeded data. "Mixed" differs from rank to rank.
 struct Trial {
   stretto_kind kind = STRETTO_ALL_REDUCE;
@@ -34,6 +39,7 @@ struct Trial {
   int enqueuing_device = 0;
   /// For the call, if not a new one.
   const stretto::DeviceStream* stream = nullptr;
+  GpuAllocator allocate_on_gpu = allocate_device_buffer;
 };
 
 /// Makes the call, on buffers whose alignment differs by rank, and compares every byte of both, and

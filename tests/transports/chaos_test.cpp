@@ -9,6 +9,7 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 #include <iostream>
 
 #include "tests/support/processes.hpp"
@@ -319,9 +320,25 @@ class Episode {
   Parts parts_;
 };
 
+/// A process that uses a GPU keeps its relays, for which the fake has files, and up to two sockets
+/// for each peer, by which they recall memory.
+struct Descriptors {
+  Descriptors() {
+    for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+      std::error_code has_closed;
+      const std::string target = std::filesystem::read_symlink(entry, has_closed);
+      if (has_closed || target.find("memfd:fake-gpu") != std::string::npos) continue;
+      ++(target.starts_with("socket:") ? sockets : others);
+    }
+  }
+
+  int sockets = 0;
+  int others = 0;
+};
+
 void run_job(std::uint64_t index) {
-  Stage stage{Job(3 + static_cast<int>(index % 3)),
-              {.algorithm = index % 4 == 3 ? "schedule" : "auto"}};
+  const int size = 3 + static_cast<int>(index % 3);
+  Stage stage{Job(size), {.algorithm = index % 4 == 3 ? "schedule" : "auto"}};
   const Fault last = last_fault(index);
   const Transcript transcript;
   stage.job.run_raw(
@@ -330,14 +347,16 @@ void run_job(std::uint64_t index) {
         // A transport or a GPU runtime may keep descriptors of its own from its first use on.
         stretto::run_threads(1,
                              [](Communicator& comm) { EXPECT_TRUE(passes(comm, {.count = 1})); });
-        const std::size_t descriptors = open_descriptors();
+        const Descriptors before;
         {
           Communicator world(stage.job.bootstrap(rank), stage.options);
           const std::uint64_t end = (index + 1) * faults_per_job;
           for (std::uint64_t number = end - faults_per_job; number < end; ++number)
             Episode(stage, world, number, number + 1 < end ? passing_fault(number) : last).run();
         }
-        EXPECT_EQ(open_descriptors(), descriptors);
+        const Descriptors after;
+        EXPECT_EQ(after.others, before.others);
+        EXPECT_LE(after.sockets, before.sockets + (is_gpu_run() ? 2 * (size - 1) : 0));
         EXPECT_EQ(shared_bytes(), 0U);
       },
       last.blow == Blow::kill ? 1 : 0);

@@ -10,5 +10,6 @@ namespace stretto::detail {
 // In files that need the vendor's compiler.
 hipError_t launch_fused(hipStream_t stream, const FusedCall& call);
 hipError_t launch_exact(hipStream_t stream, const ExactCall& call);
+hipError_t launch_moves(hipStream_t stream, const Moves& moves);
 
 }  // namespace stretto::detail

@@ -9,6 +9,8 @@ namespace stretto::detail {
 namespace {
 
 constexpr unsigned threads_per_block = 256;
+constexpr int depth = 5;
+static_assert(1 << depth == most_fused_ranks);
 
 template <class Word>
 STRETTO_ON_GPU void store_everywhere(const FusedCall& call, std::size_t offset, Word word,
@@ -54,8 +56,6 @@ __global__ void move_words(const FusedCall call) {
 /// Sums have kernels of their own. The other operators share one, which saves much compiling.
 template <class Format, class Word, bool IsSum>
 __global__ void __launch_bounds__(threads_per_block) reduce_words(const FusedCall call) {
-  constexpr int depth = 5;
-  static_assert(1 << depth == most_fused_ranks);
   const Tree<Format, Word, depth> tree(IsSum ? STRETTO_SUM : call.op, call.ranks,
                                        call.op == STRETTO_AVERAGE);
   const auto factor = static_cast<typename Format::Lane>(call.factor);
@@ -72,17 +72,39 @@ __global__ void __launch_bounds__(threads_per_block) reduce_words(const FusedCal
   });
 }
 
+/// From the last rank down, since in place a result replaces what the higher ranks need.
+template <class Format>
+__global__ void __launch_bounds__(threads_per_block) scan_elements(const FusedCall call) {
+  using Element = typename Format::Stored;
+  const auto factor = static_cast<typename Format::Lane>(call.factor);
+  const int left_out = call.kind == STRETTO_EXCLUSIVE_SCAN ? 1 : 0;
+  for_each_offset<Element>(call, [&](std::size_t offset) {
+    for (int taker = call.ranks - 1; taker >= left_out; --taker) {
+      const Tree<Format, Element, depth> tree(call.op, taker + 1 - left_out, false);
+      store(call.outputs[taker] + offset,
+            tree.scan([&](int rank) { return load<Element>(call.inputs[rank] + offset); },
+                      [&](int /*rank*/) { return factor; }));
+    }
+  });
+}
+
+bool is_scan(const FusedCall& call) {
+  return call.kind == STRETTO_SCAN || call.kind == STRETTO_EXCLUSIVE_SCAN;
+}
+
 using Kernel = void (*)(FusedCall);
 
 struct Kernels {
-  Kernel vectors;
+  Kernel vectors;  // may be null
   Kernel elements;
   std::size_t element_bytes;
 };
 
 template <class Format>
-Kernels reducers(stretto_op op) {
+Kernels reducers(const FusedCall& call) {
   using Element = typename Format::Stored;
+  if (is_scan(call)) return {nullptr, scan_elements<Format>, sizeof(Element)};
+  const stretto_op op = call.op;
   Kernels kernels{reduce_words<Format, Vector, false>, reduce_words<Format, Element, false>,
                   sizeof(Element)};
   if (op == STRETTO_SUM || op == STRETTO_AVERAGE || op == STRETTO_SCALED_SUM) {
@@ -97,7 +119,7 @@ Kernels kernels_for(const FusedCall& call, std::uintptr_t misfit) {
     if (misfit % 4 == 0) return {move_words<Vector>, move_words<std::uint32_t>, 4};
     return {move_words<Vector>, move_words<std::uint8_t>, 1};
   }
-  return with_format(call.type, [&](auto format) { return reducers<decltype(format)>(call.op); });
+  return with_format(call.type, [&](auto format) { return reducers<decltype(format)>(call); });
 }
 
 }  // namespace
@@ -108,8 +130,8 @@ hipError_t launch_fused(hipStream_t stream, const FusedCall& whole) {
   if (call.type == STRETTO_BOOL) call.op = as_logical(call.op);
   const auto address = [](const char* buffer) { return reinterpret_cast<std::uintptr_t>(buffer); };
   const std::uintptr_t model = address(call.inputs[call.root]);
-  const bool has_blocks =
-      call.kind != STRETTO_BCAST && call.kind != STRETTO_REDUCE && call.kind != STRETTO_ALL_REDUCE;
+  const bool has_blocks = call.kind != STRETTO_BCAST && call.kind != STRETTO_REDUCE &&
+                          call.kind != STRETTO_ALL_REDUCE && !is_scan(call);
   std::uintptr_t differing = has_blocks ? call.block_bytes : 0;
   for (int rank = 0; rank < call.ranks; ++rank) {
     for (const char* buffer : {call.inputs[rank], static_cast<const char*>(call.outputs[rank])}) {
@@ -118,7 +140,8 @@ hipError_t launch_fused(hipStream_t stream, const FusedCall& whole) {
   }
   const Kernels kernels = kernels_for(call, differing | model | call.first | call.end);
   std::size_t body = whole.first + (0 - (model + whole.first)) % sizeof(Vector);
-  if (differing % sizeof(Vector) != 0 || body > whole.end) body = whole.end;
+  if (kernels.vectors == nullptr || differing % sizeof(Vector) != 0 || body > whole.end)
+    body = whole.end;
   const std::size_t tail = whole.end - (whole.end - body) % sizeof(Vector);
 
   hipError_t result = hipSuccess;

@@ -64,7 +64,7 @@ endif
 # One module for each vendor, from the same sources.
 gpu_modules = {}
 gpu_runtime = files('exchange_runtime.cpp', 'program.cpp', 'runtime.cpp')
-gpu_kernels = files('exact_kernel.cpp', 'exchange_kernel.cpp', 'kernels.cpp', 'layer_kernel.cpp')
+gpu_kernels = files('exact_kernel.cpp', 'exchange_kernel.cpp', 'kernels.cpp', 'layer_kernel.cpp', 'move_kernel.cpp')
 foreach name, vendor : gpu_vendors
   kernels = []
   foreach source : gpu_kernels

@@ -144,6 +144,11 @@ class Hip final : public Gpu {
     check(launch_exact(native(stream), call), "launch a kernel");
   }
 
+  void move(GpuStream stream, const Moves& moves) override {
+    const OnDevice on(stream.device);
+    check(launch_moves(native(stream), moves), "launch a kernel");
+  }
+
   void synchronize(GpuStream stream) override {
     const OnDevice on(stream.device);
     check(hipStreamSynchronize(native(stream)), "run a stream's work");

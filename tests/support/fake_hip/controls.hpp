@@ -6,6 +6,9 @@
 /// What a test may ask of the fake GPU, and learn from it. The module exports it as `fake_gpu`.
 struct FakeGpu {
   std::atomic<bool> can_share = true;
+  /// If not, what is allocated meanwhile can never be shared.
+  std::atomic<bool> makes_shareable = true;
+  std::atomic<bool> stalls_unmapping = false;
   std::atomic<bool> has_peer_access = true;
   std::atomic<bool> can_pin = true;
   /// Every copy and kernel then fails.
@@ -15,6 +18,10 @@ struct FakeGpu {
 
   std::atomic<std::size_t> launches = 0;
   std::atomic<std::size_t> mappings = 0;
+  std::atomic<std::size_t> mapped_bytes = 0;
+  std::atomic<std::size_t> allocations = 0;
+  /// Copied between a device and the host.
+  std::atomic<std::size_t> host_bytes = 0;
   std::atomic<std::size_t> pinned_bytes = 0;
 
   /// A program's own hipMalloc.

@@ -35,6 +35,7 @@ struct Allocation {
   int file;
   int device;
   std::uint64_t id;
+  bool is_shareable;
 };
 
 std::mutex mutex;
@@ -63,9 +64,17 @@ hipError_t map(void** memory, int file, std::size_t span, int device) {
     return hipErrorOutOfMemory;
   }
   const std::scoped_lock lock(mutex);
-  allocations[base] = {span, file, device, ++last_id};
+  allocations[base] = {span, file, device, ++last_id, fake_gpu.makes_shareable};
   *memory = base;
   return hipSuccess;
+}
+
+hipError_t unmap(void* memory) {
+  const std::scoped_lock lock(mutex);
+  const Allocation allocation = allocations.extract(static_cast<char*>(memory)).mapped();
+  return munmap(memory, 2 * allocation.span) == 0 && close(allocation.file) == 0
+             ? hipSuccess
+             : hipErrorInvalidValue;
 }
 
 }  // namespace
@@ -125,15 +134,13 @@ hipError_t hipMalloc(void** memory, std::size_t bytes) {
   const std::size_t span = (bytes + 4095) / 4096 * 4096;
   const int file = memfd_create("fake-gpu", MFD_CLOEXEC);
   if (file < 0 || ftruncate(file, static_cast<off_t>(span)) != 0) return hipErrorOutOfMemory;
+  ++fake_gpu.allocations;
   return map(memory, file, span, current_device);
 }
 
 hipError_t hipFree(void* memory) {
-  const std::scoped_lock lock(mutex);
-  const Allocation allocation = allocations.extract(static_cast<char*>(memory)).mapped();
-  return munmap(memory, 2 * allocation.span) == 0 && close(allocation.file) == 0
-             ? hipSuccess
-             : hipErrorInvalidValue;
+  --fake_gpu.allocations;
+  return unmap(memory);
 }
 
 hipError_t hipHostMalloc(void** memory, std::size_t bytes, unsigned /*flags*/) {
@@ -161,7 +168,8 @@ hipError_t hipHostGetDevicePointer(void** address, void* memory, unsigned /*flag
 
 hipError_t hipIpcGetMemHandle(hipIpcMemHandle_t* handle, void* memory) {
   const auto [base, allocation] = find(memory);
-  if (base != memory || !fake_gpu.can_share) return hipErrorInvalidValue;
+  if (base != memory || !fake_gpu.can_share || !allocation.is_shareable)
+    return hipErrorInvalidValue;
   *handle = {
       {getpid(), allocation.file, static_cast<std::int64_t>(allocation.span), allocation.device}};
   return hipSuccess;
@@ -176,17 +184,21 @@ hipError_t hipIpcOpenMemHandle(void** memory, hipIpcMemHandle_t handle, unsigned
   const int file = open(path.c_str(), O_RDWR | O_CLOEXEC);
   if (file < 0) return hipErrorInvalidValue;
   ++fake_gpu.mappings;
+  fake_gpu.mapped_bytes += handle.words[2];
   return map(memory, file, handle.words[2], device);
 }
 
 hipError_t hipIpcCloseMemHandle(void* memory) {
+  while (fake_gpu.stalls_unmapping) usleep(1000);
   --fake_gpu.mappings;
-  return hipFree(memory);
+  fake_gpu.mapped_bytes -= find(memory).second.span;
+  return unmap(memory);
 }
 
 hipError_t hipMemcpyAsync(void* to, const void* from, std::size_t bytes, unsigned /*kind*/,
                           hipStream_t stream) {
   if (fake_gpu.is_broken) return hipErrorLaunchFailure;
+  if ((real(to) == to) != (real(from) == from)) fake_gpu.host_bytes += bytes;
   enqueue(stream, [to = real(to), from = real(from), bytes] { std::memcpy(to, from, bytes); });
   return hipSuccess;
 }
