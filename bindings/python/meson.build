@@ -12,7 +12,7 @@ nanobind_headers = declare_dependency(
 if meson.version().version_compare('>=1.3')
   python.extension_module(
     '_native',
-    files('native/communicator.cpp', 'native/module.cpp', 'native/operations.cpp'),
+    files('native/communicator.cpp', 'native/device_communicator.cpp', 'native/module.cpp', 'native/operations.cpp'),
     dependencies: [stretto_dep, nanobind_headers, fmt],
     limited_api: '3.11',
     # clang-tidy needs a command for each source.

@@ -11,7 +11,7 @@ import time
 import numpy as np
 import pytest
 import stretto
-from conftest import QUICK_BUILD, ROOT, mpirun, run
+from conftest import FAKE_GPU, QUICK_BUILD, ROOT, mpirun, run
 
 INTEGERS = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"]
 ARITHMETIC = {
@@ -195,6 +195,28 @@ def test_a_dlpack_tensor_is_written_in_place():
     assert (arrays == 2).all()
 
 
+@pytest.mark.parametrize(("dtype", "weight_dtype"), [("i4", "i4"), ("f2", "f2"), ("c8", "f4")])
+def test_each_rank_gives_its_own_weight(dtype, weight_dtype):
+    given = operands(dtype, 3, (11,))
+
+    def body(comm):
+        out, weight = np.zeros_like(given[0]), np.zeros(1, weight_dtype)
+        comm.all_reduce(given[comm.rank], out, stretto.weighted_sum(comm.rank))
+        np.testing.assert_array_equal(out, np.arange(3) @ given)
+        request = comm.persistent().all_reduce(given[comm.rank], out, stretto.weighted_sum(weight))
+        for factor in [2, 3]:
+            weight[0] = factor * comm.rank
+            request.start().wait()
+            np.testing.assert_array_equal(out, factor * np.arange(3) @ given)
+
+    stretto.run_threads(3, body)
+
+
+def test_enqueued_calls_on_the_fake_gpu():
+    script = ROOT / "tests/bindings/enqueued_numpy.py"
+    assert run(sys.executable, script, STRETTO_GPU=FAKE_GPU) == "passed\n"
+
+
 def test_a_request_keeps_its_arrays():
     def body(comm):
         out = np.zeros(1 << 20)
@@ -219,6 +241,11 @@ def test_a_request_keeps_its_arrays():
         (lambda comm, x: comm.all_gather_v(x, x.copy(), [9]), "no block of 9"),
         (lambda comm, x: comm.all_reduce(x.astype("c8"), stretto.max), "complex numbers have only"),
         (lambda comm, x: comm.all_reduce(x, stretto.bit_or), "not defined on f64"),
+        (lambda comm, x: stretto.weighted_sum(x), "weight has 8 elements"),
+        (
+            lambda comm, x: comm.all_reduce(x, stretto.weighted_sum(np.ones(1, "f4"))),
+            "weight must have the dtype of data",
+        ),
         (lambda comm, x: comm.compressed("f8"), "'f8' is not one of f16, bf16"),
         (lambda comm, x: comm.compressed("f16").bcast(x, 0), "compress"),
         (lambda comm, x: comm.probe(5), "5 is not in 0..0"),

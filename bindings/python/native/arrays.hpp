@@ -19,12 +19,15 @@ class Array {
   /// One that this rank does not use.
   Array() = default;
 
-  Array(nb::handle object, const char* name, Use use) : name_(name) {
+  /// With `keeps_own_order`, the array's owner is asked not to order it with any GPU stream, which
+  /// would stop a capture.
+  Array(nb::handle given, const char* name, Use use, bool keeps_own_order = false) : name_(name) {
+    const nb::object object = keeps_own_order ? unordered(given) : nb::borrow(given);
     if (nb::ndarray<> writable; use == Use::write && nb::try_cast(object, writable, false)) {
       view_ = nb::ndarray<nb::ro>(writable);
     } else if (object.is_none() || !nb::try_cast(object, view_, false)) {
       throw nb::type_error(
-          fmt::format("{} must be an array of numbers, not {}", name, nb::inst_name(object).c_str())
+          fmt::format("{} must be an array of numbers, not {}", name, nb::inst_name(given).c_str())
               .c_str());
     } else if (use == Use::write) {
       reject("{} is read-only", name);
@@ -67,6 +70,8 @@ class Array {
       if (is(Code::Int)) return STRETTO_I8 + 2 * width;
       if (is(Code::UInt)) return STRETTO_U8 + 2 * width;
       if (is(Code::Bool) && bits == 8) return STRETTO_BOOL;
+      if (is(Code::Float8_E4M3FN) && bits == 8) return STRETTO_F8_E4M3;
+      if (is(Code::Float8_E5M2) && bits == 8) return STRETTO_F8_E5M2;
       if (is(Code::Bfloat) && bits == 16) return STRETTO_BF16;
       if ((is(Code::Float) || parts == 2) && bits > 8) {
         return bits == 16 ? STRETTO_F16 : bits == 32 ? STRETTO_F32 : STRETTO_F64;
@@ -76,12 +81,33 @@ class Array {
   }
 
  private:
+  static nb::object unordered(nb::handle given) {
+    if (!nb::hasattr(given, "__dlpack_device__")) return nb::borrow(given);
+    const int place = nb::cast<int>(nb::int_(given.attr("__dlpack_device__")()[0]));
+    if (place != nb::device::cuda::value && place != nb::device::rocm::value)
+      return nb::borrow(given);
+    return given.attr("__dlpack__")(nb::arg("stream") = -1);
+  }
+
   [[nodiscard]] bool is(nb::dlpack::dtype_code code) const {
     return dtype().code == static_cast<std::uint8_t>(code);
   }
 
   nb::ndarray<nb::ro> view_;
   const char* name_ = "";
+};
+
+/// stretto.Operator.
+struct Operator {
+  stretto_operator raw;
+  Array weight = {};  // that `raw` points to, if it does
+};
+
+/// What a call reads or writes.
+struct Buffers {
+  Array in;
+  Array out;
+  Array weight;
 };
 
 }  // namespace stretto::python

@@ -48,6 +48,15 @@ struct Connection {
   int size;
   bool is_in_use = false;
 
+  static std::shared_ptr<Connection> own(stretto_comm* comm) {
+    const auto free_without_gil = [](stretto_comm* freed) {  // leaving may wait for a peer
+      const nb::gil_scoped_release released;
+      stretto_comm_free(freed);
+    };
+    return std::make_shared<Connection>(
+        Connection{{comm, free_without_gil}, stretto_rank(comm), stretto_size(comm)});
+  }
+
   [[nodiscard]] std::shared_ptr<stretto_comm> open() const {
     if (comm == nullptr) reject("the communicator has been closed");
     return comm;
@@ -66,11 +75,12 @@ struct Connection {
 
 /// stretto.Operations: a communicator's calls, in one of their forms.
 struct Operations {
-  enum class Form : std::uint8_t { blocking, async, persistent };
+  enum class Form : std::uint8_t { blocking, async, persistent, enqueued };
 
   std::shared_ptr<Connection> connection;
   Form form = Form::blocking;
   std::optional<stretto_type> wire = {};  // as which floats travel
+  void* stream = nullptr;                 // of the GPU
 };
 
 /// stretto.BlockingOperations, from which the other forms are made.
@@ -78,5 +88,6 @@ struct BlockingOperations : Operations {};
 
 void define_operations(nb::module_& module);
 void define_communicator(nb::module_& module);
+void define_device_communicator(nb::module_& module);
 
 }  // namespace stretto::python

@@ -8,24 +8,12 @@
 #include <optional>
 #include <vector>
 
-#include "calls.hpp"
+#include "communicator.hpp"
 
 namespace stretto::python {
 namespace {
 
 using namespace nb::literals;
-
-struct Communicator : BlockingOperations {
-  explicit Communicator(stretto_comm* comm)
-      : BlockingOperations{{std::make_shared<Connection>(
-            Connection{{comm, free_without_gil}, stretto_rank(comm), stretto_size(comm)})}} {}
-
-  // Leaving may wait for a peer.
-  static void free_without_gil(stretto_comm* comm) {
-    const nb::gil_scoped_release released;
-    stretto_comm_free(comm);
-  }
-};
 
 /// Keyword arguments as stretto_options, whose strings it owns.
 class Options {
@@ -104,12 +92,6 @@ int gather_through_python(const void* mine, void* all, std::size_t bytes, void* 
   }
 }
 
-void abort(const Communicator& self, const std::string& reason) {
-  const std::shared_ptr<stretto_comm> held = self.connection->comm;
-  const nb::gil_scoped_release released;
-  stretto_abort(held.get(), reason.c_str());
-}
-
 nb::object allocate(const Communicator& self, const nb::object& shape, const nb::object& dtype) {
   const nb::module_ numpy = nb::module_::import_("numpy");
   // NumPy checks the shape, and gives the size, without memory behind it.
@@ -125,8 +107,7 @@ nb::object allocate(const Communicator& self, const nb::object& shape, const nb:
 }
 
 BlockingOperations compressed(const Communicator& self, const std::string& wire) {
-  if (wire != "f16" && wire != "bf16") reject("wire '{}' is not one of f16, bf16", wire);
-  return {{self.connection, self.form, wire == "f16" ? STRETTO_F16 : STRETTO_BF16}};
+  return {{self.connection, self.form, wire_named(wire)}};
 }
 
 /// Counts in elements of `dtype`, or in bytes if that is None.
@@ -148,8 +129,9 @@ std::optional<stretto_status> probe(const Communicator& self, int peer, int tag,
 }  // namespace
 
 void define_communicator(nb::module_& module) {
-  nb::class_<Communicator, BlockingOperations>(module, "Communicator")
-      .def(
+  nb::class_<Communicator, BlockingOperations> type(module, "Communicator");
+  define_connection(type);
+  type.def(
           "__init__",
           [](Communicator* self, int rank, int size, nb::callable all_gather,
              const nb::kwargs& options) {
@@ -159,8 +141,6 @@ void define_communicator(nb::module_& module) {
           },
           "rank"_a, "size"_a, "all_gather"_a, "options"_a)
       .def_static("world", [](const nb::kwargs& options) { return create(options, stretto_world); })
-      .def_prop_ro("rank", [](const Communicator& self) { return self.connection->rank; })
-      .def_prop_ro("size", [](const Communicator& self) { return self.connection->size; })
       .def_prop_ro("transport",
                    [](const Communicator& self) -> std::string {
                      return stretto_transport_name(self.connection->open().get());
@@ -187,24 +167,8 @@ void define_communicator(nb::module_& module) {
            [](const Communicator& self) { return derive(self, stretto_split_by_host); })
       .def("duplicate", [](const Communicator& self) { return derive(self, stretto_duplicate); })
       .def("shrink", [](const Communicator& self) { return derive(self, stretto_shrink); })
-      .def_prop_ro("is_majority",
-                   [](const Communicator& self) {
-                     return stretto_is_majority(self.connection->open().get()) == 1;
-                   })
-      .def("abort", abort, "reason"_a = "")
-      .def(
-          "set_timeout",
-          [](const Communicator& self, double seconds) {
-            self.connection->use(
-                [&](stretto_comm* comm) { return stretto_set_timeout(comm, seconds); });
-          },
-          "seconds"_a)
-      .def("close", [](const Communicator& self) { self.connection->comm.reset(); })
-      .def("__enter__", [](nb::object self) { return self; })
-      .def("__exit__", [](const Communicator& self, const nb::args& exception) {
-        if (exception.size() > 1 && !exception[1].is_none())
-          abort(self, nb::repr(exception[1]).c_str());
-        self.connection->comm.reset();
+      .def_prop_ro("is_majority", [](const Communicator& self) {
+        return stretto_is_majority(self.connection->open().get()) == 1;
       });
 
   module.def(

@@ -51,4 +51,5 @@ NB_MODULE(_native, module) {
   module.attr("__version__") = STRETTO_VERSION;
   define_operations(module);
   define_communicator(module);
+  define_device_communicator(module);
 }

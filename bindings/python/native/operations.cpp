@@ -44,9 +44,13 @@ class Call {
   Call(const Operations& operations, nb::handle input, nb::handle output)
       : operations_(operations) {
     const bool is_alone = !input.is_valid() || !output.is_valid() || input.is(output);
-    if (output.is_valid()) out_ = Array(output, is_alone ? "data" : "output", Use::write);
+    const bool is_enqueued = operations.form == Form::enqueued;
+    if (output.is_valid()) {
+      out_ = Array(output, is_alone ? "data" : "output", Use::write, is_enqueued);
+    }
     if (input.is_valid()) {
-      in_ = input.is(output) ? out_ : Array(input, is_alone ? "data" : "input", Use::read);
+      in_ = input.is(output) ? out_
+                             : Array(input, is_alone ? "data" : "input", Use::read, is_enqueued);
     }
     if (in_.is_used() && out_.is_used() && in_.dtype() != out_.dtype()) {
       reject("input and output have different dtypes");
@@ -67,14 +71,21 @@ class Call {
   stretto_blocks output_blocks(Counts& counts) const { return blocks_of(out_, counts); }
 
   /// Complex numbers add up as pairs of floats.
-  Call& reducing(const stretto_operator& op) {
-    if (!either().is_complex()) return *this;
-    if (op.op != STRETTO_SUM && op.op != STRETTO_AVERAGE && op.op != STRETTO_SCALED_SUM) {
-      reject("complex numbers have only sum, average and scaled_sum");
+  Call& reducing(const Operator& op) {
+    if (either().is_complex()) {
+      constexpr std::array linear{STRETTO_SUM, STRETTO_AVERAGE, STRETTO_SCALED_SUM,
+                                  STRETTO_WEIGHTED_SUM, STRETTO_WEIGHTED_SUM_AT};
+      if (std::ranges::count(linear, op.raw.op) == 0) {
+        reject("complex numbers have only sum, average, scaled_sum and weighted_sum");
+      }
+      parts_ = 2;
+      count *= parts_;
+      type = either().type(parts_);
     }
-    parts_ = 2;
-    count *= parts_;
-    type = either().type(parts_);
+    weight_ = op.weight;
+    if (weight_.is_used() && weight_.type() != type) {
+      reject("weight must have the dtype of {}, or of its real part", either().name());
+    }
     return *this;
   }
 
@@ -91,17 +102,24 @@ class Call {
     operations_.connection->use([&](stretto_comm* comm) {
       View view(comm);
       // Where no GPU can be used this says why, and the pointer would be taken for the host's.
-      if (in_.is_on_gpu() || out_.is_on_gpu()) view.add(stretto_on_device_stream, nullptr);
+      if (operations_.form == Form::enqueued || in_.is_on_gpu() || out_.is_on_gpu() ||
+          weight_.is_on_gpu()) {
+        view.add(stretto_on_device_stream, operations_.stream);
+      }
       if (operations_.wire) view.add(stretto_compressed, *operations_.wire);
       if (operations_.form == Form::persistent) view.add(stretto_persistent);
-      return view.call(function, args..., operations_.form == Form::blocking ? nullptr : &request);
+      const bool has_request =
+          operations_.form == Form::async || operations_.form == Form::persistent;
+      return view.call(function, args..., has_request ? &request : nullptr);
     });
     if (request == nullptr) return nb::none();
     if (operations_.form == Form::persistent) {
-      return nb::cast(new PersistentRequest(operations_.connection, held, request, in_, out_),
-                      nb::rv_policy::take_ownership);
+      return nb::cast(
+          new PersistentRequest(operations_.connection, held, request, {in_, out_, weight_}),
+          nb::rv_policy::take_ownership);
     }
-    return nb::cast(new Request(held, request, in_, out_), nb::rv_policy::take_ownership);
+    return nb::cast(new Request(held, request, {in_, out_, weight_}),
+                    nb::rv_policy::take_ownership);
   }
 
   std::size_t count = 0;
@@ -133,6 +151,7 @@ class Call {
   const Operations& operations_;
   Array in_;
   Array out_;
+  Array weight_;
   unsigned parts_ = 1;
 };
 
@@ -144,10 +163,10 @@ nb::handle at_root(const Operations& self, int root, nb::handle buffer) {
 
 template <auto Function>
 nb::object reduce_everywhere(const Operations& self, nb::handle input, nb::handle output,
-                             stretto_operator op) {
+                             const Operator& op) {
   Call call(self, input, output);
   call.in_blocks(Function == stretto_reduce_scatter ? ranks(self) : 1, 1).reducing(op);
-  return call.run(Function, call.in(), call.out(), call.count, call.type, op);
+  return call.run(Function, call.in(), call.out(), call.count, call.type, op.raw);
 }
 
 template <Form Other>
@@ -155,12 +174,21 @@ Operations in_form(const BlockingOperations& self) {
   return {self.connection, Other, self.wire};
 }
 
-nb::object with_status(nb::object request, const stretto_status& status) {
-  return request.is_none() ? nb::cast(status, nb::rv_policy::copy) : std::move(request);
+nb::object with_status(const Operations& self, nb::object result, const stretto_status& status) {
+  return self.form == Form::blocking ? nb::cast(status, nb::rv_policy::copy) : std::move(result);
+}
+
+Operator weighted_sum(nb::handle weight) {
+  if (double number = 0; !nb::hasattr(weight, "__dlpack__") && nb::try_cast(weight, number)) {
+    return {{STRETTO_WEIGHTED_SUM, number, nullptr, nullptr}};
+  }
+  const Array array(weight, "weight", Use::read, true);
+  if (array.size() != 1) reject("weight has {} elements, but needs 1", array.size());
+  return {{STRETTO_WEIGHTED_SUM_AT, 1, nullptr, array.data()}, array};
 }
 
 void define_operators(nb::module_& module) {
-  const nb::class_<stretto_operator> type(module, "Operator");
+  const nb::class_<Operator> type(module, "Operator");
   for (const auto& [name, code] : std::initializer_list<std::pair<const char*, stretto_op>>{
            {"sum", STRETTO_SUM},
            {"product", STRETTO_PRODUCT},
@@ -173,12 +201,13 @@ void define_operators(nb::module_& module) {
            {"logical_and", STRETTO_LOGICAL_AND},
            {"logical_or", STRETTO_LOGICAL_OR},
            {"logical_xor", STRETTO_LOGICAL_XOR}}) {
-    module.attr(name) = stretto_builtin(code);
+    module.attr(name) = Operator{stretto_builtin(code)};
   }
   module.def(
       "scaled_sum",
-      [](double factor) { return stretto_operator{STRETTO_SCALED_SUM, factor, nullptr, nullptr}; },
+      [](double factor) { return Operator{{STRETTO_SCALED_SUM, factor, nullptr, nullptr}}; },
       "factor"_a);
+  module.def("weighted_sum", weighted_sum, "weight"_a);
 }
 
 void define_messages(nb::class_<Operations>& operations) {
@@ -195,6 +224,7 @@ void define_messages(nb::class_<Operations>& operations) {
         Call call(self, {}, data);
         stretto_status status{};
         return with_status(
+            self,
             call.run(stretto_recv, call.out(), call.out_count(), call.type, peer, tag, &status),
             status);
       },
@@ -206,6 +236,7 @@ void define_messages(nb::class_<Operations>& operations) {
         Call call(self, input, output);
         stretto_status status{};
         return with_status(
+            self,
             call.run(stretto_send_recv, call.in(), call.in_count(), destination, send_tag,
                      call.out(), call.out_count(), source, recv_tag, call.type, &status),
             status);
@@ -216,7 +247,7 @@ void define_messages(nb::class_<Operations>& operations) {
 void define_reductions(nb::class_<Operations>& operations) {
   operations.def(
       "all_reduce",
-      [](const Operations& self, nb::handle data, stretto_operator op) {
+      [](const Operations& self, nb::handle data, const Operator& op) {
         return reduce_everywhere<stretto_all_reduce>(self, data, data, op);
       },
       "data"_a, "op"_a);
@@ -229,21 +260,21 @@ void define_reductions(nb::class_<Operations>& operations) {
   }
   operations.def(
       "reduce",
-      [](const Operations& self, nb::handle input, nb::handle output, stretto_operator op,
+      [](const Operations& self, nb::handle input, nb::handle output, const Operator& op,
          int root) {
         Call call(self, input, at_root(self, root, output));
         call.in_blocks(1, 1).reducing(op);
-        return call.run(stretto_reduce, call.in(), call.out(), call.count, call.type, op, root);
+        return call.run(stretto_reduce, call.in(), call.out(), call.count, call.type, op.raw, root);
       },
       "input"_a, "output"_a.none(), "op"_a, "root"_a);
   operations.def(
       "reduce_scatter_v",
       [](const Operations& self, nb::handle input, Counts counts, nb::handle output,
-         stretto_operator op) {
+         const Operator& op) {
         Call call(self, input, output);
         call.reducing(op);
         return call.run(stretto_reduce_scatter_v, call.in(), call.input_blocks(counts), call.out(),
-                        call.out_count(), call.type, op);
+                        call.out_count(), call.type, op.raw);
       },
       "input"_a, "counts"_a, "output"_a, "op"_a);
 }

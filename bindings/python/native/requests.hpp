@@ -7,8 +7,8 @@ namespace stretto::python {
 /// Keeps an operation's arrays alive until it has ended.
 class Request {
  public:
-  Request(std::shared_ptr<stretto_comm> comm, stretto_request* request, Array in, Array out)
-      : comm_(std::move(comm)), request_(request), in_(std::move(in)), out_(std::move(out)) {}
+  Request(std::shared_ptr<stretto_comm> comm, stretto_request* request, Buffers buffers)
+      : comm_(std::move(comm)), request_(request), buffers_(std::move(buffers)) {}
   Request(const Request&) = delete;
   Request& operator=(const Request&) = delete;
 
@@ -50,16 +50,14 @@ class Request {
  private:
   std::shared_ptr<stretto_comm> comm_;
   stretto_request* request_;
-  Array in_;
-  Array out_;
+  Buffers buffers_;
 };
 
 class PersistentRequest : public Request {
  public:
   PersistentRequest(std::shared_ptr<Connection> connection, std::shared_ptr<stretto_comm> comm,
-                    stretto_request* request, Array in, Array out)
-      : Request(std::move(comm), request, std::move(in), std::move(out)),
-        connection_(std::move(connection)) {}
+                    stretto_request* request, Buffers buffers)
+      : Request(std::move(comm), request, std::move(buffers)), connection_(std::move(connection)) {}
 
   PersistentRequest& start() {
     connection_->use([&](stretto_comm*) { return stretto_start(handle()); });

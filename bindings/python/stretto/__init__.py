@@ -6,6 +6,8 @@ PyTorch finds the backend "stretto" by itself; see also stretto.torch.
 from ._native import (
     BlockingOperations,
     Communicator,
+    DeviceCommunicator,
+    EnqueuedOperations,
     Error,
     Operations,
     Operator,
@@ -17,6 +19,7 @@ from ._native import (
     any_source,
     any_tag,
     average,
+    batch,
     bit_and,
     bit_or,
     bit_xor,
@@ -29,12 +32,15 @@ from ._native import (
     product,
     scaled_sum,
     sum,
+    weighted_sum,
 )
 from ._threads import run_threads
 
 __all__ = [
     "BlockingOperations",
     "Communicator",
+    "DeviceCommunicator",
+    "EnqueuedOperations",
     "Error",
     "Operations",
     "Operator",
@@ -46,6 +52,7 @@ __all__ = [
     "any_source",
     "any_tag",
     "average",
+    "batch",
     "bit_and",
     "bit_or",
     "bit_xor",
@@ -59,4 +66,5 @@ __all__ = [
     "run_threads",
     "scaled_sum",
     "sum",
+    "weighted_sum",
 ]

@@ -5,6 +5,9 @@
 
 /// What a test may ask of the fake GPU, and learn from it. The module exports it as `fake_gpu`.
 struct FakeGpu {
+  /// A program's own hipMalloc. It comes first, where Python finds it.
+  void* (*allocate)(std::size_t bytes);
+
   std::atomic<bool> can_share = true;
   /// If not, what is allocated meanwhile can never be shared.
   std::atomic<bool> makes_shareable = true;
@@ -23,7 +26,4 @@ struct FakeGpu {
   /// Copied between a device and the host.
   std::atomic<std::size_t> host_bytes = 0;
   std::atomic<std::size_t> pinned_bytes = 0;
-
-  /// A program's own hipMalloc.
-  void* (*allocate)(std::size_t bytes);
 };
