@@ -18,15 +18,20 @@ from torch import nn
 Step = Callable[[], object]
 
 
+def finish_gpu_work() -> None:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+
+
 def time_batch(step: Step, calls: int) -> float:
     """The slowest rank's mean, in seconds."""
     step()
+    finish_gpu_work()
     dist.barrier()
     start = time.perf_counter()
     for _ in range(calls):
         step()
-    if torch.cuda.is_initialized():
-        torch.cuda.synchronize()
+    finish_gpu_work()
     seconds = torch.tensor((time.perf_counter() - start) / calls)
     dist.all_reduce(seconds, dist.ReduceOp.MAX)
     return float(seconds)

@@ -121,3 +121,6 @@ def test_cuda_tensors(ranks):
         pytest.skip("torch sees no GPU")
     assert "passed check_shrink" in torchrun(PYTHONS[-1], ranks, RANKS, "cuda", "operations")
     assert "passed check_dtensor" in torchrun(PYTHONS[-1], ranks, RANKS, "cuda", "training")
+    assert "passed check_a_dead_rank" in torchrun(PYTHONS[-1], ranks, RANKS, "cuda", "enqueued")
+    waiting = torchrun(PYTHONS[-1], ranks, RANKS, "cuda", "operations", STRETTO_ENQUEUE=0)
+    assert "passed check_shrink" in waiting

@@ -90,13 +90,17 @@ def replace_gloo() -> None:
         base.options = property(lambda _: SimpleNamespace())
 
 
+def is_on(variable: str, default: str) -> bool:
+    setting = os.environ.get(variable) or default
+    if setting not in ("0", "1"):
+        raise ValueError(f"{variable} is '{setting}', which is not one of 0, 1")
+    return setting == "1"
+
+
 def on_import_of_torch() -> None:
     if not dist.is_available():
         return
     if not hasattr(dist.Backend, "_ensure_backend_registered"):
         register_on_demand()
-    setting = os.environ.get("STRETTO_GLOO") or "0"
-    if setting not in ("0", "1"):
-        raise ValueError(f"STRETTO_GLOO is '{setting}', which is not one of 0, 1")
-    if setting == "1":
+    if is_on("STRETTO_GLOO", default="0"):
         replace_gloo()

@@ -14,17 +14,19 @@ class Backend : public c10d::Backend {
   using Lists = std::vector<Tensors>;
   using Op = c10d::OpType;
   using Counts = collectives::Counts;
+  using Parcels = std::vector<collectives::Parcel>;
 
  public:
   /// `known_as` is the name by which the program asked for it.
   Backend(c10::intrusive_ptr<c10d::Store> store, int rank, int size, Milliseconds timeout,
-          const char* known_as)
+          const char* known_as, bool may_enqueue)
       : c10d::Backend(rank, size),
         store_(std::move(store)),
         known_as_(known_as),
+        may_enqueue_(may_enqueue),
         options_(c10::make_intrusive<Options>("stretto", timeout)),
         timeout_(timeout),
-        connection_(Connection::open(*store_, rank, size, timeout)) {
+        connection_(Connection::open(store_, rank, size, timeout, may_enqueue)) {
     init();
   }
 
@@ -97,10 +99,11 @@ class Backend : public c10d::Backend {
   }
 
   Handle reduce(Tensors& tensors, const c10d::ReduceOptions& options) override {
-    return submit(
-        {Op::REDUCE, "reduce", tensors}, options, tensors,
-        [tensor = only(tensors), op = operator_of(options.reduceOp), root = root_of(options)](
-            stretto_comm* comm) { collectives::reduce(comm, tensor, op, root); });
+    return submit({Op::REDUCE, "reduce", tensors}, options, tensors,
+                  [tensor = only(tensors), op = operator_of(options.reduceOp, tensors),
+                   root = root_of(options)](stretto_comm* comm) {
+                    collectives::reduce(comm, tensor, op, root);
+                  });
   }
 
   Handle allgather(Lists& outputs, Tensors& inputs,
@@ -176,7 +179,7 @@ class Backend : public c10d::Backend {
                         const c10d::ReduceScatterOptions& options) override {
     const Tensors& list = per_rank(inputs, only(outputs));
     return submit({Op::REDUCE_SCATTER, "reduce_scatter", list}, options, outputs,
-                  [output = outputs[0], list, op = operator_of(options.reduceOp)](
+                  [output = outputs[0], list, op = operator_of(options.reduceOp, outputs)](
                       stretto_comm* comm) { collectives::reduce_scatter(comm, output, list, op); });
   }
 
@@ -190,11 +193,12 @@ class Backend : public c10d::Backend {
   Handle reduce_scatter_tensor_coalesced(Tensors& outputs, Tensors& inputs,
                                          const c10d::ReduceScatterOptions& options) override {
     check_pairs(outputs, inputs);
-    return submit({Op::_REDUCE_SCATTER_BASE, "reduce_scatter", inputs}, options, outputs,
-                  [outputs, inputs, op = operator_of(options.reduceOp)](stretto_comm* comm) {
-                    for (std::size_t i = 0; i < inputs.size(); ++i)
-                      collectives::reduce_scatter(comm, outputs[i], inputs[i], op);
-                  });
+    return submit(
+        {Op::_REDUCE_SCATTER_BASE, "reduce_scatter", inputs}, options, outputs,
+        [outputs, inputs, op = operator_of(options.reduceOp, outputs)](stretto_comm* comm) {
+          for (std::size_t i = 0; i < inputs.size(); ++i)
+            collectives::reduce_scatter(comm, outputs[i], inputs[i], op);
+        });
   }
 
   Handle alltoall(Tensors& outputs, Tensors& inputs,
@@ -239,19 +243,71 @@ class Backend : public c10d::Backend {
     return post({Op::RECVANYSOURCE, "recvAnySource", only(tensors)}, STRETTO_ANY_SOURCE, tag);
   }
 
+  // Only in a graph, where a send waits for its receive unless they are in one batch. Elsewhere
+  // batch_isend_irecv goes on giving a work for each message.
+  [[nodiscard]] bool supportsCoalescing() const override {
+    return connection_->queue->gpus().are_in_use() && is_capturing(current_gpu());
+  }
+
+  void startCoalescing() override {
+    if (!supportsCoalescing()) c10d::Backend::startCoalescing();
+    batch_.emplace();
+  }
+
+  Handle endCoalescing() override {
+    Parcels parcels = std::exchange(batch_, {}).value_or(Parcels());
+    Tensors tensors;
+    for (const collectives::Parcel& parcel : parcels) tensors.push_back(parcel.tensor);
+    // With none, the work is that of the collectives before it, and must be on their GPU.
+    if (tensors.empty()) tensors.push_back(at::empty({0}, current_gpu()));
+    return capture({Op::COALESCED, "coalesced", tensors}, std::move(parcels));
+  }
+
  private:
   template <class CallOptions>
-  Handle submit(const Call& call, const CallOptions& options, Tensors results, Queue::Body body) {
+  Handle submit(const Call& call, const CallOptions& options, Tensors results, Body body) {
     ++calls_;
     // To the library zero is no limit, but a call that is given no time expires at once.
     const Milliseconds timeout =
         options.timeout.count() < 0 ? timeout_.load() : std::max(options.timeout, Milliseconds(1));
-    return connection_->queue->submit(
-        {known_as_, call, std::move(results), std::move(body), options.asyncOp, timeout});
+    at::Tensor weight;
+    if constexpr (requires { options.reduceOp; }) weight = weight_on_gpu(options.reduceOp, results);
+    return connection_->queue->submit({known_as_, call, std::move(results), std::move(body),
+                                       options.asyncOp, timeout, std::move(weight)});
   }
 
   Handle post(const Call& call, int peer, int tag) {
-    return connection_->messages.post(known_as_, call, peer, tag);
+    const at::Tensor& tensor = call.inputs.front();
+    std::optional<Parcels> batch = std::exchange(batch_, {});  // torch ends none after an error
+    connection_->queue->gpus().check();
+    if (!is_capturing(tensor.device())) {
+      TORCH_CHECK_VALUE(!batch, "stretto: a batch of messages in a graph takes only GPU tensors");
+      return connection_->messages.post(known_as_, call, peer, tag);
+    }
+    TORCH_CHECK_VALUE(peer != STRETTO_ANY_SOURCE && tag == 0,
+                      "stretto: a message in a graph needs a peer, and has no tag");
+    const collectives::Parcel parcel{tensor, peer, call.type == Op::SEND};
+    if (!batch) return capture(call, {parcel});
+    batch->push_back(parcel);
+    batch_ = std::move(batch);
+    return nullptr;
+  }
+
+  /// Messages in a graph are enqueued, in order with the collectives.
+  Handle capture(const Call& call, Parcels parcels) {
+    return connection_->queue->submit({known_as_,
+                                       call,
+                                       call.inputs.vec(),
+                                       [parcels = std::move(parcels)](stretto_comm* comm) {
+                                         collectives::exchange(comm, parcels);
+                                       },
+                                       true,
+                                       timeout_,
+                                       {}});
+  }
+
+  [[nodiscard]] static c10::Device current_gpu() {
+    return c10::impl::VirtualGuardImpl(c10::kCUDA).getDevice();
   }
 
   /// Null on a rank that is left out.
@@ -260,15 +316,15 @@ class Backend : public c10d::Backend {
                                              const c10::intrusive_ptr<Options>& options) {
     const auto place = std::find(ranks.begin(), ranks.end(), rank_);
     if (place == ranks.end()) return nullptr;
-    return c10::make_intrusive<Backend>(store, static_cast<int>(place - ranks.begin()),
-                                        static_cast<int>(ranks.size()),
-                                        options ? options->timeout : timeout_.load(), known_as_);
+    return c10::make_intrusive<Backend>(
+        store, static_cast<int>(place - ranks.begin()), static_cast<int>(ranks.size()),
+        options ? options->timeout : timeout_.load(), known_as_, may_enqueue_);
   }
 
   Handle all_reduce_each(Op type, const Tensors& tensors, const c10d::AllreduceOptions& options) {
     check_pairs(tensors, tensors);
     return submit({type, "all_reduce", tensors}, options, tensors,
-                  [tensors, op = operator_of(options.reduceOp)](stretto_comm* comm) {
+                  [tensors, op = operator_of(options.reduceOp, tensors)](stretto_comm* comm) {
                     for (const at::Tensor& tensor : tensors)
                       collectives::all_reduce(comm, tensor, op);
                   });
@@ -333,10 +389,13 @@ class Backend : public c10d::Backend {
 
   c10::intrusive_ptr<c10d::Store> store_;
   const char* known_as_;
+  bool may_enqueue_;
   c10::intrusive_ptr<Options> options_;
   std::atomic<Milliseconds> timeout_;
   std::shared_ptr<Connection> connection_;
   std::atomic<std::uint64_t> calls_ = 0;
+  /// Of the thread that captures, while other threads may send.
+  static inline thread_local std::optional<Parcels> batch_;
 };
 
 }  // namespace stretto::pytorch

@@ -18,6 +18,9 @@ class StoreBootstrap {
         timeout_(timeout),
         prefix_(RollCall(store, rank, size).attend(timeout)) {}
 
+  /// For keys of this group's alone.
+  [[nodiscard]] const std::string& prefix() const { return prefix_; }
+
   stretto_comm* connect(const stretto_options& options) {
     stretto_comm* comm = nullptr;
     const int status = stretto_bootstrap(rank_, size_, all_gather, this, &options, &comm);

@@ -1,5 +1,5 @@
-// Each collective on tensors, run to its end. A list with a tensor for each rank and one tensor
-// with a block for each rank are the same thing here.
+// Each collective on tensors, in the form that its handle has. A list with a tensor for each rank
+// and one tensor with a block for each rank are the same thing here.
 #pragma once
 
 #include <algorithm>
@@ -108,25 +108,45 @@ inline void reduce_scatter(stretto_comm* comm, const at::Tensor& output, at::Ten
 }
 
 /// A rank cannot tell from its own blocks whether those of the others are equal.
-inline bool are_equal_everywhere(stretto_comm* comm, const Counts& outputs, const Counts& inputs) {
-  bool answer = are_equal(inputs) && inputs == outputs;
-  check(stretto_all_reduce(comm, &answer, &answer, 1, STRETTO_BOOL,
-                           stretto_builtin(STRETTO_LOGICAL_AND), nullptr));
-  return answer;
-}
-
 inline void all_to_all(stretto_comm* comm, at::TensorList outputs, at::TensorList inputs,
                        const Counts& output_counts, const Counts& input_counts) {
   const Flat in(inputs, Use::read);
   const Flat out(outputs, Use::write);
-  // Only on a GPU is it worth a round to ask: there unequal blocks go through the host.
-  if (!inputs.front().is_cpu() && are_equal_everywhere(comm, output_counts, input_counts)) {
-    check(stretto_all_to_all(comm, in.data(), out.target(), input_counts[0], in.type(), nullptr));
-  } else {
-    check(stretto_all_to_all_v(comm, in.data(), blocks_of(input_counts), out.target(),
-                               blocks_of(output_counts), in.type(), nullptr));
-  }
+  check(stretto_all_to_all_v(comm, in.data(), blocks_of(input_counts), out.target(),
+                             blocks_of(output_counts), in.type(), nullptr));
   out.store();
+}
+
+struct Parcel {
+  at::Tensor tensor;
+  int peer;
+  bool is_sent;
+};
+
+/// Enqueues messages as one batch.
+inline void exchange(stretto_comm* comm, const std::vector<Parcel>& parcels) {
+  std::vector<Flat> flats;
+  flats.reserve(parcels.size());
+  for (const Parcel& parcel : parcels) {
+    flats.emplace_back(parcel.tensor, parcel.is_sent ? Use::read : Use::write);
+  }
+  check(stretto_batch_begin());
+  try {
+    for (std::size_t i = 0; i < parcels.size(); ++i) {
+      const Flat& flat = flats[i];
+      check(parcels[i].is_sent ? stretto_send(comm, flat.data(), flat.count(), flat.type(),
+                                              parcels[i].peer, 0, nullptr)
+                               : stretto_recv(comm, flat.target(), flat.count(), flat.type(),
+                                              parcels[i].peer, 0, nullptr, nullptr));
+    }
+  } catch (...) {
+    stretto_batch_end();
+    throw;
+  }
+  check(stretto_batch_end());
+  for (std::size_t i = 0; i < parcels.size(); ++i) {
+    if (!parcels[i].is_sent) flats[i].store();
+  }
 }
 
 }  // namespace stretto::pytorch::collectives

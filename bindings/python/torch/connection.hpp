@@ -1,4 +1,4 @@
-// A group's two communicators, from start-up until the group or the interpreter ends.
+// A group's communicators, from start-up until the group or the interpreter ends.
 #pragma once
 
 #include <unistd.h>
@@ -19,8 +19,8 @@ namespace stretto::pytorch {
 
 class Connection {
  public:
-  static std::shared_ptr<Connection> open(c10d::Store& store, int rank, int size,
-                                          Milliseconds timeout) {
+  static std::shared_ptr<Connection> open(const c10::intrusive_ptr<c10d::Store>& store, int rank,
+                                          int size, Milliseconds timeout, bool may_enqueue) {
     const std::string seconds = std::to_string(timeout.count()) + "e-3";
     stretto_options options{};
     options.timeout = seconds.c_str();
@@ -28,7 +28,10 @@ class Connection {
     options.progress_thread = "0";
     background.progress_thread = "1";
     auto connection = std::make_shared<Connection>(rank);
-    connection->queue->start(StoreBootstrap(store, rank, size, timeout).connect(options));
+    StoreBootstrap bootstrap(*store, rank, size, timeout);
+    std::optional<Census> census;
+    if (may_enqueue) census.emplace(store, bootstrap.prefix() + "census/", rank, size);
+    connection->queue->start(bootstrap.connect(options), std::move(census));
     connection->messages.start(connect_through(connection->queue->comm(), background));
 
     const std::scoped_lock lock(all().mutex);

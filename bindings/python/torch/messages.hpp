@@ -20,7 +20,7 @@ class Transfer {
   Transfer(stretto_comm* comm, const Call& call, int peer, int tag)
       : is_send_(call.type == c10d::OpType::SEND),
         tensor_(call.inputs.front()),
-        stream_(tensor_.device(), false) {
+        stream_(tensor_.device()) {
     const at::AutoDispatchBelowADInplaceOrView no_autograd;
     stream_.run(comm, [&](stretto_comm* ordered) {
       // A message may be shorter than its receive, whose other elements stay as they are.

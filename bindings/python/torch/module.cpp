@@ -16,11 +16,12 @@ namespace {
 /// An operator can take neither a store nor a backend, so `carrier` brings the one and takes the
 /// other back.
 void connect(const c10::intrusive_ptr<c10d::ProcessGroup>& carrier, std::int64_t milliseconds,
-             bool is_known_as_gloo) {
-  carrier->setBackend(c10::kCPU, c10d::ProcessGroup::BackendType::CUSTOM,
-                      c10::make_intrusive<Backend>(carrier->getStore(), carrier->getRank(),
-                                                   carrier->getSize(), Milliseconds(milliseconds),
-                                                   is_known_as_gloo ? "gloo" : "stretto"));
+             bool is_known_as_gloo, bool may_enqueue) {
+  carrier->setBackend(
+      c10::kCPU, c10d::ProcessGroup::BackendType::CUSTOM,
+      c10::make_intrusive<Backend>(carrier->getStore(), carrier->getRank(), carrier->getSize(),
+                                   Milliseconds(milliseconds),
+                                   is_known_as_gloo ? "gloo" : "stretto", may_enqueue));
 }
 
 }  // namespace

@@ -5,38 +5,31 @@
 // Waking the thread takes longer than a short call, whose caller usually waits at once. So a short
 // job lingers: the thread looks in at every tick while such jobs keep coming, and takes only one
 // that has been left for a whole tick. Any other job is due at once.
+//
+// To run a call that is enqueued on a GPU takes no waiting, so its caller does if the queue is
+// empty.
 #pragma once
 
 #include <torch/csrc/autograd/graph_task.h>
 
 #include <condition_variable>
 #include <deque>
-#include <functional>
 #include <mutex>
 #include <thread>
 
-#include "streams.hpp"
-#include "work.hpp"
+#include "collective.hpp"
 
 namespace stretto::pytorch {
 
 class Queue : public std::enable_shared_from_this<Queue> {
  public:
-  using Body = std::function<void(stretto_comm*)>;
-
-  struct Order {
-    const char* backend;
-    Call call;
-    Tensors results;
-    Body body;
-    bool is_async;
-    Milliseconds timeout;
-  };
-
   explicit Queue(int rank) : rank_(rank) {}
 
-  void start(stretto_comm* comm) { comm_ = comm; }
-  [[nodiscard]] stretto_comm* comm() const { return comm_; }
+  void start(stretto_comm* comm, std::optional<Census> census) {
+    runner_.start(comm, std::move(census));
+  }
+  [[nodiscard]] stretto_comm* comm() const { return runner_.comm(); }
+  [[nodiscard]] Gpus& gpus() const { return runner_.gpus(); }
 
   c10::intrusive_ptr<c10d::Work> submit(Order order) {
     const at::TensorList tensors = order.results.empty() ? order.call.inputs : order.results;
@@ -52,11 +45,13 @@ class Queue : public std::enable_shared_from_this<Queue> {
       run_next(lock);
       return job;
     }
+    const bool is_quick = job->task().order.is_captured() ||
+                          (jobs_.empty() && is_free() && runner_.enqueues(job->task()));
     job->number_ = ++submitted_;
     jobs_.push_back(job);
     // A callback on our own thread may wait for this job's future, which nobody else would
     // complete.
-    if (!is_async || std::this_thread::get_id() == thread_.get_id()) {
+    if (!is_async || is_quick || std::this_thread::get_id() == thread_.get_id()) {
       while (!job->has_started_) is_free() ? run_next(lock) : freed_.wait(lock);
       return job;
     }
@@ -72,7 +67,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
 
   void abort(const char* reason) {
     const Lock lock(mutex_);
-    stretto_abort(comm_, reason);
+    runner_.abort(reason);
   }
 
   /// Ends what has been submitted, by force once `patience` has passed, and leaves the group.
@@ -86,13 +81,14 @@ class Queue : public std::enable_shared_from_this<Queue> {
     const bool is_own_thread = self == thread_.get_id();
     const bool is_callback = is_own_thread || self == holder_;
     if (is_callback || !freed_.wait_for(lock, patience, is_idle)) {
-      if (!is_idle()) stretto_abort(comm_, "it shut down with work in flight");
+      if (!is_idle()) runner_.abort("it shut down with work in flight");
       while (!is_idle()) is_free() ? run_next(lock) : freed_.wait(lock);
     }
-    stretto_comm* comm = std::exchange(comm_, nullptr);
+    stretto_comm* comm = runner_.release();
     wake_.notify_one();
     lock.unlock();
     if (thread_.joinable()) is_own_thread ? thread_.detach() : thread_.join();
+    runner_.land();
     stretto_comm_free(comm);
   }
 
@@ -103,25 +99,22 @@ class Queue : public std::enable_shared_from_this<Queue> {
   static constexpr std::chrono::microseconds tick{500};
   static constexpr int most_idle_ticks = 20;
 
-  class Job : public Work {
+  class Job : public Collective {
    public:
     Job(std::shared_ptr<Queue> queue, Order order, c10::Device device)
-        : Work(queue->rank_, order.backend, order.call, std::move(order.results), order.is_async),
-          queue_(std::move(queue)),
-          stream_(device, order.is_async),
-          body_(std::move(order.body)),
-          timeout_(order.timeout) {}
+        : Collective(queue->rank_, queue->runner_, std::move(order), device),
+          queue_(std::move(queue)) {}
 
     bool wait(Milliseconds timeout) override {
-      if (Work::isCompleted()) return Work::wait(timeout);
+      if (Work::isCompleted()) return Collective::wait(timeout);
       const Waiting shown(*this);
       queue_->attend_to(*this, timeout == kNoTimeout);
-      return Work::wait(timeout);
+      return Collective::wait(timeout);
     }
 
     bool isCompleted() override {
       queue_->attend_to(*this, false);
-      return Work::isCompleted();
+      return Collective::isCompleted();
     }
 
     c10::intrusive_ptr<c10::ivalue::Future> getFuture() override {
@@ -134,9 +127,6 @@ class Queue : public std::enable_shared_from_this<Queue> {
    private:
     friend Queue;
     std::shared_ptr<Queue> queue_;
-    StreamOrder stream_;
-    Body body_;
-    Milliseconds timeout_;
     // The queue's mutex guards these.
     std::uint64_t number_ = 0;
     bool has_started_ = false;
@@ -200,29 +190,17 @@ class Queue : public std::enable_shared_from_this<Queue> {
     job->has_started_ = true;
     const std::thread::id outer_holder = std::exchange(holder_, std::this_thread::get_id());
     lock.unlock();
-    auto future = job->end(run(*job));
+    auto future = job->end(job->run());
     lock.lock();
     const bool keeps_place = job->keeps_place_;
     if (!keeps_place) hand_back(outer_holder);
     lock.unlock();
     // Callbacks, and the last reference to a tensor, may take the GIL.
-    job->body_ = nullptr;
-    job->announce(future);
+    job->let_go_and_announce(future);
     future.reset();
     job.reset();
     lock.lock();
     if (keeps_place) hand_back(outer_holder);
-  }
-
-  std::exception_ptr run(const Job& job) try {
-    const at::AutoDispatchBelowADInplaceOrView no_autograd;
-    if (std::exchange(timeout_, job.timeout_) != job.timeout_) {
-      check(stretto_set_timeout(comm_, std::chrono::duration<double>(timeout_).count()));
-    }
-    job.stream_.run(comm_, job.body_);
-    return nullptr;
-  } catch (...) {
-    return std::current_exception();
   }
 
   void hand_back(std::thread::id holder) {
@@ -232,7 +210,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
   }
 
   int rank_;
-  stretto_comm* comm_ = nullptr;
+  Runner runner_;
   std::mutex mutex_;
   std::condition_variable freed_;  // for callers
   std::condition_variable wake_;   // for the thread
@@ -244,7 +222,6 @@ class Queue : public std::enable_shared_from_this<Queue> {
   std::uint64_t last_lingering_ = 0;
   bool is_ticking_ = false;
   bool is_stopping_ = false;
-  Milliseconds timeout_{-1};  // that the communicator has
   std::thread thread_;
 };
 

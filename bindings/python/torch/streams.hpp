@@ -8,34 +8,52 @@
 
 #include <optional>
 
-#include "errors.hpp"
+#include "capture.hpp"
 
 namespace stretto::pytorch {
 
+inline c10::Stream current_stream(c10::Device device) {
+  return c10::impl::VirtualGuardImpl(device.type()).getStream(device);
+}
+
+inline bool is_capturing(c10::Device device) {
+  return !device.is_cpu() && is_capturing(current_stream(device));
+}
+
 class StreamOrder {
  public:
-  /// Notes the caller's current stream. Without `is_async`, the caller adds nothing to it
-  /// meanwhile.
-  StreamOrder(c10::Device device, bool is_async) : is_async_(is_async) {
+  /// The call runs on the caller's current stream, unless it is given a `side` stream.
+  explicit StreamOrder(c10::Device device, std::optional<c10::Stream> side = {})
+      : is_aside_(side.has_value()) {
     if (device.is_cpu()) return;
-    const c10::impl::VirtualGuardImpl gpu(device.type());
-    const c10::Stream current = gpu.getStream(device);
-    // Later work on the caller's stream, such as the rest of backward, must not hold the call up.
-    stream_ = is_async ? gpu.getStreamFromGlobalPool(device, true) : current;
-    if (is_async && !current.query()) earlier_work_.emplace(device.type()).record(current);
+    const c10::Stream current = current_stream(device);
+    stream_ = side.value_or(current);
+    is_captured_ = is_capturing(current);
+    if (is_aside_ && (is_captured_ || !current.query())) {
+      earlier_work_.emplace(device.type()).record(current);
+    }
   }
+
+  /// None on the CPU.
+  [[nodiscard]] const std::optional<c10::Stream>& stream() const { return stream_; }
+  [[nodiscard]] bool is_aside() const { return is_aside_; }
+  [[nodiscard]] bool is_captured() const { return is_captured_; }
 
   /// Runs `body(comm)` after the work that the stream held, with any copies that it makes.
   template <class Body>
   void run(stretto_comm* comm, const Body& body) const {
     if (!stream_) return body(comm);
-    const c10::StreamGuard guard(*stream_);
     if (earlier_work_) earlier_work_->synchronize();
-    stretto_comm* view = nullptr;
-    check(stretto_on_device_stream(comm, stream_->native_handle(), &view));
-    const std::unique_ptr<stretto_comm, void (*)(stretto_comm*)> owner(view, stretto_comm_free);
-    body(view);
-    if (is_async_) stream_->synchronize();
+    call_on(*stream_, comm, body);
+    if (is_aside_) stream_->synchronize();
+  }
+
+  /// The same for a handle from stretto_enqueuing, so without waiting.
+  template <class Body>
+  void enqueue(stretto_comm* comm, const Body& body) const {
+    if (!stream_) return;
+    if (earlier_work_) earlier_work_->block(*stream_);
+    call_on(*stream_, comm, body);
   }
 
   /// Runs `copy()` on the stream, to its end.
@@ -47,7 +65,17 @@ class StreamOrder {
   }
 
  private:
-  bool is_async_;
+  template <class Body>
+  static void call_on(c10::Stream stream, stretto_comm* comm, const Body& body) {
+    const c10::StreamGuard guard(stream);
+    stretto_comm* view = nullptr;
+    check(stretto_on_device_stream(comm, stream.native_handle(), &view));
+    const std::unique_ptr<stretto_comm, void (*)(stretto_comm*)> owner(view, stretto_comm_free);
+    body(view);
+  }
+
+  bool is_aside_;
+  bool is_captured_ = false;
   std::optional<c10::Stream> stream_;
   std::optional<c10::Event> earlier_work_;
 };

@@ -3,6 +3,7 @@
 
 #include <ATen/ATen.h>
 
+#include <algorithm>
 #include <torch/csrc/distributed/c10d/Types.hpp>
 #include <vector>
 
@@ -23,6 +24,8 @@ inline stretto_datatype type_of(at::ScalarType dtype) {
     case at::kLong: return STRETTO_I64;
     case at::kUInt64: return STRETTO_U64;
     case at::kBool: return STRETTO_BOOL;
+    case at::kFloat8_e4m3fn: return STRETTO_F8_E4M3;
+    case at::kFloat8_e5m2: return STRETTO_F8_E5M2;
     case at::kHalf: return STRETTO_F16;
     case at::kBFloat16: return STRETTO_BF16;
     case at::kFloat: return STRETTO_F32;
@@ -31,7 +34,32 @@ inline stretto_datatype type_of(at::ScalarType dtype) {
   }
 }
 
-inline stretto_operator operator_of(const c10d::ReduceOp& op) {
+/// Other 8-bit floats than the library's are reduced as f32, and then rounded once.
+inline bool is_widened(at::ScalarType dtype) {
+  return c10::isFloat8Type(dtype) && type_of(dtype) == STRETTO_BYTES(1);
+}
+
+inline const c10d::NCCLPreMulSumSupplement& factor_of(const c10d::ReduceOp& op) {
+  TORCH_CHECK_VALUE(op.op_ == c10d::ReduceOp::PREMUL_SUM && op.supplement_,
+                    "stretto: unknown ReduceOp");
+  return static_cast<const c10d::NCCLPreMulSumSupplement&>(*op.supplement_);
+}
+
+/// The factor of a PREMUL_SUM, if the GPU can read it where it is. The host must read any other.
+inline at::Tensor weight_on_gpu(const c10d::ReduceOp& op, at::TensorList results) {
+  if (op.op_ != c10d::ReduceOp::PREMUL_SUM) return {};
+  const at::Tensor& weight = factor_of(op).tensor_factor;
+  if (!weight.defined() || weight.is_cpu() || weight.is_complex() || weight.is_neg() ||
+      weight.numel() != 1 || is_widened(weight.scalar_type())) {
+    return {};
+  }
+  const bool fits = std::ranges::all_of(results, [&](const at::Tensor& result) {
+    return result.device() == weight.device() && result.scalar_type() == weight.scalar_type();
+  });
+  return fits ? weight : at::Tensor();
+}
+
+inline stretto_operator operator_of(const c10d::ReduceOp& op, at::TensorList results) {
   switch (op.op_) {
     case c10d::ReduceOp::SUM: return stretto_builtin(STRETTO_SUM);
     case c10d::ReduceOp::AVG: return stretto_builtin(STRETTO_AVERAGE);
@@ -43,10 +71,11 @@ inline stretto_operator operator_of(const c10d::ReduceOp& op) {
     case c10d::ReduceOp::BXOR: return stretto_builtin(STRETTO_BIT_XOR);
     default: break;
   }
-  TORCH_CHECK_VALUE(op.op_ == c10d::ReduceOp::PREMUL_SUM && op.supplement_,
-                    "stretto: unknown ReduceOp");
-  const auto& given = static_cast<const c10d::NCCLPreMulSumSupplement&>(*op.supplement_);
-  return {STRETTO_SCALED_SUM,
+  if (const at::Tensor weight = weight_on_gpu(op, results); weight.defined()) {
+    return {STRETTO_WEIGHTED_SUM_AT, 1, nullptr, const_cast<void*>(weight.const_data_ptr())};
+  }
+  const auto& given = factor_of(op);
+  return {STRETTO_WEIGHTED_SUM,
           given.tensor_factor.defined() ? given.tensor_factor.item<double>() : given.double_factor,
           nullptr, nullptr};
 }
@@ -61,12 +90,11 @@ class Flat {
   Flat(at::TensorList tensors, Use use, const stretto_operator* op = nullptr) : tensors_(tensors) {
     if (tensors.empty()) return;
     const at::Tensor& first = tensors.front();
-    // 8-bit floats accumulate in f32 and round once, as 16-bit ones do.
-    const bool widens = op != nullptr && c10::isFloat8Type(first.scalar_type());
+    const bool widens = op != nullptr && is_widened(first.scalar_type());
     const at::ScalarType dtype = widens ? at::kFloat : first.scalar_type();
     parts_ = op != nullptr && first.is_complex() ? 2 : 1;
     TORCH_CHECK_VALUE(parts_ == 1 || op->op == STRETTO_SUM || op->op == STRETTO_AVERAGE ||
-                          op->op == STRETTO_SCALED_SUM,
+                          op->op == STRETTO_WEIGHTED_SUM,
                       "stretto: complex tensors have only SUM, AVG and PREMUL_SUM");
     type_ = type_of(parts_ == 2 ? c10::toRealValueType(dtype) : dtype);
     is_copy_ =

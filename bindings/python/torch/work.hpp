@@ -16,12 +16,25 @@ struct Call {
   at::TensorList inputs;
 };
 
+/// As `get_future_result` gives it.
+inline c10::IValue outcome_of(const std::exception_ptr& error) {
+  auto outcome = c10d::WorkResult::SUCCESS;
+  try {
+    if (error) std::rethrow_exception(error);
+  } catch (const TimedOut&) {
+    outcome = c10d::WorkResult::TIMEOUT;
+  } catch (...) {
+    outcome = c10d::WorkResult::COMM_ERROR;
+  }
+  return static_cast<std::int64_t>(outcome);
+}
+
 /// What collectives and messages have in common: tensors, futures, and an event in the profiler.
 /// Most callers ask for no future, so those are made on demand.
 class Work : public c10d::Work {
+ public:
   using Future = c10::intrusive_ptr<c10::ivalue::Future>;
 
- public:
   /// On a GPU, the future's callbacks get streams that it orders with those of whoever waits for
   /// them.
   Work(int rank, const char* backend, const Call& call, Tensors results, bool expects_callbacks)
@@ -51,8 +64,8 @@ class Work : public c10d::Work {
     const std::scoped_lock lock(futures_mutex_);
     if (outcome_) return outcome_;
     // The flight recorder asks after every call.
-    static const Future& success = *new Future(new_outcome(c10d::WorkResult::SUCCESS));
-    if (has_ended_) return error_ ? new_outcome(outcome()) : success;
+    static const Future& success = *new Future(new_outcome(outcome_of(nullptr)));
+    if (has_ended_) return error_ ? new_outcome(outcome_of(error_)) : success;
     outcome_ = new_outcome();
     return outcome_;
   }
@@ -86,27 +99,18 @@ class Work : public c10d::Work {
     std::optional<at::RecordFunction> event_;
   };
 
+  static Future new_outcome(std::optional<c10::IValue> outcome = {}) {
+    Future future = c10::make_intrusive<c10::ivalue::Future>(c10::AnyEnumType::get());
+    if (outcome) future->markCompleted(*outcome);
+    return future;
+  }
+
  private:
   Work(int rank, const char* backend, const Call& call, bool is_profiled)
       : c10d::Work(rank, call.type,
                    is_profiled ? c10::str(backend, ":", call.name).c_str() : nullptr,
                    is_profiled ? std::optional(call.inputs.vec()) : std::nullopt),
         backend_(backend) {}
-
-  static Future new_outcome(std::optional<c10d::WorkResult> outcome = {}) {
-    Future future = c10::make_intrusive<c10::ivalue::Future>(c10::AnyEnumType::get());
-    if (outcome) future->markCompleted(static_cast<std::int64_t>(*outcome));
-    return future;
-  }
-
-  [[nodiscard]] c10d::WorkResult outcome() const try {
-    if (error_) std::rethrow_exception(error_);
-    return c10d::WorkResult::SUCCESS;
-  } catch (const TimedOut&) {
-    return c10d::WorkResult::TIMEOUT;
-  } catch (...) {
-    return c10d::WorkResult::COMM_ERROR;
-  }
 
   void give_tensors(c10::ivalue::Future& future) const {
     error_ ? future.setError(error_) : future.markCompleted(results_);
@@ -115,7 +119,7 @@ class Work : public c10d::Work {
   // `outcome_` no longer changes.
   void finish_and_report() {
     finish(error_);
-    if (outcome_) outcome_->markCompleted(static_cast<std::int64_t>(outcome()));
+    if (outcome_) outcome_->markCompleted(outcome_of(error_));
   }
 
   const char* backend_;

@@ -6,6 +6,7 @@ import json
 import time
 
 import pytest
+import stretto
 import torch
 import torch.distributed as dist
 from torch._C._distributed_c10d import WorkResult
@@ -47,6 +48,12 @@ def same(actual, expected):
         actual,
         expected,
     )
+
+
+def all_gather_objects(mine):
+    everyone = [None] * dist.get_world_size()
+    dist.all_gather_object(everyone, mine)
+    return everyone
 
 
 def check_reductions(rank, size):
@@ -126,6 +133,30 @@ def check_average_of_integers_rounds_toward_zero(rank, size):
     data = torch.tensor([1, -1]) * (2 * size - 1) * (rank == 0)
     dist.all_reduce(data, ReduceOp.AVG)
     assert data.tolist() == [1, -1]
+
+
+def check_each_rank_gives_its_own_factor(rank, size):
+    for dtype in [torch.bfloat16, torch.float32, torch.complex64]:
+        given = inputs(dtype, 9)
+        for factor in [rank / 2, torch.tensor([rank / 2]), torch.tensor([rank / 2]).bfloat16()]:
+            data = given[rank].clone()
+            dist.all_reduce(data, dist._make_nccl_premul_sum(factor), async_op=True).wait()
+            same(data, sum(part * (peer / 2) for peer, part in enumerate(given)))
+
+
+def check_8_bit_floats_round_once_and_saturate(rank, size):
+    for dtype in [torch.float8_e4m3fn, torch.float8_e5m2]:
+        most = torch.finfo(dtype).max
+        given = torch.randn(size, 500, generator=torch.Generator().manual_seed(0), device="cpu")
+        given[:, 0] = most
+        given = given.to(dtype)
+        data = given[rank].to(torch.get_default_device(), copy=True)
+        dist.all_reduce(data)
+        expected = given.float().sum(0).clamp(-most, most).to(dtype)
+        same(data.cpu(), expected)
+        with stretto.Communicator(rank, size, all_gather_objects) as comm:
+            comm.all_reduce(given[rank], stretto.sum)
+        same(given[rank], expected)
 
 
 def check_expanded_tensors(rank, size):
@@ -242,7 +273,7 @@ def check_finished_work_is_told_from_stuck(rank, size):
         dump = json.loads(torch._C._distributed_c10d._dump_fr_trace_json(backend="stretto"))
         return [entry["state"] for entry in dump["entries"] if entry["input_sizes"] == [[1234]]]
 
-    signal = torch.zeros(1)
+    signal = torch.zeros(1, device="cpu")
     if rank != 0:
         dist.recv(signal, 0)
     outcome = dist.all_reduce(torch.ones(1234), async_op=True).get_future_result()
@@ -257,7 +288,7 @@ def check_finished_work_is_told_from_stuck(rank, size):
 
 def check_asynchronous_work(rank, size):
     """Rank 0's work cannot end before the others start, and must then end with no help."""
-    data, signal = torch.ones(1 << 18), torch.zeros(1)
+    data, signal = torch.ones(1 << 18), torch.zeros(1, device="cpu")
     if rank != 0:
         dist.recv(signal, 0)
     work = dist.all_reduce(data, async_op=True)
@@ -274,7 +305,7 @@ def check_asynchronous_work(rank, size):
         dist.send(signal, peer)
     while not chained.done():
         time.sleep(0.01)
-    assert (chained.value() == size * size).all()
+    assert (chained.wait() == size * size).all()
 
     many = [torch.full((n,), float(n)) for n in range(40)]
     for work in reversed([dist.all_reduce(tensor, async_op=True) for tensor in many]):

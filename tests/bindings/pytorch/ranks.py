@@ -1,6 +1,7 @@
 """ranks.py DEVICE CHECK...: one rank of a job. ranks.py spawn FILE: a whole job."""
 
 import datetime
+import importlib
 import os
 import sys
 import warnings
@@ -50,14 +51,8 @@ def run_checks(device, names):
     if "RANK" not in os.environ:  # under mpirun
         import stretto.torch  # noqa: F401
     checks = dict(globals())
-    if "operations" in names:
-        import operations
-
-        checks = vars(operations)
-    elif "training" in names:
-        import training
-
-        checks = vars(training)
+    if names[0] in ["operations", "training", "enqueued"]:
+        checks = vars(importlib.import_module(names[0]))
     else:
         checks = {f"check_{name}": checks[f"check_{name}"] for name in names}
     dist.init_process_group("stretto", timeout=datetime.timedelta(seconds=300))
