@@ -81,6 +81,11 @@ class Reduction {
     const DefaultFloatMode mode;
     set_->combine[0][0](left, right, {result, nullptr, 0}, count, ranks_);
   }
+  /// The result of one operand alone, as on the first rank of a scan.
+  void pass_plainly(const void* operand, void* result, std::size_t count) const {
+    const DefaultFloatMode mode;
+    set_->lift[0](operand, operand, {result, nullptr, 0}, count, op_.builtin.factor);
+  }
 
  private:
   class Tile;

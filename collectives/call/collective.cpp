@@ -23,13 +23,17 @@ const Reduction& reduction_of(const stretto_collective* self) {
   });
 }
 
-/// Two operands for one target, as in every short call of a pair, skip the general case's set-up.
+/// One or two operands for one target, as in a pair's short calls, skip the general case's set-up.
 stretto_result reduce_plainly(const stretto_collective* self, const void* const* sources,
                               std::size_t source_count, void* const* targets,
                               std::size_t target_count, std::size_t count, std::size_t streaming) {
-  if (source_count != 2 || target_count != 1 || streaming != 0)
+  if (source_count > 2 || target_count != 1 || streaming != 0)
     return reduce_whole(self, sources, source_count, targets, target_count, count, streaming);
-  reduction_of(self).combine_plainly(sources[0], sources[1], targets[0], count);
+  if (source_count == 2) {
+    reduction_of(self).combine_plainly(sources[0], sources[1], targets[0], count);
+  } else {
+    reduction_of(self).pass_plainly(sources[0], targets[0], count);
+  }
   return STRETTO_DONE;
 }
 

@@ -48,9 +48,15 @@ class Plans {
   struct Key {
     static constexpr std::uint8_t no_kind = UINT8_MAX;
 
+    /// Keeps the compiler from merging the load of a field with those of its neighbours.
+    [[gnu::always_inline]] static std::uint32_t alone(std::uint32_t field) {
+      asm("" : "+r"(field));
+      return field;
+    }
+
     [[nodiscard]] [[gnu::always_inline]] bool matches(const Call& call) const {
-      return kind == call.kind && type == call.type && wire == call.wire &&
-             element_bytes == call.element_bytes && root == call.peer &&
+      return kind == alone(call.kind) && type == alone(call.type) && wire == alone(call.wire) &&
+             element_bytes == alone(call.element_bytes) && root == call.peer &&
              input_count == call.input_count && output_count == call.output_count &&
              op == call.op.builtin.code && user == call.op.user &&
              factor == std::bit_cast<std::uint64_t>(call.op.builtin.factor) &&

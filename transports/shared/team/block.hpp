@@ -14,13 +14,15 @@
 #include "transports/shared/shared_memory.hpp"
 
 #ifndef STRETTO_SLOTS_PER_SEAT  // the model checker has fewer
-#define STRETTO_SLOTS_PER_SEAT 64
+#define STRETTO_SLOTS_PER_SEAT 56
 #endif
 
 namespace stretto::detail {
 
+/// As many as let a pair's block fit in 40 KiB.
 inline constexpr std::size_t slots_per_seat = STRETTO_SLOTS_PER_SEAT;
-inline constexpr std::size_t slot_payload_bytes = 4 * cache_line - 16;
+/// Enough for 256 bytes, which is a common length, and a few words about them.
+inline constexpr std::size_t slot_payload_bytes = 5 * cache_line - 16;
 
 /// What a member posts in one round. The first 48 bytes of payload travel with the flag.
 struct alignas(cache_line) Slot {

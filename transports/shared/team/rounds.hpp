@@ -97,6 +97,11 @@ class Rounds {
       __builtin_prefetch(offset_by(&slot, line));
   }
 
+  /// Completes `look_ahead` for a giver whose posts have more than two lines.
+  void prefetch_later_payload(int giver, std::size_t bytes) const {
+    if (awaited_.round != posted_) prefetch_payload(slot(giver, posted_ + 2), bytes);
+  }
+
   // Each is STRETTO_DONE once those members have posted the last round, and agree with this one.
 
   /// All members must call it in this round.

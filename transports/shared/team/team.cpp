@@ -70,6 +70,7 @@ template <unsigned Traits, bool IsPair>
       phase_ = Phase::eager;
       return posts;
     }
+    if (IsPair && pattern.is_one_way()) rounds_.prefetch_later_payload(1 - pattern.rank(), bytes);
     std::array<const void*, 2> pair;
     pattern.take({0, pattern.count()}, IsPair ? std::span<const void*>(pair) : sources_, false,
                  [&](int giver) __attribute__((always_inline)) {
