@@ -85,9 +85,14 @@ class Reduction::Tile {
 
 void Reduction::apply_in_blocks(const Sources& sources, const Targets& targets,
                                 std::size_t count) const {
-  auto& temporaries = per_thread<Scratch, Tile>();
   const DefaultFloatMode mode;
   const std::size_t ranks = sources.pointers.size();
+  if (op_.user != nullptr && ranks == 2 && targets.pointers.size() == 1 &&
+      count * stored_bytes_ - 1 < block_bytes) {
+    return op_.user->apply(op_.function, sources.pointers[0], sources.pointers[1],
+                           targets.pointers[0], count);
+  }
+  auto& temporaries = per_thread<Scratch, Tile>();
   const std::size_t block = std::max<std::size_t>(block_bytes / partial_bytes(), 1);
   const std::size_t temporary_bytes = round_up(block * partial_bytes(), cache_line);
   std::byte* temporary = temporaries.reserve(temporary_bytes * (std::bit_width(ranks) + 2));

@@ -25,7 +25,7 @@ bool LocalOperation::suits_gpu() const {
                          reinterpret_cast<std::uintptr_t>(call_.output) |
                          reinterpret_cast<std::uintptr_t>(right_);
   return operator_of(call_.op.builtin.code).has(OperatorRow::runs_on_gpu) &&
-         !is_compound(call_.type) && devices.input == devices.output &&
+         call_.op.user == nullptr && !is_compound(call_.type) && devices.input == devices.output &&
          devices.input == locations->right_device() && addresses % call_.element_bytes == 0;
 }
 

@@ -25,7 +25,8 @@ FusedEngine::FusedEngine(Planner& planner, TeamEngine* team, int rank, int size)
 bool FusedEngine::has_kernel(const Collective& collective, int size) {
   return (collective.count != 0 || collective.kind().has(Kind::variable)) &&
          operator_of(collective.signature.op).has(OperatorRow::runs_on_gpu) &&
-         !is_compound(collective.signature.type) && size <= most_fused_ranks;
+         collective.reduction.op().user == nullptr && !is_compound(collective.signature.type) &&
+         size <= most_fused_ranks;
 }
 
 stretto_result FusedEngine::advance(Work& work) {

@@ -29,8 +29,8 @@ Errand::Errand(const Call& given, int rank, int size) : call(given) {
   }
   // A kernel faults on an element that is misaligned, and takes the whole context with it.
   if (!kind.has(Kind::reduces) && !is_compressed(call)) return;
-  for (const void* pointer : {call.input, static_cast<const void*>(call.output),
-                              static_cast<const void*>(weight_at)}) {
+  for (const void* pointer :
+       {call.input, static_cast<const void*>(call.output), static_cast<const void*>(weight_at)}) {
     if (reinterpret_cast<std::uintptr_t>(pointer) % call.element_bytes != 0)
       reject("{}: {} is not aligned for {}", kind.name, pointer, type_of(call.type).name);
   }
@@ -48,7 +48,7 @@ void Errand::take_collective(const Call& given, int rank, int size) {
   if (!kind.has(Kind::reduces)) return;
   const OperatorRow& op = operator_of(call.op.builtin.code);
   if (!(op.has(OperatorRow::runs_on_gpu) || op.has(OperatorRow::has_weight)) ||
-      call.type > STRETTO_F8_E5M2) {
+      call.op.user != nullptr || call.type > STRETTO_F8_E5M2) {
     reject("{}: op {} on {} runs only on the host, so it has no enqueued form", kind.name, op.name,
            type_of(call.type).name);
   }
@@ -67,7 +67,8 @@ void Errand::take_weight() {
   if (call.type > STRETTO_BOOL) {
     weight = std::bit_cast<std::uint64_t>(factor);
   } else {
-    weight = factor < 0 ? 0 - static_cast<std::uint64_t>(-factor) : static_cast<std::uint64_t>(factor);
+    weight =
+        factor < 0 ? 0 - static_cast<std::uint64_t>(-factor) : static_cast<std::uint64_t>(factor);
   }
 }
 

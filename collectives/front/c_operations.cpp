@@ -1,5 +1,6 @@
 #include "collectives/front/c_api.hpp"
 #include "stretto/threads.hpp"
+#include "support/copy.hpp"
 #include "support/per_thread.hpp"
 
 using namespace stretto;
@@ -19,9 +20,10 @@ void apply_c_function(const void* state, const void* left, const void* right, vo
   const std::size_t bytes = count * element_bytes;
   if (result == right) {
     auto& saved = per_thread<Scratch, CFunction>();
-    right = std::memcpy(saved.reserve(bytes), right, bytes);
+    copy_data(saved.reserve(bytes), right, bytes);
+    right = saved.data();
   }
-  copy_bytes(result, left, bytes);
+  copy_data(result, left, bytes);
   apply(result, right, count, context);
 }
 
@@ -53,7 +55,10 @@ struct Arguments {
   if (bytes == 0 || bytes > UINT32_MAX) {
     reject("type {} is neither a stretto_type nor STRETTO_BYTES of 1 to 2^32 - 1", +given.type);
   }
-  const bool is_users = given.op.op == STRETTO_USER_OP;
+  // A user's type has no order but that which a function gives it.
+  const bool is_users = given.op.op == STRETTO_USER_OP ||
+                        (type == STRETTO_OPAQUE && given.op.function != nullptr &&
+                         (given.op.op == STRETTO_MIN || given.op.op == STRETTO_MAX));
   if (is_users) {
     function = {&required(given.op.function, "the operator's function"), given.op.context, bytes};
   }

@@ -14,6 +14,13 @@
 
 enum { ranks = 3 };
 
+static void keep_most_negative(void* left, const void* right, size_t count, void* context) {
+  (void)context;
+  for (size_t i = 0; i < count; ++i) {
+    if (((const int*)right)[i] < ((int*)left)[i]) ((int*)left)[i] = ((const int*)right)[i];
+  }
+}
+
 static void append_digits(void* left, const void* right, size_t count, void* base) {
   for (size_t i = 0; i < count; ++i) {
     ((int*)left)[i] = ((int*)left)[i] * *(int*)base + ((const int*)right)[i];
@@ -50,6 +57,13 @@ static int fixed_counts(stretto_comm* comm, int rank) {
   const stretto_operator digits = {STRETTO_USER_OP, 1, append_digits, &base};
   OK(stretto_all_reduce(comm, &one, &got, 1, STRETTO_BYTES(sizeof(int)), digits, NULL));
   CHECK(got == 123);
+  /* A minimum of a user's type is its function's, and has no meaning without one. */
+  const stretto_operator least = {STRETTO_MIN, 1, keep_most_negative, NULL};
+  const int negated = -one;
+  OK(stretto_all_reduce(comm, &negated, &got, 1, STRETTO_BYTES(sizeof(int)), least, NULL));
+  CHECK(got == -3);
+  CHECK(stretto_all_reduce(comm, &one, &got, 1, STRETTO_BYTES(sizeof(int)),
+                           stretto_builtin(STRETTO_MIN), NULL) == STRETTO_INVALID_ARGUMENT);
   OK(stretto_copy(comm, &one, &got, 1, STRETTO_I32, NULL));
   OK(stretto_combine(comm, &base, &got, &got, 1, STRETTO_I32, digits, NULL));
   CHECK(got == 100 + one);

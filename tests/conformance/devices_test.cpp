@@ -334,6 +334,11 @@ TEST_F(Devices, TheCApiRecognisesRawPointers) {
     status |= stretto_all_reduce(comm, buffer.data(), buffer.data(), 2, STRETTO_F32,
                                  stretto_builtin(STRETTO_SUM), nullptr);
     EXPECT_STREQ(stretto_last_algorithm(comm), "fused");
+    // No kernel knows the order of a user's type, whatever the operator's code.
+    const auto keep_left = [](void*, const void*, std::size_t, void*) {};
+    status |= stretto_all_reduce(comm, buffer.data(), buffer.data(), 2, STRETTO_BYTES(4),
+                                 {STRETTO_MIN, 1, keep_left, nullptr}, nullptr);
+    EXPECT_STRNE(stretto_last_algorithm(comm), "fused");
     status |= stretto_copy(comm, buffer.data(), values.data(), 2, STRETTO_F32, nullptr);
     EXPECT_EQ(values[1], 6);
     return status;
