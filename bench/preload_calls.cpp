@@ -84,7 +84,9 @@ class Calls {
     MPI_Op_create(add, 1, &add_);
   }
 
-  std::vector<std::pair<std::string, Call>> all() {
+  using Group = std::vector<std::pair<std::string, Call>>;
+
+  Group mixed_in() {
     // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define NAMED(text, method) {text, [this](auto... arguments) { return method(arguments...); }}
     return {NAMED("Gatherv", gather_v),
@@ -99,6 +101,12 @@ class Calls {
             NAMED("strided-Bcast", strided_bcast),
             NAMED("Iallreduce", started),
             NAMED("dup-call-free", short_lived)};
+  }
+
+  Group plain() {
+    return {NAMED("Bcast", bcast),          NAMED("Gather", gather),
+            NAMED("Scatter", scatter),      NAMED("Reduce", reduce),
+            NAMED("Allreduce", all_reduce), NAMED("integer-MAX", greatest)};
   }
 
   /// To this rank itself, so that nothing but the calls' own cost is measured.
@@ -119,6 +127,38 @@ class Calls {
       counts_[rank] = count;
       offsets_[rank] = rank * count;
     }
+  }
+
+  bool bcast(bool is_host, int n, double value) {
+    CALL(Bcast, filled(rank_ == 0 ? n : 0, value), n, MPI_DOUBLE, 0, world_);
+    return in_[n - 1] == value;
+  }
+
+  bool gather(bool is_host, int n, double value) {
+    CALL(Gather, filled(n, value), n, MPI_DOUBLE, out_.data(), n, MPI_DOUBLE, 0, world_);
+    return rank_ != 0 || out_[n * size_ - 1] == value;
+  }
+
+  bool scatter(bool is_host, int n, double value) {
+    CALL(Scatter, filled(rank_ == 0 ? n * size_ : 0, value), n, MPI_DOUBLE, out_.data(), n,
+         MPI_DOUBLE, 0, world_);
+    return out_[n - 1] == value;
+  }
+
+  bool reduce(bool is_host, int n, double value) {
+    CALL(Reduce, filled(n, value), out_.data(), n, MPI_DOUBLE, MPI_SUM, 0, world_);
+    return rank_ != 0 || out_[n - 1] == value * size_;
+  }
+
+  bool all_reduce(bool is_host, int n, double value) {
+    CALL(Allreduce, filled(n, value), out_.data(), n, MPI_DOUBLE, MPI_SUM, world_);
+    return out_[n - 1] == value * size_;
+  }
+
+  /// Positive doubles are in the order of their bits.
+  bool greatest(bool is_host, int n, double value) {
+    CALL(Allreduce, filled(n, value + rank_), out_.data(), n, MPI_INT64_T, MPI_MAX, world_);
+    return out_[n - 1] == value + size_ - 1;
   }
 
   bool gather_v(bool is_host, int n, double value) {
@@ -208,11 +248,9 @@ class Calls {
   MPI_Op add_ = MPI_OP_NULL;
 };
 
-void compare_all(const std::vector<std::string>& wanted) {
-  Calls calls;
-  std::printf("%-15s  16 B  64 B 256 B 1 KiB 4 KiB    16    64   256  mean  ns at 16 B\n", "");
+void compare_group(const Calls::Group& group, const std::vector<std::string>& wanted) {
   std::vector<double> logarithms;
-  for (const auto& [name, call] : calls.all()) {
+  for (const auto& [name, call] : group) {
     if (!wanted.empty() && std::ranges::count(wanted, name) == 0) continue;
     std::printf("%-15s", name.c_str());
     std::vector<Comparison> results;
@@ -225,8 +263,16 @@ void compare_all(const std::vector<std::string>& wanted) {
     std::printf(" %5.2f %6.0f\n", std::exp(sum / static_cast<double>(results.size())),
                 results[0].ours * 1e9);
   }
+  if (logarithms.empty()) return;
   const double sum = std::accumulate(logarithms.begin(), logarithms.end(), 0.0);
   std::printf("geometric mean %.2f\n", std::exp(sum / static_cast<double>(logarithms.size())));
+}
+
+void compare_all(const std::vector<std::string>& wanted) {
+  Calls calls;
+  std::printf("%-15s  16 B  64 B 256 B 1 KiB 4 KiB    16    64   256  mean  ns at 16 B\n", "");
+  compare_group(calls.mixed_in(), wanted);
+  compare_group(calls.plain(), wanted);
   const auto message = [&](bool is_host, int, double value) {
     return calls.message(is_host, value);
   };

@@ -16,7 +16,7 @@ template <Kind kind, Form form, class Describe, class PassOn>
         !has_running_requests()) {
       comm->keep_house();
       try {
-        const int status = take_shortcut<kind>(comm->channel, describe());
+        const int status = take_shortcut<kind>(comm->channel, describe);
         if (status == STRETTO_OK) return MPI_SUCCESS;
         if (status != declined) throw_last_error(status);
       } catch (...) {

@@ -131,6 +131,42 @@ int all_gather_on(const void* mine, void* all, std::size_t bytes, void* comm) {
                         static_cast<Communicator*>(comm)->handle);
 }
 
+/// Null unless the program has just freed a copy of `original`, and nothing is pending on that.
+std::shared_ptr<Communicator> take_freed_copy(const Communicator& original) {
+  const std::scoped_lock lock(communicators().mutex);
+  for (std::shared_ptr<Communicator>& comm : communicators().freed) {
+    if (comm.use_count() == 1 && comm->owed == nullptr && comm->original.lock().get() == &original)
+      return std::move(comm);
+  }
+  return nullptr;
+}
+
+/// Libraries copy a communicator for one task, and free the copy. Opening a channel would take as
+/// long again as that, so the next copy gets the last one's, if all ranks still have it.
+int copy_channel(Communicator& original, Communicator& copy, stretto_comm** made) {
+  copy.original = original.weak_from_this();
+  copy.copy_number = ++original.copies_made;
+  const std::shared_ptr<Communicator> freed = take_freed_copy(original);
+  release_freed();
+  const std::uint64_t number = freed != nullptr ? freed->copy_number : 0;
+  const std::array<std::uint64_t, 2> mine{number, ~number};
+  std::array<std::uint64_t, 2> greatest{};
+  stretto_comm* from = original.channel.comm.get();
+  const int status = stretto_all_reduce(from, mine.data(), greatest.data(), mine.size(),
+                                        STRETTO_U64, stretto_builtin(STRETTO_MAX), nullptr);
+  if (status != STRETTO_OK) return status;
+  if (number != 0 && greatest == mine) {
+    // It fails unless the ranks have agreed in all their calls on it.
+    if (stretto_barrier(freed->channel.comm.get(), nullptr) == STRETTO_OK) {
+      *made = freed->channel.comm.release();
+      return STRETTO_OK;
+    }
+    if (copy.channel.rank == 0)
+      warn(std::string("on a freed communicator, ") + stretto_last_error());
+  }
+  return stretto_duplicate(from, made);
+}
+
 enum class Kinship { copy, part };
 
 /// Follows a call of all the ranks of `parent`, which returned `result` and stored `made`. If
@@ -138,20 +174,20 @@ enum class Kinship { copy, part };
 int derive(int result, MPI_Comm parent, const MPI_Comm* made, Kinship kinship) try {
   Communicator* origin = result == MPI_SUCCESS ? find(parent) : nullptr;
   if (origin == nullptr || origin->fate != Fate::served) return result;
-  release_freed();
   const MPI_Comm handle = MPI_Comm::load(made);
   Communicator* child = handle != MPI_COMM_NULL ? &recorded(handle) : nullptr;
   // A callback that copies an attribute may have set it up already.
   const bool joins = child != nullptr && child->fate == Fate::not_set_up;
   catch_up(*origin);
-  stretto_comm* from = origin->channel.comm.get();
   stretto_comm* derived = nullptr;
   int status = STRETTO_OK;
   if (kinship == Kinship::part) {
+    release_freed();
     const int color = joins ? translate_ranks(handle, 1, parent)[0] : -1;
-    status = stretto_split(from, color, joins ? child->channel.rank : 0, &derived);
+    status =
+        stretto_split(origin->channel.comm.get(), color, joins ? child->channel.rank : 0, &derived);
   } else if (joins) {
-    status = stretto_duplicate(from, &derived);
+    status = copy_channel(*origin, *child, &derived);
   }
   if (status == STRETTO_OK && joins) open_channel(*child, derived);
   return result;
@@ -188,8 +224,9 @@ void Communicator::set_up() {
 
 void Communicator::do_chores(std::int64_t tick) noexcept {
   advance_host_mpi();
-  if (std::exchange(last_tick, tick) == tick) return;
+  if (tick == last_tick_) return;
   look_for_gpu_runtime();
+  last_tick_ = tick;
   release_freed();
 }
 

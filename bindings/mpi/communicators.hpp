@@ -32,7 +32,11 @@ struct Communicator : std::enable_shared_from_this<Communicator> {
   /// This rank's part in a call that it refused as the root, and that the others have made.
   std::shared_ptr<Transfer> owed;
   std::uint32_t calls = 0;
-  std::int64_t last_tick = 0;
+
+  /// If this is a copy: of which communicator, and which of its copies, counting from 1.
+  std::weak_ptr<Communicator> original;
+  std::uint64_t copy_number = 0;
+  std::uint64_t copies_made = 0;
 
   /// Opens the channel of a communicator that could not be derived. Collective.
   void set_up();
@@ -44,11 +48,14 @@ struct Communicator : std::enable_shared_from_this<Communicator> {
     timespec now;
     clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
     const std::int64_t tick = now.tv_sec + (now.tv_nsec << 32);
-    if (tick != last_tick || ++calls % most_calls_between == 0) do_chores(tick);
+    if (tick != last_tick_.load(std::memory_order_acquire) || ++calls % most_calls_between == 0)
+      do_chores(tick);
   }
 
  private:
-  void do_chores(std::int64_t tick) noexcept;
+  static void do_chores(std::int64_t tick) noexcept;
+
+  static inline std::atomic<std::int64_t> last_tick_ = 0;
 };
 
 /// Sets up the world, and returns the name of its transport. Collective.

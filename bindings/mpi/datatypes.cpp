@@ -285,10 +285,11 @@ void start_datatypes() {
   }
 }
 
-std::shared_ptr<const Layout> layout_of(MPI_Datatype type) {
-  if (predefined(type).layout != nullptr) return decode(type);
+namespace {
+
+const SharedLayout& kept_layout(MPI_Datatype type) {
   // Reading an attribute takes a good part of a short call's time.
-  thread_local struct {
+  [[gnu::tls_model("initial-exec")]] thread_local struct {
     MPI_Datatype type;
     std::uint64_t deletions;
     const SharedLayout* layout;
@@ -305,6 +306,17 @@ std::shared_ptr<const Layout> layout_of(MPI_Datatype type) {
   auto kept = std::make_unique<SharedLayout>(decode(type));
   check(PMPI_Type_set_attr(type, layout_key, kept.get()), "MPI_Type_set_attr");
   return *kept.release();
+}
+
+}  // namespace
+
+std::shared_ptr<const Layout> layout_of(MPI_Datatype type) {
+  return predefined(type).layout != nullptr ? decode(type) : kept_layout(type);
+}
+
+const Layout& borrow_layout(MPI_Datatype type) {
+  const Layout* known = predefined(type).layout;
+  return known != nullptr ? *known : *kept_layout(type);
 }
 
 }  // namespace stretto::preload

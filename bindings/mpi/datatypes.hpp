@@ -56,5 +56,7 @@ void start_datatypes();
 
 /// Of any type but MPI_DATATYPE_NULL. It is worked out once, and may outlive the type.
 std::shared_ptr<const Layout> layout_of(MPI_Datatype type);
+/// The same, for as long as the type lives. Counting its owners would take much of a short call.
+const Layout& borrow_layout(MPI_Datatype type);
 
 }  // namespace stretto::preload

@@ -62,7 +62,8 @@ class Frames {
     return length <= piece_bytes(channel_.size) ? one_piece : many_pieces;
   }
 
-  void seal(std::byte* frame, std::size_t length, std::uint16_t longest) const {
+  [[gnu::always_inline]] void seal(std::byte* frame, std::size_t length,
+                                   std::uint16_t longest) const {
     const Trailer trailer{fits(length) ? static_cast<std::uint16_t>(length) : many_pieces, longest};
     if (!fits(length)) std::memcpy(frame, &length, sizeof length);
     std::memcpy(frame + bytes - sizeof trailer, &trailer, sizeof trailer);
@@ -90,7 +91,7 @@ class Frames {
   }
 
   /// Sizes the next call's frames, given the greatest code of this one's.
-  void adapt(std::size_t longest) const {
+  [[gnu::always_inline]] void adapt(std::size_t longest) const {
     if (fits(longest) && bytes <= 2 * longest + 2 * shortest) return;
     const std::size_t wanted = std::max(detail::round_up(longest + sizeof(Trailer), 8), shortest);
     const int blocks = kind_ == STRETTO_BCAST ? 1 : channel_.size;

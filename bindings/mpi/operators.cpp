@@ -194,60 +194,67 @@ int note_operator(int result, MpiFunction<Count>* function, int commutes, const 
       });
 }
 
-template <class Word>
-void spread(std::byte* data, std::size_t count) {
-  constexpr Word sign = Word{1} << (8 * sizeof(Word) - 1);
-  while (count-- != 0) {
-    const auto value = load<Word>(data + count * sizeof(Word));
-    const std::array<Word, 2> both{value, static_cast<Word>(value ^ sign)};
-    std::memcpy(data + count * sizeof both, &both, sizeof both);
-  }
+template <class Integer, bool Maximum, std::size_t VectorBytes>
+[[gnu::always_inline]] inline void keep_in_vectors(void* left, const void* right,
+                                                   std::size_t bytes) {
+  using Vector [[gnu::vector_size(VectorBytes)]] = Integer;
+  std::size_t done = 0;
+  const auto combine = [&]<class Values>() __attribute__((always_inline)) {
+    for (Values a, b; done + sizeof a <= bytes; done += sizeof a) {
+      std::memcpy(&a, detail::offset_by(left, done), sizeof a);
+      std::memcpy(&b, detail::offset_by(right, done), sizeof b);
+      a = (Maximum ? a > b : a < b) ? a : b;
+      std::memcpy(detail::offset_by(left, done), &a, sizeof a);
+    }
+  };
+  combine.template operator()<Vector>();
+  combine.template operator()<Integer>();
 }
 
-template <class Word>
-void keep(std::byte* data, std::size_t count, bool is_signed) {
-  const Word sign = is_signed ? Word{1} << (8 * sizeof(Word) - 1) : 0;
-  for (std::size_t i = 0; i < count; ++i) {
-    const Word value = load<Word>(data + (2 * i + (is_signed ? 1 : 0)) * sizeof(Word)) ^ sign;
-    std::memcpy(data + i * sizeof value, &value, sizeof value);
-  }
+#ifdef __x86_64__
+template <class Integer, bool Maximum>
+[[gnu::target("avx2")]] void keep_with_avx2(void* left, const void* right, std::size_t bytes) {
+  keep_in_vectors<Integer, Maximum, 32>(left, right, bytes);
+}
+#endif
+
+template <class Integer, bool Maximum>
+void keep_extremes(void* left, const void* right, std::size_t count, void* /*context*/) {
+  const std::size_t bytes = count * sizeof(Integer);
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) return keep_with_avx2<Integer, Maximum>(left, right, bytes);
+#endif
+  keep_in_vectors<Integer, Maximum, 16>(left, right, bytes);
 }
 
-template <class Visit>
-void with_word_of(std::size_t width, Visit visit) {
-  switch (width) {
-    case 1: return visit(std::uint8_t{});
-    case 2: return visit(std::uint16_t{});
-    case 4: return visit(std::uint32_t{});
-    default: return visit(std::uint64_t{});
-  }
-}
+template <class... Integer>
+constexpr std::array<std::array<stretto_operator, 2>, sizeof...(Integer)> orders_of{
+    std::array{stretto_operator{STRETTO_MIN, 1, keep_extremes<Integer, false>, nullptr},
+               stretto_operator{STRETTO_MAX, 1, keep_extremes<Integer, true>, nullptr}}...};
 
 }  // namespace
 
-// With its sign bit flipped, a signed number is in order as an unsigned one.
-void spread_into_both_orders(std::byte* data, std::size_t bytes, std::size_t width) {
-  with_word_of(width, [&](auto word) { spread<decltype(word)>(data, bytes / sizeof word); });
-}
-
-void keep_one_order(std::byte* data, std::size_t bytes, std::size_t width, bool is_signed) {
-  with_word_of(width,
-               [&](auto word) { keep<decltype(word)>(data, bytes / sizeof word, is_signed); });
+const stretto_operator& integer_order(stretto_op op, unsigned bytes, bool is_signed) {
+  const auto& orders = is_signed
+                           ? orders_of<std::int8_t, std::int16_t, std::int32_t, std::int64_t>
+                           : orders_of<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t>;
+  return orders[std::countr_zero(bytes)][op == STRETTO_MAX ? 1 : 0];
 }
 
 bool Reduction::choose(MPI_Op handle, MPI_Datatype of, std::size_t bytes, bool is_one_block) {
   const Predefined& known = predefined(of);
   if (const Builtin builtin = builtin_for(known, handle); builtin.op != STRETTO_NO_OP) {
-    is_in_both_orders = builtin.orders_integers && bytes <= longest_in_both_orders;
-    is_signed = known.numbers != Numbers::c_unsigned;
-    type = is_in_both_orders ? builtin_for(known, MPI_SUM).type : builtin.type;
+    type = builtin.datatype();
     unit = builtin.bytes;
-    op.op = builtin.op;
+    op = builtin.operation();
     return true;
   }
   layout = layout_of(of);
   unit = layout->bytes;
-  op = {STRETTO_USER_OP, 1, function_for(known, handle), this};
+  const stretto_op code = handle == MPI_MINLOC   ? STRETTO_MIN
+                          : handle == MPI_MAXLOC ? STRETTO_MAX
+                                                 : STRETTO_USER_OP;
+  op = {code, 1, function_for(known, handle), this};
   if (op.function == nullptr) {
     user = UserOperators::all().find(handle);
     if (user == nullptr) return false;

@@ -4,6 +4,7 @@
 #include <mpi.h>
 #include <stretto/stretto.h>
 
+#include <array>
 #include <bit>
 #include <memory>
 
@@ -25,19 +26,37 @@ inline stretto_op code_of(MPI_Op op) {
   return STRETTO_NO_OP;
 }
 
+/// Constants, since copying a struct that has just been written stalls the processor.
+inline constexpr auto builtin_operators = [] {
+  std::array<stretto_operator, STRETTO_USER_OP> all{};
+  for (unsigned code = 0; code < all.size(); ++code) all[code].op = static_cast<stretto_op>(code);
+  return all;
+}();
+
+/// STRETTO_MIN or STRETTO_MAX, with a function for integers of this size.
+const stretto_operator& integer_order(stretto_op op, unsigned bytes, bool is_signed);
+
 /// One of Stretto's own operators on one of its own types.
 struct Builtin {
   stretto_op op = STRETTO_NO_OP;
   stretto_type type = STRETTO_U8;
   /// The size of `type`: half that of a complex number.
   unsigned bytes = 1;
-  /// Ranks may differ in whether their integers are signed, and only this reduction would show it.
+  /// Ranks may differ in whether their integers are signed, which matters only to a minimum or a
+  /// maximum. Those see the elements as opaque, so that ranks compare the size and not the sign.
   bool orders_integers = false;
+  bool is_signed = false;
+
+  [[nodiscard]] stretto_datatype datatype() const {
+    return orders_integers ? STRETTO_BYTES(bytes) : stretto_datatype{type};
+  }
+  [[nodiscard]] const stretto_operator& operation() const {
+    return orders_integers ? integer_order(op, bytes, is_signed) : builtin_operators[op];
+  }
 };
 
 /// Its `op` is STRETTO_NO_OP unless the MPI standard defines this reduction and Stretto has it.
 inline Builtin builtin_for(const Predefined& type, MPI_Op op) {
-  constexpr std::array signed_types{STRETTO_I8, STRETTO_I16, STRETTO_I32, STRETTO_I64};
   constexpr std::array unsigned_types{STRETTO_U8, STRETTO_U16, STRETTO_U32, STRETTO_U64};
   const stretto_op code = code_of(op);
   const bool orders = code == STRETTO_MIN || code == STRETTO_MAX;
@@ -48,8 +67,8 @@ inline Builtin builtin_for(const Predefined& type, MPI_Op op) {
   const unsigned bytes = type.dense_bytes / (type.numbers == Numbers::complex ? 2 : 1);
   if (bytes == 0 || bytes > 8) return {};
   const auto on_integers = [&](bool is_defined, stretto_op served, bool is_signed = false) {
-    const auto& types = is_signed && orders ? signed_types : unsigned_types;
-    return is_defined ? Builtin{served, types[std::countr_zero(bytes)], bytes, orders} : Builtin{};
+    if (!is_defined) return Builtin{};
+    return Builtin{served, unsigned_types[std::countr_zero(bytes)], bytes, orders, is_signed};
   };
   const Builtin on_reals{code, bytes == 4 ? STRETTO_F32 : STRETTO_F64, bytes};
   switch (type.numbers) {
@@ -69,14 +88,6 @@ inline Builtin builtin_for(const Predefined& type, MPI_Op op) {
   }
 }
 
-/// Up to this length, a minimum or maximum of integers is found in both orders, signed and
-/// unsigned, and each rank takes the one that it asked for.
-inline constexpr std::size_t longest_in_both_orders = 256;
-
-/// Doubles the length of the data, and halves it again.
-void spread_into_both_orders(std::byte* data, std::size_t bytes, std::size_t width);
-void keep_one_order(std::byte* data, std::size_t bytes, std::size_t width, bool is_signed);
-
 struct UserOperator;
 
 /// How packed bytes are combined. As it is made, they are only moved.
@@ -85,12 +96,11 @@ struct Reduction {
   /// The size of `type`.
   std::size_t unit = 1;
   stretto_operator op = {};
-  bool is_in_both_orders = false;
-  bool is_signed = false;
 
   // What a user's function is called with.
   std::shared_ptr<const UserOperator> user;
   MPI_Datatype datatype = {};
+  /// Null with a `Builtin`, whose types have no gaps.
   std::shared_ptr<const Layout> layout;
 
   /// False if the reduction is left to the host MPI. `bytes` is the length of the longest block,

@@ -19,7 +19,7 @@ std::size_t InPieces::length_of(const Side& side, std::size_t block) const {
 }
 
 bool InPieces::is_usable(const Side& side) const {
-  if (side.layout != nullptr || transfer_.reduction.is_in_both_orders) return false;
+  if (side.layout != nullptr) return false;
   // In place, MPI wants the result at the start of the buffer, and Stretto in this rank's block.
   if (transfer_.kind == STRETTO_REDUCE_SCATTER_V && transfer_.is_in_place && &side != &in_) {
     return false;
@@ -39,9 +39,8 @@ bool InPieces::is_usable(const Side& side) const {
 InPieces::Placed InPieces::place(const Side& side, bool is_packed) {
   const std::size_t blocks = side.blocks.size();
   if (blocks == 0) return {};
-  const std::size_t copies = transfer_.reduction.is_in_both_orders ? 2 : 1;
   const std::size_t unit = transfer_.reduction.unit;
-  const std::size_t first_bytes = part_of(length_of(side, 0)) * copies;
+  const std::size_t first_bytes = part_of(length_of(side, 0));
   Placed placed{displaced(side.blocks[0].address, static_cast<std::ptrdiff_t>(done_)),
                 unit == 1 ? first_bytes : first_bytes / unit};
   std::size_t total = first_bytes * blocks;
@@ -51,7 +50,7 @@ InPieces::Placed InPieces::place(const Side& side, bool is_packed) {
     placed = {nullptr, 0, {numbers, is_packed ? nullptr : &numbers[blocks]}};
     total = 0;
     for (std::size_t i = 0; i < blocks; ++i) {
-      const std::size_t bytes = part_of(length_of(side, i)) * copies;
+      const std::size_t bytes = part_of(length_of(side, i));
       numbers[i] = unit == 1 ? bytes : bytes / unit;
       numbers[blocks + i] = 0;
       total += bytes;
@@ -82,18 +81,13 @@ void InPieces::load(std::byte* packed) const {
     }
     next += bytes;
   }
-  const Reduction& reduction = transfer_.reduction;
-  if (reduction.is_in_both_orders) spread_into_both_orders(packed, next - packed, reduction.unit);
 }
 
 void InPieces::store() const {
   const Side& out = transfer_.out;
-  const Reduction& reduction = transfer_.reduction;
   std::byte* next = transfer_.packed_out.data();
   for (std::size_t i = 0; i < out.blocks.size(); ++i) {
     const std::size_t bytes = part_of(length_of(out, i));
-    if (reduction.is_in_both_orders)
-      keep_one_order(next, bytes, reduction.unit, reduction.is_signed);
     out.write(out.blocks[i], done_, std::min(bytes, part_of(out.blocks[i].bytes)), next);
     next += bytes;
   }
@@ -163,10 +157,9 @@ bool InPieces::begin(stretto_request** request) {
       transfer_.reduction.op.op == STRETTO_NO_OP) {
     transfer_.check_room(rank, in_.block_for(rank).bytes, transfer_.out.block_for(rank).bytes);
   }
-  // A built-in operator takes only types without gaps.
-  const stretto_op op = transfer_.reduction.op.op;
-  const bool may_pack =
-      op == STRETTO_NO_OP || op == STRETTO_USER_OP || kind == STRETTO_REDUCE_SCATTER_V;
+  const Reduction& reduction = transfer_.reduction;
+  const bool may_pack = reduction.op.op == STRETTO_NO_OP || reduction.layout != nullptr ||
+                        kind == STRETTO_REDUCE_SCATTER_V;
   if (!may_pack || length_ <= shortest_piece || length_ <= cut_length()) return false;
   answers_ = {length_, is_usable(in_) && is_usable(transfer_.out) ? 0U : 1U};
   phase_ = asking;

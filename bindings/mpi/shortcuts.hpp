@@ -13,13 +13,6 @@ inline constexpr int declined = STRETTO_INVALID_ARGUMENT;
 /// The most that a shortcut copies through one buffer on the stack.
 using StackBuffer = std::array<std::byte, 4 * detail::kib + 128>;
 
-/// Constants, since copying a struct that has just been written stalls the processor.
-inline constexpr auto builtin_operators = [] {
-  std::array<stretto_operator, STRETTO_USER_OP> all{};
-  for (unsigned code = 0; code < all.size(); ++code) all[code].op = static_cast<stretto_op>(code);
-  return all;
-}();
-
 template <Kind kind>
 [[gnu::always_inline]] inline int run_reduction(const Channel& channel, const void* in, void* out,
                                                 std::size_t count, stretto_datatype type,
@@ -37,31 +30,26 @@ template <Kind kind>
 
 /// A short reduction of a predefined type that is not simply one of Stretto's own.
 template <Kind kind>
-[[gnu::noinline]] int reduce_on_stack(const Channel& channel, const Call& call, const void* in,
-                                      void* out) {
-  const Layout* layout = predefined(call.send.type).layout;
+[[gnu::noinline]] int reduce_on_stack(const Channel& channel, const void* in, void* out,
+                                      MPI_Count elements, MPI_Datatype type, MPI_Op op, int root) {
+  const Layout* layout = predefined(type).layout;
   if (kind == STRETTO_REDUCE_SCATTER || kind == STRETTO_EXCLUSIVE_SCAN || layout == nullptr ||
-      in == nullptr || (out == nullptr && (kind != STRETTO_REDUCE || channel.rank == call.root)) ||
+      in == nullptr || (out == nullptr && (kind != STRETTO_REDUCE || channel.rank == root)) ||
       has_gpu_runtime) {
     return declined;
   }
-  const std::size_t bytes = call.send.count * layout->bytes;
+  const std::size_t bytes = elements * layout->bytes;
   Reduction reduction;
-  if (bytes > shortest_piece || !reduction.choose(call.op, call.send.type, bytes, true))
-    return declined;
+  if (bytes > shortest_piece || !reduction.choose(op, type, bytes, true)) return declined;
   const std::size_t count = bytes / reduction.unit;
-  if (!reduction.is_in_both_orders && layout->is_dense(call.send.count)) {
-    return run_reduction<kind>(channel, in, out, count, reduction.type, reduction.op, call.root);
+  if (layout->is_dense(elements)) {
+    return run_reduction<kind>(channel, in, out, count, reduction.type, reduction.op, root);
   }
   alignas(detail::cache_line) StackBuffer data;
   pack(*layout, static_cast<const std::byte*>(in), 0, bytes, data.data());
-  if (reduction.is_in_both_orders) spread_into_both_orders(data.data(), bytes, reduction.unit);
-  const int status = run_reduction<kind>(channel, data.data(), data.data(),
-                                         reduction.is_in_both_orders ? 2 * count : count,
-                                         reduction.type, reduction.op, call.root);
+  const int status = run_reduction<kind>(channel, data.data(), data.data(), count, reduction.type,
+                                         reduction.op, root);
   if (status != STRETTO_OK || out == nullptr) return status;
-  if (reduction.is_in_both_orders)
-    keep_one_order(data.data(), bytes, reduction.unit, reduction.is_signed);
   unpack(*layout, static_cast<std::byte*>(out), 0, bytes, data.data());
   return status;
 }
@@ -76,11 +64,10 @@ template <Kind kind>
   if (call.send.count <= 0 || in == out || out == MPI_IN_PLACE) return declined;
   if (in == MPI_IN_PLACE) in = out;
   const std::size_t count = call.send.count * (type.numbers == Numbers::complex ? 2 : 1);
-  if (builtin.op == STRETTO_NO_OP ||
-      (builtin.orders_integers && count * builtin.bytes <= longest_in_both_orders)) {
-    return reduce_on_stack<kind>(channel, call, in, out);
-  }
-  return run_reduction<kind>(channel, in, out, count, builtin.type, builtin_operators[builtin.op],
+  if (builtin.op == STRETTO_NO_OP)
+    return reduce_on_stack<kind>(channel, in, out, call.send.count, call.send.type, call.op,
+                                 call.root);
+  return run_reduction<kind>(channel, in, out, count, builtin.datatype(), builtin.operation(),
                              call.root);
 }
 
@@ -147,6 +134,39 @@ struct PlainSide {
     return {displaced(buffer.address, offset * static_cast<MPI_Count>(element_bytes)),
             (is_listed ? buffer.counts[rank] : buffer.count) * element_bytes};
   }
+
+  static void give(Block block, std::byte* to) { std::memcpy(to, block.address, block.bytes); }
+  static void take(Block room, const std::byte* from) {
+    std::memcpy(room.address, from, room.bytes);
+  }
+};
+
+/// A broadcast's buffer, of any other type.
+template <Blocks form>
+struct PackedSide {
+  static_assert(form == Blocks::one);
+
+  const Buffer& buffer;
+  const Layout* layout = nullptr;
+  std::size_t longest = 0;
+
+  [[gnu::always_inline]] bool read(int /*ranks*/) {
+    if (buffer.count <= 0 || buffer.type == MPI_DATATYPE_NULL || buffer.address == nullptr ||
+        buffer.address == MPI_IN_PLACE) {
+      return false;
+    }
+    layout = &borrow_layout(buffer.type);
+    longest = buffer.count * layout->bytes;
+    return true;
+  }
+
+  [[nodiscard]] Block block_for(int /*rank*/) const {
+    return {displaced(buffer.address, 0), longest};
+  }
+  void give(Block block, std::byte* to) const { pack(*layout, block.address, 0, block.bytes, to); }
+  void take(Block room, const std::byte* from) const {
+    unpack(*layout, room.address, 0, room.bytes, from);
+  }
 };
 
 [[gnu::always_inline]] inline int all_gather_padded(const Channel& channel, const Call& call) {
@@ -174,13 +194,14 @@ struct PlainSide {
 }
 
 /// For a rank whose own blocks fit in the frames. If those that come do not, a task takes over.
-template <Kind kind>
-[[gnu::always_inline]] inline int exchange_frames(Channel& channel, const Call& call) {
+template <Kind kind, template <Blocks> class SideOf, class Describe>
+[[gnu::always_inline]] inline int exchange_frames(Channel& channel, Describe describe) {
+  const Call call = describe();
   constexpr Shape shape = shapes[kind];
   if (has_gpu_runtime || call.root < 0 || call.root >= channel.size) return declined;
   const Frames frames(kind, call.root, channel);
-  PlainSide<shape.in> in{call.send};
-  PlainSide<shape.out> out{call.receive};
+  SideOf<shape.in> in{call.send};
+  SideOf<shape.out> out{call.receive};
   const bool has_both = frames.count > 1;
   const bool is_in_place = has_both && kind != STRETTO_ALL_TO_ALL_V &&
                            (frames.gives ? call.receive : call.send).address == MPI_IN_PLACE;
@@ -208,7 +229,7 @@ template <Kind kind>
     });
     frames.for_each([&](int peer, std::size_t offset) __attribute__((always_inline)) {
       const Block block = in.block_for(peer);
-      std::memcpy(given + offset, block.address, block.bytes);
+      in.give(block, given + offset);
       frames.seal(given + offset, block.bytes, longest_given);
     });
   }
@@ -224,22 +245,24 @@ template <Kind kind>
     });
   }
   if (!are_as_expected || !frames.fits(longest)) {
-    finish_framed(kind, call, channel, taken, longest_given);
+    finish_framed(kind, describe(), channel, taken, longest_given);
     return STRETTO_OK;
   }
   if (moves_own) std::memmove(own_out.address, own_in.address, own_in.bytes);
   if (frames.takes) {
     frames.for_each([&](int peer, std::size_t offset) __attribute__((always_inline)) {
-      const Block room = out.block_for(peer);
-      std::memcpy(room.address, taken + offset, room.bytes);
+      out.take(out.block_for(peer), taken + offset);
     });
   }
   frames.adapt(longest);
   return STRETTO_OK;
 }
 
-template <Kind kind>
-[[gnu::always_inline]] inline int take_shortcut(Channel& channel, const Call& call) {
+/// `describe` gives the Call. A rare path asks for its own, so that the usual one need not store
+/// it.
+template <Kind kind, class Describe>
+[[gnu::always_inline]] inline int take_shortcut(Channel& channel, Describe describe) {
+  const Call call = describe();
   if constexpr (kind == STRETTO_BARRIER) {
     return stretto_barrier(channel.comm.get(), nullptr);
   } else if constexpr (kind == STRETTO_REDUCE_SCATTER_V) {
@@ -250,8 +273,12 @@ template <Kind kind>
     return all_gather_padded(channel, call);
   } else if constexpr (kind == STRETTO_ALL_GATHER || kind == STRETTO_ALL_TO_ALL) {
     return exchange_directly<kind>(channel, call);
+  } else if constexpr (kind == STRETTO_BCAST) {
+    return predefined(call.send.type).dense_bytes != 0
+               ? exchange_frames<kind, PlainSide>(channel, describe)
+               : exchange_frames<kind, PackedSide>(channel, describe);
   } else {
-    return exchange_frames<kind>(channel, call);
+    return exchange_frames<kind, PlainSide>(channel, describe);
   }
 }
 

@@ -25,7 +25,7 @@ class PerRank {
   PerRank(const MPI_Count* values) : values_(values), is_large_(true) {}
 
   [[nodiscard]] const void* address() const { return values_; }
-  MPI_Count operator[](int rank) const {
+  [[gnu::always_inline]] MPI_Count operator[](int rank) const {
     return is_large_ ? static_cast<const MPI_Count*>(values_)[rank]
                      : static_cast<const int*>(values_)[rank];
   }

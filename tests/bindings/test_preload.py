@@ -17,7 +17,7 @@ GROUPS = {
     "bending": "aliased overlapping roomy signs empty truncated refused",
     "requests": "waits blocked persistent freed statuses",
     "types": "types no-copy operators locations",
-    "communicators": "always-last idup pending-send constructors communicators addresses",
+    "communicators": "always-last idup pending-send constructors communicators copies addresses",
     "threads": "threads",
 }
 # The program's reference is the host MPI, and Open MPI's tuned collectives hang when ranks describe
@@ -59,7 +59,8 @@ def test_situations(group):
 
 
 def test_situations_without_a_summary_or_threads():
-    situations = f"{GROUPS['bending']} {GROUPS['requests']} always-last callbacks handlers"
+    groups = [GROUPS[name] for name in ["bending", "requests", "types"]]
+    situations = " ".join([*groups, "always-last callbacks handlers"])
     output = preloaded(2, PROGRAM, *situations.split(), STRETTO_LOG="off", SINGLE_THREAD=1)
     assert passes(output, situations)
 
@@ -119,6 +120,7 @@ def test_a_packed_broadcast_past_two_gibibytes():
         ("mismatch", "operation is barrier on rank 0"),
         ("roots", "root is"),
         ("two-operators", "min on rank 0"),
+        ("two-locations", "operator is min on rank 0 but max on rank 1"),
     ],
 )
 def test_a_mismatch_ends_the_job_with_its_cause(situation, cause):
@@ -255,7 +257,7 @@ class TestMpich:
         run("mpicxx.mpich", "-std=c++20", whole, "-o", program)
         groups = [GROUPS[name] for name in ["bending", "requests", "types"]]
         others = "progress always-last idup constructors addresses callbacks handlers passed-on"
-        situations = " ".join([*groups, others, "random"])
+        situations = " ".join([*groups, others, "copies random"])
         assert passes(under_mpich(program, *situations.split(), STRETTO_LOG="off"), situations)
         output = under_mpich(program, "pending-send", "blocked", STRETTO_TRANSPORT="mpi")
         assert output.count("passed on 0 calls") == 2

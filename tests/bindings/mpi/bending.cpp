@@ -133,6 +133,44 @@ void signed_against_unsigned(MPI_Datatype with_sign, MPI_Datatype without) {
   expect(gives(MPI_SUM, last * (last + 1) / 2, last - 1), "a sum of both");
   expect(gives(MPI_MAX, last, is_signed ? 1 : -1), "each rank's own maximum");
   expect(gives(MPI_MIN, 0, is_signed ? -1 : 1), "each rank's own minimum");
+
+  // In a long call ranks share the arithmetic, so only numbers that both types hold have one order.
+  for (const int n : {301, 300'001}) {
+    const auto value = [](int rank, int i) { return static_cast<Signed>((i + 7 * rank) % 100); };
+    for (const bool is_max : {false, true}) {
+      std::vector<Signed> values(n);
+      std::vector<Signed> expected(n);
+      for (int i = 0; i < n; ++i) {
+        expected[i] = values[i] = value(rank_in(), i);
+        for (int rank = 0; rank <= last; ++rank) {
+          if ((value(rank, i) > expected[i]) == is_max) expected[i] = value(rank, i);
+        }
+      }
+      MPI_Allreduce(MPI_IN_PLACE, values.data(), n, type, is_max ? MPI_MAX : MPI_MIN,
+                    MPI_COMM_WORLD);
+      expect(values == expected, "a long minimum or maximum of both");
+    }
+  }
+}
+
+/// Each type keeps its own order, in vectors and in the elements after them.
+template <class Integer>
+void own_order(MPI_Datatype type) {
+  constexpr auto all_ones = static_cast<Integer>(-1);
+  constexpr int n = 71;
+  const std::vector<Integer> in(n, rank_in() == 1 ? all_ones : Integer{1});
+  std::vector<Integer> out(n);
+  MPI_Allreduce(in.data(), out.data(), n, type, MPI_MAX, MPI_COMM_WORLD);
+  expect(std::ranges::count(out, std::max(all_ones, Integer{1})) == n, "a maximum");
+  MPI_Allreduce(in.data(), out.data(), n, type, MPI_MIN, MPI_COMM_WORLD);
+  expect(std::ranges::count(out, std::min(all_ones, Integer{1})) == n, "a minimum");
+}
+
+template <class Signed>
+void signs(MPI_Datatype with_sign, MPI_Datatype without) {
+  own_order<Signed>(with_sign);
+  own_order<std::make_unsigned_t<Signed>>(without);
+  signed_against_unsigned<Signed>(with_sign, without);
 }
 
 void empty_calls_on_one_rank() {
@@ -202,9 +240,10 @@ Situations bending_situations() {
       {"roomy", [] { std::ranges::for_each(lengths, roomy_counts_of); }},
       {"signs",
        [] {
-         signed_against_unsigned<std::int8_t>(MPI_INT8_T, MPI_UINT8_T);
-         signed_against_unsigned<int>(MPI_INT, MPI_UNSIGNED);
-         signed_against_unsigned<long>(MPI_LONG, MPI_UNSIGNED_LONG);
+         signs<std::int8_t>(MPI_INT8_T, MPI_UINT8_T);
+         signs<short>(MPI_SHORT, MPI_UNSIGNED_SHORT);
+         signs<int>(MPI_INT, MPI_UNSIGNED);
+         signs<long>(MPI_LONG, MPI_UNSIGNED_LONG);
        }},
       {"empty", empty_calls_on_one_rank},
       {"truncated", too_little_room_on_one_rank},

@@ -277,6 +277,50 @@ void two_roots() {
   MPI_Gather(&word, 1, MPI_INT, all.data(), 1, MPI_INT, rank_in(), MPI_COMM_WORLD);
 }
 
+void two_locations() {
+  std::array<int, 2> pair{};
+  MPI_Allreduce(MPI_IN_PLACE, pair.data(), 1, MPI_2INT, rank_in() == 0 ? MPI_MINLOC : MPI_MAXLOC,
+                MPI_COMM_WORLD);
+}
+
+/// A copy may inherit the channel of one that was freed, but none of its past.
+void copies_after_freed_ones() {
+  const auto copy_of = [](MPI_Comm original) {
+    MPI_Comm copy = MPI_COMM_NULL;
+    MPI_Comm_dup(original, &copy);
+    return copy;
+  };
+  MPI_Comm reversed = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, 0, -rank_in(), &reversed);
+  for (int turn = 0; turn < 24; ++turn) {
+    std::array copies{copy_of(MPI_COMM_WORLD), copy_of(reversed), copy_of(MPI_COMM_WORLD)};
+    for (MPI_Comm copy : copies) {
+      std::vector<int> data(1 + turn * turn, rank_in());
+      MPI_Bcast(data.data(), static_cast<int>(data.size()), MPI_INT, 0, copy);
+      expect(data.back() == (copy == copies[1] ? size_of() - 1 : 0), "a broadcast on a copy");
+    }
+    if (turn % 3 == 0 && rank_in() == 0) std::ranges::reverse(copies);
+    for (MPI_Comm& copy : copies) MPI_Comm_free(&copy);
+  }
+  MPI_Comm_free(&reversed);
+
+  for (const bool is_noticed : {true, false}) {
+    MPI_Comm spoiled = forgiving_world();
+    int word = 0;
+    if (is_noticed) {
+      const int code = MPI_Allreduce(MPI_IN_PLACE, &word, 1, MPI_INT,
+                                     rank_in() == 0 ? MPI_SUM : MPI_PROD, spoiled);
+      expect(code != MPI_SUCCESS, "a mismatch");
+    } else if (rank_in() == 0) {
+      MPI_Bcast(&word, 1, MPI_INT, 0, spoiled);
+    }
+    MPI_Comm_free(&spoiled);
+    MPI_Comm next = copy_of(MPI_COMM_WORLD);
+    expect(sum_of_ones(next) == size_of(), "a copy after one that failed");
+    MPI_Comm_free(&next);
+  }
+}
+
 void two_operators() {
   int word = 0;
   MPI_Allreduce(MPI_IN_PLACE, &word, 1, MPI_INT, rank_in() == 0 ? MPI_MIN : MPI_MAX,
@@ -303,11 +347,13 @@ Situations general_situations() {
       {"addresses", buffers_in_gaps_and_at_absolute_addresses},
       {"long", past_two_gibibytes},
       {"communicators", many_communicators},
+      {"copies", copies_after_freed_ones},
       {"callbacks", collectives_in_attribute_callbacks},
       {"handlers", error_handlers},
       {"mismatch", mismatch},
       {"roots", two_roots},
       {"two-operators", two_operators},
+      {"two-locations", two_locations},
       {"late", late_rank},
   };
 }
