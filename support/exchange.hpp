@@ -20,7 +20,7 @@ namespace stretto::detail::enqueued {
 inline constexpr int most_pairs = 16;
 inline constexpr int most_ranks = 4096;
 /// From this length, a rank may show where its piece is instead of copying it.
-inline constexpr std::size_t shortest_loan = std::size_t{64} << 10;
+inline constexpr std::size_t shortest_loan = std::size_t{384} << 10;
 
 /// How one rank tells another that it has come to a round.
 struct Post {
@@ -117,6 +117,8 @@ struct Round {
   bool is_on_one_device;
   bool has_loans;
   bool may_lend;
+  /// Whether the host may read a result as soon as it sees the signal.
+  bool may_write_to_host;
 
   char* inboxes;
   std::size_t lane_stride;

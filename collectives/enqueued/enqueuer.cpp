@@ -128,12 +128,23 @@ bool Enqueuer::drain() {
   return true;
 }
 
+// Threads that ask the runtime wait for each other, for as long as a short call takes. A device's
+// addresses come in pages that hold nothing else, so the answers are kept.
+bool Enqueuer::is_device_memory(const void* pointer) {
+  const std::uintptr_t page = reinterpret_cast<std::uintptr_t>(pointer) / (2 * mib) + 1;
+  std::uintptr_t& known = device_pages_[page % device_pages_.size()];
+  if (known != page && require_gpu().locate(pointer).device == windows_.device) known = page;
+  return known == page;
+}
+
 enqueued::Errand Enqueuer::accept(const Call& call) {
   porter().check();
   enqueued::Errand errand(call, comm_->rank(), comm_->size());
   const auto require_reach = [&](const char* name, const void* pointer) {
+    if (pointer == nullptr || is_device_memory(pointer)) return;
+    round_.may_write_to_host = true;
     // Memory that a graph allocates does not exist until the graph runs.
-    if (pointer == nullptr || runtime_.can_reach(windows_.device, pointer) ||
+    if (runtime_.can_reach(windows_.device, pointer) ||
         runtime_.capture_of({windows_.device, call.stream}) != 0) {
       return;
     }
@@ -257,7 +268,11 @@ void Enqueuer::launch(std::span<const enqueued::Pair> pairs, std::uint32_t* sign
                                        some.begin());
     round_.signal = pairs.empty() ? signal : nullptr;
     round_.signal_value = value;
-    runtime_.launch(stream_, round_, windows_.most_blocks);
+    // Where the others only lend, the root has the card to itself.
+    const bool works_alone = round_.has_loans && round_.signature.root == round_.rank &&
+                             kind_of(round_.signature.kind).has(Kind::root_takes);
+    runtime_.launch(stream_, round_,
+                    works_alone ? windows_.card.multiprocessors : windows_.most_blocks);
   } while (!pairs.empty());
 }
 

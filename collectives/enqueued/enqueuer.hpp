@@ -27,6 +27,7 @@ class Enqueuer {
  private:
   Enqueuer(Communicator& comm, Group& group, int device);
 
+  bool is_device_memory(const void* pointer);
   /// False if the stream does not get that far in time.
   bool drain();
   void dispose();
@@ -48,6 +49,7 @@ class Enqueuer {
   std::shared_ptr<void> after_capture_;  // events
   std::shared_ptr<void> between_streams_;
 
+  std::array<std::uintptr_t, 256> device_pages_{};
   enqueued::Round round_{};
   std::uint32_t calls_ = 0;
   std::atomic<std::uint32_t> plain_calls_ = 0;  // those outside graphs

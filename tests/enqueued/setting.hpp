@@ -82,11 +82,11 @@ class InEachSetting : public testing::TestWithParam<Setting> {
     if (std::string_view(GetParam().transport) == "ucx" && std::getenv("TEST_UCX") == nullptr)
       GTEST_SKIP() << "needs the ucx transport, and TEST_UCX=1";
     // This makes the pieces short, but still long enough to be lent.
-    if (fake() != nullptr) fake()->stated_bytes = 160 << 20;
+    if (fake() != nullptr) fake()->stated_bytes = 800 << 20;
   }
 
   /// So many elements of 4 bytes make several pieces.
-  static std::size_t long_count() { return fake() != nullptr ? 100'003 : 24'000'003; }
+  static std::size_t long_count() { return fake() != nullptr ? 290'003 : 24'000'003; }
 
   /// The fake has two cards, so with one each there are at most two ranks.
   static void run(int size, const std::function<void(Rank&)>& body, int casualties = 0) {

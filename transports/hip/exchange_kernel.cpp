@@ -296,7 +296,10 @@ hipError_t launch_round(hipStream_t stream, const Round& whole, int most_blocks)
   std::size_t deposited = 0;
   std::size_t collected = 0;
   for (int index = 0; index < round.pair_count; ++index) {
-    if (round.deposits) deposited += round.pairs[index].give.bytes;
+    const std::size_t given = round.pairs[index].give.bytes;
+    const bool is_lent = round.may_lend && given >= shortest_loan &&
+                         round.pairs[index].give.wire == round.signature.type;
+    if (round.deposits && !is_lent) deposited += given;
     if (round.collects) collected += round.pairs[index].take.bytes;
   }
   // One block needs no counting in, which is worth two loads for each of its threads.

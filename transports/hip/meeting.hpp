@@ -165,7 +165,7 @@ class Meeting {
       __syncthreads();
     }
     if (round_.signal == nullptr || threadIdx.x != 0) return;
-    __threadfence_system();
+    round_.meets && !round_.may_write_to_host ? fence_device() : __threadfence_system();
     poke(*round_.signal, round_.signal_value);
   }
 
