@@ -56,15 +56,10 @@ struct Neighbours {
 
 /// Collective.
 inline Neighbours find_neighbours(Context& context, const std::uint64_t* values, std::size_t size) {
-  std::array<std::uint64_t, 3> own{size};
-  if (size != 0) {
-    const auto places = context.post(std::array<Index, 2>{0, size - 1});
-    auto both = context.allocate<std::uint64_t>(2);
-    context.engine().for_each(2,
-                              steps::Gather<std::uint64_t>{values, 0, places.data(), both.data()});
-    context.engine().copy(&own[1], both.data(), 2 * sizeof(std::uint64_t));
-  }
-  const auto ends = context.all_gather(own);
+  const auto ends =
+      context.all_gather(size == 0 ? std::array<std::uint64_t, 3>{}
+                                   : std::array{std::uint64_t{size}, context.fetch(values),
+                                                context.fetch(values + size - 1)});
   Neighbours found;
   for (int rank = 0; rank < context.size() && !found.after; ++rank) {
     const auto [count, first, last] = ends[rank];
