@@ -45,7 +45,7 @@ void call_mpi(stretto_kind kind, int count, char* in, char* out) {
 
 /// From when the first rank starts until the last ends. Simulated ranks share one clock.
 template <class Call>
-double time_of(Call call) {
+double time_of(const Call& call) {
   constexpr double quiet_time = 1;
   call();  // an MPI may make communicators in its first call
   double start = MPI_Wtime() + quiet_time;

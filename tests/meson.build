@@ -100,7 +100,7 @@ enqueued_test = executable(
   'enqueued-test',
   files('enqueued/calls_test.cpp', 'enqueued/failures_test.cpp', 'enqueued/graphs_test.cpp'),
   dependencies: [support_dep, dl],
-  override_options: one_unit,
+  override_options: unoptimised,
 )
 resources_test = executable(
   'resources-test',

@@ -23,8 +23,7 @@ bool is_message(const Errand& errand) {
 
 }  // namespace
 
-void submit_to(const std::shared_ptr<Enqueuer>& enqueuer, const Call& call) {
-  Errand errand = enqueuer->accept(call);
+void submit_to(const std::shared_ptr<Enqueuer>& enqueuer, Errand errand) {
   if (Batch& batch = own_batch(); !batch.beginnings.empty()) {
     batch.calls.push_back({enqueuer, std::move(errand)});
   } else if (is_message(errand)) {

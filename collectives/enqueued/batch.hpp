@@ -1,4 +1,5 @@
-// This thread's batch: the calls that it has made, on any DeviceCommunicators, but not yet enqueued.
+// This thread's batch: the calls that it has made, on any DeviceCommunicators, but not yet
+// enqueued.
 #pragma once
 
 #include "collectives/enqueued/enqueuer.hpp"
@@ -6,7 +7,7 @@
 namespace stretto::detail::enqueued {
 
 /// Enqueues the call, or keeps it if a batch is open.
-void submit_to(const std::shared_ptr<Enqueuer>& enqueuer, const Call& call);
+void submit_to(const std::shared_ptr<Enqueuer>& enqueuer, Errand errand);
 
 void begin_batch();
 void end_batch();

@@ -51,8 +51,9 @@ Porter::~Porter() {
 std::uint32_t Porter::expect(const Leg& leg, bool is_in_graph) {
   const std::scoped_lock lock(mutex_);
   if (appointments_.empty() || !is_in_graph) bell_.notify_one();
-  while (++last_ticket_ == 0 || appointments_.contains(last_ticket_)) {
-  }
+  do {
+    ++last_ticket_;
+  } while (last_ticket_ == 0 || appointments_.contains(last_ticket_));
   appointments_.emplace(last_ticket_, Appointment{leg, is_in_graph});
   return last_ticket_;
 }

@@ -6,9 +6,9 @@
 namespace stretto {
 namespace {
 
-const std::shared_ptr<detail::Enqueuer>& usable(const std::shared_ptr<detail::Enqueuer>& enqueuer) {
+detail::Enqueuer& usable(const std::shared_ptr<detail::Enqueuer>& enqueuer) {
   if (enqueuer == nullptr) detail::reject("the communicator has been moved from");
-  return enqueuer;
+  return *enqueuer;
 }
 
 std::shared_ptr<detail::Enqueuer> make_enqueuer(Communicator own, int device) {
@@ -21,12 +21,12 @@ std::shared_ptr<detail::Enqueuer> make_enqueuer(Communicator own, int device) {
 DeviceCommunicator::DeviceCommunicator(Communicator& comm, int device)
     : enqueuer_(make_enqueuer(comm.duplicate(), device)), rank_(comm.rank()), size_(comm.size()) {}
 
-void DeviceCommunicator::check() { usable(enqueuer_)->porter().check(); }
+void DeviceCommunicator::check() { usable(enqueuer_).porter().check(); }
 
-void DeviceCommunicator::finish() { usable(enqueuer_)->finish(); }
+void DeviceCommunicator::finish() { usable(enqueuer_).finish(); }
 
 void DeviceCommunicator::set_timeout(std::chrono::duration<double> timeout) {
-  usable(enqueuer_)->porter().set_timeout(detail::timeout_of({.timeout = timeout}).limit());
+  usable(enqueuer_).porter().set_timeout(detail::timeout_of({.timeout = timeout}).limit());
 }
 
 void DeviceCommunicator::abort(std::string_view reason) noexcept {
@@ -35,13 +35,13 @@ void DeviceCommunicator::abort(std::string_view reason) noexcept {
 
 std::string_view DeviceCommunicator::method() const {
   constexpr std::array names{"kernels", "streams", "host"};
-  return names.at(static_cast<std::size_t>(usable(enqueuer_)->method()));
+  return names.at(static_cast<std::size_t>(usable(enqueuer_).method()));
 }
 
 void detail::Enqueued::run(const Call& call) {
   Call adapted = call;
   additions_.add_to(adapted);
-  enqueued::submit_to(usable(*enqueuer_), adapted);
+  enqueued::submit_to(*enqueuer_, usable(*enqueuer_).accept(adapted));
 }
 
 void batch(const std::function<void()>& body) {

@@ -6,6 +6,7 @@
 // The work goes in stages. In each, a few neighbouring groups become one, and their ranks cut what
 // they hold into a part for each. The groups are of a host's ranks at first, and then of hosts.
 #include <functional>
+#include <ranges>
 #include <utility>
 
 #include "collectives/schedules/algorithms.hpp"
@@ -112,11 +113,11 @@ class Rails {
 
   /// From each spot's rank. All but the root means after `scatter`, and skips what that has left.
   void gather(Region data, Takers takers) {
-    for (auto stage = stages_.rbegin(); stage != stages_.rend(); ++stage) {
+    for (const Stage& stage : std::views::reverse(stages_)) {
       const auto takes = [&](int rank) {
-        return takers == Takers::all || is_with_root(rank, *stage) == (takers == Takers::root);
+        return takers == Takers::all || is_with_root(rank, stage) == (takers == Takers::root);
       };
-      for (const Swap& swap : stage->swaps) {
+      for (const Swap& swap : stage.swaps) {
         if (takes(plan_.rank())) receive(swap.peer, data, swap.given);
         if (takes(swap.peer)) send(swap.peer, data, swap.kept);
       }

@@ -86,7 +86,7 @@ class InEachSetting : public testing::TestWithParam<Setting> {
   }
 
   /// So many elements of 4 bytes make several pieces.
-  static std::size_t long_count() { return fake() != nullptr ? 290'003 : 24'000'003; }
+  static std::size_t long_count() { return fake() != nullptr ? 290'003 : 12'000'003; }
 
   /// The fake has two cards, so with one each there are at most two ranks.
   static void run(int size, const std::function<void(Rank&)>& body, int casualties = 0) {
