@@ -53,9 +53,9 @@ class Collective : public Work {
     if (!is_joined_.exchange(true)) held_.clear();
   }
 
-  bool isCompleted() override {
-    return Work::isCompleted() && (!is_enqueued_ || flight_->has_ended());
-  }
+  /// Whether the host's part has ended.
+  bool has_run() { return Work::isCompleted(); }
+  bool isCompleted() override { return has_run() && (!is_enqueued_ || flight_->has_ended()); }
   [[nodiscard]] bool isSuccess() const override { return !exception(); }
 
   [[nodiscard]] std::exception_ptr exception() const override {

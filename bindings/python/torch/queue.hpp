@@ -106,7 +106,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
           queue_(std::move(queue)) {}
 
     bool wait(Milliseconds timeout) override {
-      if (Work::isCompleted()) return Collective::wait(timeout);
+      if (has_run()) return Collective::wait(timeout);
       const Waiting shown(*this);
       queue_->attend_to(*this, timeout == kNoTimeout);
       return Collective::wait(timeout);
