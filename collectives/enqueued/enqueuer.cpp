@@ -183,6 +183,7 @@ void Enqueuer::enqueue_messages(std::span<const enqueued::Errand* const> errands
     if (stream != first && std::ranges::count(others, stream) == 0) others.push_back(stream);
   }
   const auto order = [&](void* earlier, void* later) {
+    const std::scoped_lock lock(enqueued::first_launches());
     runtime_.record({windows_.device, earlier}, between_streams_.get());
     runtime_.follow({windows_.device, later}, between_streams_.get());
   };

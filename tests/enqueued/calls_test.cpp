@@ -206,7 +206,6 @@ INSTANTIATE_TEST_SUITE_P(, EnqueuedOnThreads, testing::Values(Setting{"threads",
 
 TEST_P(EnqueuedOnThreads, MoreRanksThanAKernelListsGoThroughTheHost) {
   in_child([] {
-    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 1);
     stretto::run_threads(19, [](Communicator& comm) {
       Rank own(comm, 0);
       EXPECT_EQ(own.gpu.method(), "host");

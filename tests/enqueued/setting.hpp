@@ -81,6 +81,7 @@ class InEachSetting : public testing::TestWithParam<Setting> {
     if (GetParam().has_a_card_each && fake() == nullptr) GTEST_SKIP() << "needs the fake GPU";
     if (std::string_view(GetParam().transport) == "ucx" && std::getenv("TEST_UCX") == nullptr)
       GTEST_SKIP() << "needs the ucx transport, and TEST_UCX=1";
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 1);  // each busy stream of a thread needs one
     // This makes the pieces short, but still long enough to be lent.
     if (fake() != nullptr) fake()->stated_bytes = 800 << 20;
   }
