@@ -19,8 +19,8 @@ class Requests::Unreported final : public Rivals {
     if (request.operation_ != nullptr) {
       request.operation_->is_reported = true;
     } else {
-      static char mark;  // see is_reported
-      request.group_ = {std::shared_ptr<void>(), static_cast<Group*>(static_cast<void*>(&mark))};
+      alignas(Group) static char mark;  // see is_reported
+      request.group_ = {std::shared_ptr<void>(), reinterpret_cast<Group*>(&mark)};
     }
     return index;
   }

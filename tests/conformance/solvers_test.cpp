@@ -166,9 +166,9 @@ TEST(Waits, ForAnyFollowTheOrderOfArrival) {
       return;
     }
     std::array<std::array<int, 1>, order.size()> data{};
-    std::vector<Request> requests;
+    std::vector<Request> requests(order.size());
     for (int tag = 0; tag < std::ssize(order); ++tag)
-      requests.push_back(way(tag).async().recv(data[tag], 1, tag));
+      requests[tag] = way(tag).async().recv(data[tag], 1, tag);
     for (const int tag : order) {
       comm.barrier();
       EXPECT_EQ(stretto::wait_any(requests), tag);

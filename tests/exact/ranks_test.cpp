@@ -56,9 +56,9 @@ class Fields {
   /// Whether these are the fields from `first` on, summed over the ranks below `end`.
   [[nodiscard]] testing::AssertionResult are(std::span<const ExactAccumulator> sums, int end,
                                              std::size_t first = 0) const {
-    std::vector<double> expected;
+    std::vector<double> expected(terms_.size());
     for (std::size_t field = 0; field < terms_.size(); ++field)
-      expected.push_back(true_sum<double>(share(field, 0, end)));
+      expected[field] = true_sum<double>(share(field, 0, end));
     for (std::size_t i = 0; i < sums.size(); ++i) {
       auto same = has_bits_of(sums[i].round(), expected[(first + i) % distinct]);
       if (!same) return same << " in field " << first + i;
@@ -178,6 +178,19 @@ TEST_F(OnGpu, TheSumFollowsItsStream) {
     stretto::Request copying = comm.on(stream).async().copy(source, terms);
     EXPECT_EQ(comm.on(stream).exact_sum(terms), 0x1p20 * (0x1p20 + 1));
     copying.wait();
+  });
+}
+
+TEST_F(OnGpu, TheNullRankLeavesBuffersAlone) {
+  on_ranks(2, [](Communicator& comm) {
+    const std::vector<double> ones(1 << 16, 1 + comm.rank());
+    DeviceBuffer<double> mine(ones.size());
+    DeviceBuffer<double> halo(ones.size());
+    comm.copy(ones, mine);
+    comm.copy(ones, halo);
+    const bool gives = comm.rank() == 0;
+    comm.send_recv(mine, gives ? 1 : stretto::null_rank, halo, gives ? stretto::null_rank : 0);
+    EXPECT_EQ(comm.exact_sum(halo), 2 << 16);
   });
 }
 

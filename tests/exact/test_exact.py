@@ -68,10 +68,8 @@ def test_the_fortran_module_has_the_numbers_of_the_header():
         assert re.search(rf"\b{name} = {number}\b", module)
 
 
-def test_a_c_program_with_only_mpi(tmp_path):
-    flags = ["-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include"]
-    run("mpicc", *flags, HERE / "with_mpi.c", *LINK, "-o", tmp_path / "program")
-    assert mpirun(3, tmp_path / "program") == "0.25 0.75\n" * 3
+def test_a_c_program_with_only_mpi():
+    assert mpirun(3, BUILD / "tests/exact/with-mpi") == "0.25 0.75\n" * 3
 
 
 def test_a_type_that_cannot_be_sent_gives_one_error(tmp_path):
