@@ -94,13 +94,14 @@ HWY_NOINLINE void peel(ExactSum& sum, const double* terms, std::size_t count, in
       hn::Store(left, Doubles(), rest + i);
       maxima = hn::Max(maxima, magnitudes(left));
     }
-    const std::array totals{hn::GetLane(hn::SumOfLanes(Words(), upper)),
-                            hn::GetLane(hn::SumOfLanes(Words(), lower))};
     const std::uint64_t largest = largest_of(maxima);
-    for (const int i : {0, 1}) {
-      sum.add(static_cast<std::int64_t>(totals[i] - count * bits_of_anchor(exponents[i])),
-              exponents[i] - 1 + position_of_smallest_double);
-    }
+    const auto add = [&](hn::Vec<Words> slices, int exponent) HWY_ATTR {
+      const auto anchors = hn::Set(Words(), count / hn::Lanes(Words()) * bits_of_anchor(exponent));
+      const std::uint64_t total = hn::GetLane(hn::SumOfLanes(Words(), hn::Sub(slices, anchors)));
+      sum.add(static_cast<std::int64_t>(total), exponent - 1 + position_of_smallest_double);
+    };
+    add(upper, exponents[0]);
+    add(lower, exponents[1]);
     if (largest == 0) return;
     terms = rest;
     top = exponent_in(largest);
