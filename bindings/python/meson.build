@@ -12,7 +12,15 @@ nanobind_headers = declare_dependency(
 if meson.version().version_compare('>=1.3')
   python.extension_module(
     '_native',
-    files('native/communicator.cpp', 'native/device_communicator.cpp', 'native/module.cpp', 'native/operations.cpp'),
+    files(
+      'native/communicator.cpp',
+      'native/device_communicator.cpp',
+      'native/exact.cpp',
+      'native/module.cpp',
+      'native/operations.cpp',
+      'native/values.cpp',
+      'native/waits.cpp',
+    ),
     dependencies: [stretto_dep, nanobind_headers, fmt],
     limited_api: '3.11',
     # clang-tidy needs a command for each source.

@@ -6,10 +6,16 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <vector>
 
 #include "calls.hpp"
 
 namespace stretto::python {
+
+/// stretto.ExactAccumulators.
+struct ExactAccumulators {
+  std::vector<stretto_exact_accumulator> sums;
+};
 
 /// The memory of a NumPy array, a DLPack tensor or any other buffer, which is never copied.
 class Array {
@@ -26,6 +32,7 @@ class Array {
     if (nb::ndarray<> writable; use == Use::write && nb::try_cast(object, writable, false)) {
       view_ = nb::ndarray<nb::ro>(writable);
     } else if (object.is_none() || !nb::try_cast(object, view_, false)) {
+      if (view_accumulators(object)) return;
       throw nb::type_error(
           fmt::format("{} must be an array of numbers, not {}", name, nb::inst_name(given).c_str())
               .c_str());
@@ -63,6 +70,7 @@ class Array {
   /// With `parts` of 2, the type of a complex number's halves.
   [[nodiscard]] stretto_datatype type(unsigned parts = 1) const {
     using Code = nb::dlpack::dtype_code;
+    if (dtype() == accumulator_dtype) return STRETTO_EXACT_ACCUMULATOR;
     const unsigned bits = dtype().bits * dtype().lanes / parts;
     if (bits % 8 != 0) reject("the elements of {} are not whole bytes", name_);
     if (dtype().lanes == 1 && std::has_single_bit(bits) && bits <= 64) {
@@ -81,6 +89,24 @@ class Array {
   }
 
  private:
+  static constexpr nb::dlpack::dtype accumulator_dtype{
+      static_cast<std::uint8_t>(nb::dlpack::dtype_code::Int), 64, STRETTO_EXACT_WORDS};
+
+  /// False if the object holds none.
+  bool view_accumulators(nb::handle object) {
+    const auto view = [&](stretto_exact_accumulator* sums, std::size_t count) {
+      view_ =
+          nb::ndarray<nb::ro>(sums, {count}, object, {}, accumulator_dtype, nb::device::cpu::value);
+    };
+    if (nb::isinstance<stretto_exact_accumulator>(object)) {
+      view(&nb::cast<stretto_exact_accumulator&>(object), 1);
+    } else if (nb::isinstance<ExactAccumulators>(object)) {
+      auto& sums = nb::cast<ExactAccumulators&>(object).sums;
+      view(sums.data(), sums.size());
+    }
+    return view_.is_valid();
+  }
+
   static nb::object unordered(nb::handle given) {
     if (!nb::hasattr(given, "__dlpack_device__")) return nb::borrow(given);
     const int place = nb::cast<int>(nb::int_(given.attr("__dlpack_device__")()[0]));

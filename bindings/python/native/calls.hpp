@@ -87,6 +87,10 @@ struct Operations {
 struct BlockingOperations : Operations {};
 
 void define_operations(nb::module_& module);
+/// Before the calls on arrays, which have the same names and take any object.
+void define_value_calls(nb::class_<Operations>& operations);
+void define_exact_sums(nb::module_& module, nb::class_<BlockingOperations, Operations>& blocking);
+void define_waits(nb::module_& module);
 void define_communicator(nb::module_& module);
 void define_device_communicator(nb::module_& module);
 

@@ -367,6 +367,7 @@ void define_variable_movement(nb::class_<Operations>& operations) {
 void define_operations(nb::module_& module) {
   define_operators(module);
   module.attr("any_source") = STRETTO_ANY_SOURCE;
+  module.attr("null_rank") = STRETTO_NULL_RANK;
   module.attr("any_tag") = STRETTO_ANY_TAG;
   nb::class_<stretto_status>(module, "Status")
       .def_ro("source", &stretto_status::source)
@@ -377,13 +378,15 @@ void define_operations(nb::module_& module) {
       .def("start", &PersistentRequest::start, nb::rv_policy::none);
 
   nb::class_<Operations> operations(module, "Operations");
+  define_value_calls(operations);
   define_messages(operations);
   define_reductions(operations);
   define_movement(operations);
   define_variable_movement(operations);
-  nb::class_<BlockingOperations, Operations>(module, "BlockingOperations")
-      .def("async_", in_form<Form::async>)
-      .def("persistent", in_form<Form::persistent>);
+  nb::class_<BlockingOperations, Operations> blocking(module, "BlockingOperations");
+  blocking.def("async_", in_form<Form::async>).def("persistent", in_form<Form::persistent>);
+  define_exact_sums(module, blocking);
+  define_waits(module);
 }
 
 }  // namespace stretto::python

@@ -44,7 +44,6 @@ class Request {
     return status;
   }
 
- protected:
   [[nodiscard]] stretto_request* handle() const { return request_; }
 
  private:
