@@ -83,7 +83,7 @@ def compile_to(library: Path) -> None:
         *compile_flags(),
         *["-O1", "-shared", "-fPIC", "-fvisibility=hidden", str(SOURCE / "module.cpp")],
         # All of these are loaded already, so the result holds no path and needs no search.
-        *[f"-L{TORCH / 'lib'}", "-lc10", "-ltorch_cpu", f"-L{PACKAGE}", "-lstretto"],
+        *[f"-L{TORCH / 'lib'}", "-lc10", "-ltorch_cpu", f"-L{PACKAGE}", "-lstretto", "-ldl"],
         *["-o", str(partial)],
     ]
     needs = f"with torch {RELEASE}, Stretto's backend needs a C++20 compiler, named by CXX or c++"
