@@ -79,7 +79,7 @@ libstretto = shared_library(
   include_directories: all_headers,
   # Calls within the library then go straight to their functions.
   link_args: '-Wl,-Bsymbolic-functions',
-  cpp_args: quick_clearing + ['-fno-semantic-interposition'] + in_units + (tbb.found() ? ['-DSTRETTO_HAS_TBB'] : []),
+  cpp_args: quick_clearing + ['-fno-semantic-interposition'] + in_units + gpu_loader_arguments + (tbb.found() ? ['-DSTRETTO_HAS_TBB'] : []),
   link_whole: [arithmetic, schedules],
   dependencies: [threads, dl, fmt, highway, tbb],
   gnu_symbol_visibility: 'inlineshidden',

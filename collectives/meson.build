@@ -50,6 +50,7 @@ core_sources = files(
   'communicator/probe.cpp',
   'communicator/start_up.cpp',
   'communicator/timeline.cpp',
+  'devices/bare_runtime.cpp',
   'devices/bounce_buffer.cpp',
   'devices/conveyors.cpp',
   'devices/exact_terms.cpp',

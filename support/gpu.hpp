@@ -42,8 +42,14 @@ class Gpu {
   virtual int current_device() = 0;
   /// The same in all processes on a host, however they number their devices.
   virtual std::uint64_t identity(int device) = 0;
+  /// False for a device whose architecture was not built for. It can still copy.
+  virtual bool has_kernels(int device) = 0;
   /// Starts no runtime that the program has not started, where the vendor allows that.
   virtual Location locate(const void* pointer) noexcept = 0;
+
+  /// Whether something that this has made still exists: a program may destroy the context that
+  /// holds it, as by resetting the device. Ask before using what an earlier call has kept.
+  virtual bool is_alive(const std::shared_ptr<void>& made) = 0;
 
   virtual std::shared_ptr<void> allocate(int device, std::size_t bytes) = 0;
   /// Null if there is none to be had.

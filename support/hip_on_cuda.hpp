@@ -32,11 +32,11 @@ using hipStream_t = cudaStream_t;
 #define hipDeviceGetAttribute cudaDeviceGetAttribute
 #define hipDeviceGetPCIBusId cudaDeviceGetPCIBusId
 #define hipErrorNotReady cudaErrorNotReady
+#define hipErrorOutOfMemory cudaErrorMemoryAllocation
 #define hipErrorPeerAccessAlreadyEnabled cudaErrorPeerAccessAlreadyEnabled
 #define hipEventCreateWithFlags cudaEventCreateWithFlags
 #define hipEventDestroy cudaEventDestroy
 #define hipEventDisableTiming cudaEventDisableTiming
-#define hipEventQuery cudaEventQuery
 #define hipEventRecord cudaEventRecord
 #define hipFree cudaFree
 #define hipFreeAsync cudaFreeAsync
@@ -108,8 +108,27 @@ inline hipError_t hipStreamWaitValue32(hipStream_t stream, void* word, unsigned 
       cuStreamWaitValue32(stream, reinterpret_cast<CUdeviceptr>(word), value, comparison));
 }
 
-/// A thread that has chosen none is reported to be on device 0, and choosing that costs memory.
-inline bool has_chosen_device() {
-  CUcontext context = nullptr;
-  return cuCtxGetCurrent(&context) == CUDA_SUCCESS && context != nullptr;
+// The driver's call, since the runtime's would give the thread a context.
+inline hipError_t hipEventQuery(hipEvent_t event) {
+  return static_cast<hipError_t>(cuEventQuery(event));
 }
+
+/// Null for a thread that has chosen no device, though the runtime reports one.
+using ThreadContext = CUcontext;
+
+inline ThreadContext thread_context() {
+  CUcontext context = nullptr;
+  return cuCtxGetCurrent(&context) == CUDA_SUCCESS ? context : nullptr;
+}
+
+inline hipError_t set_thread_context(ThreadContext context) {
+  return static_cast<hipError_t>(cuCtxSetCurrent(context));
+}
+
+#if CUDA_VERSION >= 12000
+#define STRETTO_CONTEXTS_HAVE_IDS
+/// False if it has been destroyed.
+inline bool read_context_id(ThreadContext context, unsigned long long& id) {
+  return cuCtxGetId(context, &id) == CUDA_SUCCESS;
+}
+#endif

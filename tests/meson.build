@@ -32,6 +32,8 @@ fake_gpu = shared_library(
   override_options: standard + ['optimization=1'],
 )
 
+subdir('support/fake_hip')
+
 conformance = executable(
   'stretto-conformance',
   files(
@@ -86,12 +88,15 @@ faults_test = executable(
     'transports/containers_test.cpp',
     'transports/damage_test.cpp',
     'transports/faults_test.cpp',
+    'transports/gpu_runtime_test.cpp',
     'transports/gpu_test.cpp',
     'transports/guest_test.cpp',
     'transports/messages_test.cpp',
     'transports/quiet_mismatch_test.cpp',
     'transports/start_up_test.cpp',
   ),
+  cpp_args: '-DOTHER_RUNTIMES="@0@"'.format(meson.current_build_dir() / 'support/fake_hip'),
+  link_depends: other_runtimes,
   link_with: arithmetic,
   dependencies: support_dep,
   override_options: unoptimised,

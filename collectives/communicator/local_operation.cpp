@@ -26,7 +26,8 @@ bool LocalOperation::suits_gpu() const {
                          reinterpret_cast<std::uintptr_t>(right_);
   return operator_of(call_.op.builtin.code).has(OperatorRow::runs_on_gpu) &&
          call_.op.user == nullptr && !is_compound(call_.type) && devices.input == devices.output &&
-         devices.input == locations->right_device() && addresses % call_.element_bytes == 0;
+         devices.input == locations->right_device() && addresses % call_.element_bytes == 0 &&
+         require_gpu().has_kernels(devices.input);
 }
 
 void LocalOperation::enqueue() const {

@@ -36,8 +36,8 @@ class LeasePool {
   Lease* borrow(int device, std::size_t bytes) {
     const std::size_t size = bytes == 0 ? 0 : std::max(std::bit_ceil(bytes), smallest_bytes);
     std::unique_lock lock(mutex_);
-    const bool may_pin = pinned_bytes_ + size <= most_pinned_bytes;
     if (Lease* idle = take(device, size)) return idle;
+    const bool may_pin = pinned_bytes_ + size <= most_pinned_bytes;
     if (Lease* idle = may_pin ? nullptr : take(device, 0)) return idle;
     pinned_bytes_ += may_pin ? size : 0;
     lock.unlock();
@@ -72,13 +72,17 @@ class LeasePool {
   static constexpr std::size_t most_pinned_bytes = 256 * mib;
 
   Lease* take(int device, std::size_t bytes) {
-    const auto fit = std::find_if(idle_.begin(), idle_.end(), [&](const Lease* idle) {
-      return idle->device == device && idle->pinned_bytes >= bytes;
-    });
-    if (fit == idle_.end()) return nullptr;
-    Lease* lease = *fit;
-    idle_.erase(fit);
-    return lease;
+    for (auto fit = idle_.begin(); fit != idle_.end();) {
+      if ((*fit)->device != device || (*fit)->pinned_bytes < bytes) {
+        ++fit;
+        continue;
+      }
+      std::unique_ptr<Lease> lease(*fit);
+      fit = idle_.erase(fit);
+      if (require_gpu().is_alive(lease->stream)) return lease.release();
+      pinned_bytes_ -= lease->pinned_bytes;
+    }
+    return nullptr;
   }
 
   ShortLock mutex_;

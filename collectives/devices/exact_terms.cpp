@@ -31,11 +31,12 @@ class DigitsPool {
 
   DigitsOnGpu& borrow(int device) {
     std::unique_lock lock(mutex_);
-    if (const auto idle = std::ranges::find(idle_, device, &DigitsOnGpu::device);
-        idle != idle_.end()) {
+    while (true) {
+      const auto idle = std::ranges::find(idle_, device, &DigitsOnGpu::device);
+      if (idle == idle_.end()) break;
       DigitsOnGpu* found = *idle;
       idle_.erase(idle);
-      return *found;
+      if (require_gpu().is_alive(found->total)) return *found;
     }
     lock.unlock();
     DigitsOnGpu made{device, require_gpu().allocate(device, sizeof(GpuDigits)),
@@ -110,7 +111,7 @@ void add_from_anywhere(ExactSum& sum, const Terms& terms, const std::function<Ti
   const auto addresses =
       reinterpret_cast<std::uintptr_t>(terms.x) | reinterpret_cast<std::uintptr_t>(terms.y);
   if (device != on_host && (!terms.are_products || locations->right_device() == device) &&
-      addresses % call.element_bytes == 0) {
+      addresses % call.element_bytes == 0 && require_gpu().has_kernels(device)) {
     return add_on_gpu(sum, terms, *locations, timeout());
   }
   locations->mark();

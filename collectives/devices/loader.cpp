@@ -1,5 +1,6 @@
 #include "collectives/devices/loader.hpp"
 
+#include <dlfcn.h>
 #include <link.h>
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 #include <filesystem>
 #include <mutex>
 
+#include "collectives/devices/bare_runtime.hpp"
 #include "collectives/setup/modules.hpp"
 #include "collectives/setup/settings.hpp"
 #include "support/raise.hpp"
@@ -14,10 +16,20 @@
 namespace stretto::detail {
 namespace {
 
+#ifdef STRETTO_HIP_LIBRARY
+constexpr const char* hip_library = STRETTO_HIP_LIBRARY;
+#else
+constexpr const char* hip_library = nullptr;
+#endif
+
+std::atomic<Gpu*> loaded_gpu = nullptr;
+
 struct Vendor {
   std::string module;
-  std::string runtime;  // a library that every program for its GPUs loads
+  std::string runtime;            // a library that every program for its GPUs loads
+  const char* release = nullptr;  // the one that the module needs, if there are several
   std::string problem = {};
+  std::optional<BareRuntime> bare = {};
 };
 
 struct Vendors {
@@ -30,7 +42,8 @@ Vendors& vendors() {
     const std::string setting = gpu_setting();
     auto* made = new Vendors;
     if (setting == "auto" || setting == "nvidia") made->all.push_back({"gpu-nvidia", "libcuda.so"});
-    if (setting == "auto" || setting == "amd") made->all.push_back({"gpu-amd", "libamdhip64.so"});
+    if (setting == "auto" || setting == "amd")
+      made->all.push_back({"gpu-amd", "libamdhip64.so", hip_library});
     if (setting.find('/') != std::string::npos) {
       made->all.push_back({setting, std::filesystem::path(setting).filename()});
     }
@@ -39,11 +52,30 @@ Vendors& vendors() {
   return *chosen;
 }
 
-bool is_loaded(const Vendor& vendor) {
-  const auto matches = [](dl_phdr_info* library, std::size_t /*size*/, void* name) {
-    return static_cast<int>(std::strstr(library->dlpi_name, static_cast<char*>(name)) != nullptr);
+/// Empty if the program has not loaded one.
+std::string path_of_runtime(const Vendor& vendor) {
+  struct Search {
+    const char* name;
+    const char* path = "";
+  } search{vendor.runtime.c_str()};
+  const auto matches = [](dl_phdr_info* library, std::size_t /*size*/, void* context) {
+    auto& [name, path] = *static_cast<Search*>(context);
+    if (std::strstr(library->dlpi_name, name) == nullptr) return 0;
+    path = library->dlpi_name;
+    return 1;
   };
-  return dl_iterate_phdr(matches, const_cast<char*>(vendor.runtime.c_str())) != 0;
+  dl_iterate_phdr(matches, &search);
+  return search.path;
+}
+
+bool is_loaded(const Vendor& vendor) { return !path_of_runtime(vendor).empty(); }
+
+/// Beside the program's runtime, one of another release would know none of its memory or streams.
+void check_release(const Vendor& vendor) {
+  if (vendor.release == nullptr || !is_loaded(vendor)) return;
+  if (dlopen(vendor.release, RTLD_LAZY | RTLD_NOLOAD) != nullptr) return;
+  raise(ErrorCode::unavailable, "it was built for {}, but the program has loaded {}",
+        vendor.release, path_of_runtime(vendor));
 }
 
 unsigned long long libraries_ever_loaded() {
@@ -60,12 +92,14 @@ unsigned long long libraries_ever_loaded() {
 void try_to_load(Vendor& vendor, bool must_have_devices) {
   if (loaded_gpu != nullptr || !vendor.problem.empty()) return;
   try {
+    check_release(vendor);
     Gpu* gpu = reinterpret_cast<decltype(&stretto_gpu)>(
         library_symbol(vendor.module, "stretto_gpu"))(STRETTO_VERSION);
     if (gpu == nullptr) raise(ErrorCode::unavailable, "it is of another version");
     if (must_have_devices && gpu->devices().empty())
       raise(ErrorCode::unavailable, "it sees no GPU");
     loaded_gpu = gpu;
+    has_gpu_runtime = true;
   } catch (const Error& error) {
     vendor.problem = fmt::format("; {}: {}", vendor.module, error.what());
   }
@@ -94,13 +128,29 @@ Gpu& gpu_with(int device) {
   return gpu;
 }
 
+Location locate_pointer(const void* pointer) {
+  if (Gpu* gpu = loaded_gpu.load(std::memory_order_acquire)) return gpu->locate(pointer);
+  if (!program_may_use_gpu() || loaded_gpu != nullptr) return require_gpu().locate(pointer);
+  const std::scoped_lock lock(vendors().mutex);
+  for (const Vendor& vendor : vendors().all) {
+    if (vendor.bare && vendor.bare->is_on_device(pointer))
+      raise(ErrorCode::unavailable, "{} is in GPU memory, but no GPU can be used{}", pointer,
+            vendor.problem);
+  }
+  return {};
+}
+
 void look_for_runtime() noexcept try {
   static std::atomic<unsigned long long> seen = 0;
   const unsigned long long libraries = libraries_ever_loaded();
   if (libraries == seen) return;
   const std::scoped_lock lock(vendors().mutex);
   for (Vendor& vendor : vendors().all) {
-    if (is_loaded(vendor)) try_to_load(vendor, false);
+    if (!is_loaded(vendor)) continue;
+    try_to_load(vendor, false);
+    if (loaded_gpu != nullptr || vendor.bare) continue;
+    vendor.bare.emplace(path_of_runtime(vendor));
+    has_gpu_runtime = true;
   }
   seen = libraries;
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): creation reports a bad setting

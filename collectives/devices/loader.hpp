@@ -8,7 +8,8 @@
 
 namespace stretto::detail {
 
-inline std::atomic<Gpu*> loaded_gpu = nullptr;
+/// Set once a module is loaded, or the program has a runtime for which none could be.
+inline std::atomic<bool> has_gpu_runtime = false;
 inline std::atomic<long> last_look_for_runtime = -1;
 
 /// Throws, with the reasons, if there is none.
@@ -16,20 +17,23 @@ STRETTO_EXPORT Gpu& require_gpu();
 /// Also throws if there is no such device.
 Gpu& gpu_with(int device);
 
+/// Where a pointer points. Throws if that is a GPU, and no module works with it.
+Location locate_pointer(const void* pointer);
+
 void look_for_runtime() noexcept;
 
 /// Whether a raw pointer may be a device's: only if the program has loaded a GPU runtime. It is
 /// enough to look once in each tick of the coarse clock, since a runtime takes far longer to start.
 inline bool program_may_use_gpu() {
-  if (loaded_gpu.load(std::memory_order_acquire) != nullptr) return true;
+  if (has_gpu_runtime.load(std::memory_order_acquire)) return true;
   timespec now;
   if (clock_gettime(CLOCK_MONOTONIC_COARSE, &now) == 0 &&
       now.tv_sec + (now.tv_nsec << 32) == last_look_for_runtime.load(std::memory_order_acquire)) {
-    return loaded_gpu.load(std::memory_order_acquire) != nullptr;
+    return has_gpu_runtime.load(std::memory_order_acquire);
   }
   look_for_runtime();
   last_look_for_runtime.store(now.tv_sec + (now.tv_nsec << 32), std::memory_order_release);
-  return loaded_gpu.load(std::memory_order_acquire) != nullptr;
+  return has_gpu_runtime.load(std::memory_order_acquire);
 }
 
 }  // namespace stretto::detail

@@ -21,9 +21,9 @@ std::unique_ptr<Locations> Locations::find(const Call& call, bool has_result) {
 }
 
 void Locations::find_on_gpu(const Call& call) {
-  Gpu& gpu = require_gpu();
+  if (call.stream != nullptr) require_gpu();
   const auto locate = [&](const void* buffer, std::size_t count) {
-    return buffer != nullptr && count != 0 ? gpu.locate(buffer) : Location{};
+    return buffer != nullptr && count != 0 ? locate_pointer(buffer) : Location{};
   };
   input_ = locate(call.input, call.input_count);
   const bool is_same = call.output == call.input && call.input_count != 0;

@@ -96,7 +96,8 @@ class Imports {
     const std::scoped_lock lock(mutex_);
     if (has_ended_) return nullptr;
     const auto [known, is_new] = mappings_.try_emplace({buffer.allocation, device});
-    if (is_new) known->second = require_gpu().map(device, buffer.handle);
+    if (is_new || !require_gpu().is_alive(known->second))
+      known->second = require_gpu().map(device, buffer.handle);
     return known->second;
   }
 

@@ -84,6 +84,7 @@ bool FusedEngine::begin(const Work& work) {
   };
   if (!suits(input, locations.input()) || !suits(output, locations.output())) return false;
   if (device != on_host) {
+    if (!require_gpu().has_kernels(device)) return false;
     identities_.resize(std::max<std::size_t>(identities_.size(), device + 1));
     if (identities_[device] == 0) identities_[device] = require_gpu().identity(device);
     note_.identity = identities_[device];

@@ -33,10 +33,20 @@ std::vector<T> gather_from_all(Communicator& comm, const T& own) {
   return all;
 }
 
+Runtime::Card prepare_card(int device) {
+  if (!require_gpu().has_kernels(device)) {
+    raise(ErrorCode::unavailable,
+          "enqueued calls need kernels, and none were built for {}; add its architecture to "
+          "-Dnvidia_architectures or -Damd_architectures",
+          require_gpu().devices().at(device).name);
+  }
+  return require_gpu().enqueuing().prepare(device);
+}
+
 }  // namespace
 
 Windows::Windows(Communicator& comm, int own_device, bool is_on_one_host)
-    : device(own_device), card(require_gpu().enqueuing().prepare(own_device)) {
+    : device(own_device), card(prepare_card(own_device)) {
   Gpu& gpu = require_gpu();
   stream = gpu.create_stream(device);
   panel_on_device = gpu.enqueuing().expose(device, panel.get(), sizeof(Panel));

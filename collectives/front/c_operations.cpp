@@ -296,7 +296,7 @@ int stretto_all_reduce_replicas(void* const* replicas, size_t replica_count, siz
     std::vector<Call> calls;
     for (void* replica : std::span(replicas, replica_count)) {
       if (count != 0 && replica == nullptr) reject("replica {} is null", calls.size());
-      if (program_may_use_gpu() && require_gpu().locate(replica).device != on_host)
+      if (program_may_use_gpu() && locate_pointer(replica).device != on_host)
         reject("replica {} is not in host memory", calls.size());
       calls.push_back(make_c_call(
           {STRETTO_ALL_REDUCE, type, replica, count, replica, count, 0, 0, op}, function));

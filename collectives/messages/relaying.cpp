@@ -1,11 +1,12 @@
 #include "collectives/messages/relaying.hpp"
 
+#include "collectives/devices/loader.hpp"
 #include "support/codes/types.hpp"
 
 namespace stretto::detail {
 
 bool RelayedMessage::suits(const Call& call, const void* buffer, int device) {
-  return device != on_host &&
+  return device != on_host && require_gpu().has_kernels(device) &&
          (!is_compressed(call) || reinterpret_cast<std::uintptr_t>(buffer) % sizeof(float) == 0);
 }
 

@@ -7,9 +7,7 @@
 #include <numeric>
 #include <thread>
 
-#include "tests/support/fake_hip/controls.hpp"
-#include "tests/support/processes.hpp"
-#include "tests/support/trial.hpp"
+#include "tests/transports/gpu_fixtures.hpp"
 
 namespace test {
 namespace {
@@ -17,25 +15,6 @@ namespace {
 using namespace std::chrono_literals;
 using stretto::DeviceBuffer;
 using stretto::sum;
-
-class Gpu : public testing::Test {
- protected:
-  void SetUp() override {
-    if (!is_gpu_run()) GTEST_SKIP() << "needs STRETTO_TRANSPORT=hip";
-  }
-};
-
-class GpuFaults : public Gpu {
- protected:
-  void SetUp() override {
-    if (!is_gpu_run() || std::getenv("STRETTO_GPU") == nullptr)
-      GTEST_SKIP() << "needs the fake GPU";
-  }
-};
-
-FakeGpu& fake() {
-  return *static_cast<FakeGpu*>(dlsym(dlopen(std::getenv("STRETTO_GPU"), RTLD_NOW), "fake_gpu"));
-}
 
 /// Another thread unmaps, and may be slow to.
 std::size_t mappings_after_recalls(std::size_t expected) {

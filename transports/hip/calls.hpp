@@ -1,17 +1,27 @@
 // How the module calls the runtime.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string_view>
 
 #include "support/gpu.hpp"
 #include "support/hip.hpp"
 #include "support/raise.hpp"
+#include "transports/hip/context.hpp"
 
 namespace stretto::detail {
 
-#ifndef STRETTO_NVIDIA
-inline bool has_chosen_device() { return true; }
+#ifdef __HIP_PLATFORM_AMD__
+/// Here every thread has a device, and a device has one context. This is its index plus one.
+using ThreadContext = int;
+
+inline ThreadContext thread_context() {
+  int device = 0;
+  return hipGetDevice(&device) == hipSuccess ? device + 1 : 0;
+}
+
+inline hipError_t set_thread_context(ThreadContext context) { return hipSetDevice(context - 1); }
 #endif
 
 /// For a failure that has a remedy, or none worth reporting. The next launch must not see it.
@@ -26,37 +36,57 @@ inline void check(hipError_t result, std::string_view action) {
   }
 }
 
-/// Makes a device current, and then gives the caller its own back.
+/// 0 for a thread that has chosen none.
+inline int device_of_thread(ThreadContext context = thread_context()) {
+  int device = 0;
+  if (context != ThreadContext{}) check(hipGetDevice(&device), "tell the current device");
+  return device;
+}
+
+/// Makes a device current, and then gives the thread its own context back, or its lack of one.
 class OnDevice {
  public:
   explicit OnDevice(int device) {
     if (device == on_host) return;
-    int current = on_host;
-    if (has_chosen_device()) check(hipGetDevice(&current), "tell the current device");
-    if (current == device) return;
-    check(hipSetDevice(device), fmt::format("select device {}", device));
-    previous_ = current;
+    previous_ = thread_context();
+    // A thread with none may stay on device 0, where its next call would put it anyway.
+    has_moved_ = device != device_of_thread(previous_);
+    if (has_moved_ || previous_ == ThreadContext{})
+      check(hipSetDevice(device), fmt::format("select device {}", device));
   }
   OnDevice(const OnDevice&) = delete;
   OnDevice& operator=(const OnDevice&) = delete;
   ~OnDevice() {
-    if (previous_ != on_host) succeeds(hipSetDevice(previous_));
+    if (has_moved_) succeeds(set_thread_context(previous_));
   }
 
  private:
-  int previous_ = on_host;
+  ThreadContext previous_{};
+  bool has_moved_ = false;
 };
 
-/// Releasing fails only on a device that has failed, or in a runtime that is being unloaded.
+/// The deleter of all that the module makes.
+struct Release {
+  std::function<hipError_t(void*)> release;
+  int device;
+  Context context = Context::current();
+
+  // Releasing fails only on a device that has failed, or in a runtime that is being unloaded.
+  void operator()(void* handle) const {
+    if (!context.is_alive()) return;
+    try {
+      const OnDevice on(device);
+      succeeds(release(handle));
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    }
+  }
+};
+
+/// `device` must be the current one.
 template <class Handle>
 std::shared_ptr<void> owning(Handle* handle, hipError_t (*release)(Handle*), int device) {
-  return {handle, [release, device](Handle* owned) {
-            try {
-              const OnDevice on(device);
-              succeeds(release(owned));
-            } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-            }
-          }};
+  return {handle,
+          Release{[release](void* owned) { return release(static_cast<Handle*>(owned)); }, device}};
 }
 
 /// `device` must be the current one.

@@ -11,5 +11,7 @@ namespace stretto::detail {
 hipError_t launch_fused(hipStream_t stream, const FusedCall& call);
 hipError_t launch_exact(hipStream_t stream, const ExactCall& call);
 hipError_t launch_moves(hipStream_t stream, const Moves& moves);
+/// Fails if there are none for the current device.
+hipError_t find_kernels();
 
 }  // namespace stretto::detail

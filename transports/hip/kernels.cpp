@@ -124,6 +124,12 @@ Kernels kernels_for(const FusedCall& call, std::uintptr_t misfit) {
 
 }  // namespace
 
+hipError_t find_kernels() {
+  hipFuncAttributes attributes{};
+  void (*kernel)(FusedCall) = move_words<Vector>;
+  return hipFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kernel));
+}
+
 // Vectors need all buffers to be misaligned alike. Then single elements take only the two ends.
 hipError_t launch_fused(hipStream_t stream, const FusedCall& whole) {
   FusedCall call = whole;

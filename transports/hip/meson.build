@@ -35,17 +35,22 @@ if nvcc.found()
   }
 endif
 
+# What libstretto must know of a module before it loads it.
+gpu_loader_arguments = []
 hipcc = find_program('hipcc', '/opt/rocm/bin/hipcc', required: get_option('amd'))
 if hipcc.found()
   rocm = import('fs').parent(import('fs').parent(hipcc.full_path()))
   hip_release = cpp.get_define('HIP_VERSION_MAJOR', prefix: '#include "@0@"'.format(rocm / 'include/hip/hip_version.h'))
+  gpu_loader_arguments += '-DSTRETTO_HIP_LIBRARY="libamdhip64.so.@0@"'.format(hip_release)
   architectures = get_option('amd_architectures')
   if architectures == []
     architectures = ['gfx90a', 'gfx1030'] + (hip_release.to_int() >= 6 ? ['gfx942', 'gfx1100', 'gfx1101', 'gfx1102'] : [])
   endif
   targets = []
+  processors = []
   foreach architecture : architectures
     targets += '--offload-arch=' + architecture
+    processors += architecture.split(':')[0]
   endforeach
   gpu_vendors += {
     'amd': {
@@ -54,7 +59,7 @@ if hipcc.found()
       'compile': [hipcc, '-x', 'hip', '-ffp-contract=off', '-fPIC', targets, kernel_arguments]
       + (get_option('werror') ? ['-Wall', '-Werror', '-Wno-unused-command-line-argument'] : []),
       'runtime': declare_dependency(
-        compile_args: ['-D__HIP_PLATFORM_AMD__', '-idirafter', rocm / 'include'],
+        compile_args: ['-D__HIP_PLATFORM_AMD__', '-DSTRETTO_AMD_ARCHITECTURES="@0@"'.format(','.join(processors)), '-idirafter', rocm / 'include'],
         dependencies: cpp.find_library('amdhip64', dirs: rocm / 'lib'),
       ),
     },
@@ -63,7 +68,7 @@ endif
 
 # One module for each vendor, from the same sources.
 gpu_modules = {}
-gpu_runtime = files('exchange_runtime.cpp', 'program.cpp', 'runtime.cpp')
+gpu_runtime = files('context.cpp', 'exchange_runtime.cpp', 'program.cpp', 'runtime.cpp')
 gpu_kernels = files('exact_kernel.cpp', 'exchange_kernel.cpp', 'kernels.cpp', 'layer_kernel.cpp', 'move_kernel.cpp')
 foreach name, vendor : gpu_vendors
   kernels = []

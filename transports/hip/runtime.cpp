@@ -41,6 +41,29 @@ class Turn {
   static inline std::atomic_flag is_taken_;
 };
 
+/// ROCm 5 ends the process if it looks for a kernel that any of the devices lacks.
+bool may_look_for_kernels() {
+#if defined(STRETTO_AMD_ARCHITECTURES) && HIP_VERSION_MAJOR < 6
+  int count = 0;
+  check(hipGetDeviceCount(&count), "start");
+  for (int device = 0; device < count; ++device) {
+    hipDeviceProp_t properties{};
+    check(hipGetDeviceProperties(&properties, device), "describe a device");
+    const std::string_view name = properties.gcnArchName;
+    const std::string word = fmt::format(",{},", name.substr(0, name.find(':')));
+    if (std::strstr("," STRETTO_AMD_ARCHITECTURES ",", word.c_str()) == nullptr) return false;
+  }
+#endif
+  return true;
+}
+
+bool finds_kernels(int device) {
+  const OnDevice on(device);
+  const hipError_t result = find_kernels();
+  // A lack of memory says nothing of the architecture, and the launch will report it.
+  return succeeds(result) || result == hipErrorOutOfMemory;
+}
+
 class Hip final : public Gpu {
  public:
   std::vector<Device> devices() override {
@@ -55,16 +78,25 @@ class Hip final : public Gpu {
     return all;
   }
 
-  int current_device() override {
-    int device = 0;
-    check(hipGetDevice(&device), "tell the current device");
-    return device;
-  }
+  int current_device() override { return device_of_thread(); }
 
   std::uint64_t identity(int device) override {
     std::array<char, 32> address{};
     check(hipDeviceGetPCIBusId(address.data(), address.size(), device), "give its address");
     return std::hash<std::string_view>{}(address.data());
+  }
+
+  bool has_kernels(int device) override {
+    const std::uint64_t bit = device < 64 ? std::uint64_t{1} << device : 0;
+    if (((with_kernels_ | without_kernels_) & bit) != 0) return (with_kernels_ & bit) != 0;
+    const bool has_them = may_look_for_kernels() && finds_kernels(device);
+    (has_them ? with_kernels_ : without_kernels_) |= bit;
+    return has_them;
+  }
+
+  bool is_alive(const std::shared_ptr<void>& made) override {
+    const Release* release = std::get_deleter<Release>(made);
+    return release == nullptr || release->context.is_alive();
   }
 
   Location locate(const void* pointer) noexcept override {
@@ -170,6 +202,11 @@ class Hip final : public Gpu {
 
   enqueued::Runtime& enqueuing() override { return enqueued::hip_runtime(); }
   GpuProgram& program() override { return hip_program(); }
+
+ private:
+  // A bit for each device that has been asked.
+  std::atomic<std::uint64_t> with_kernels_ = 0;
+  std::atomic<std::uint64_t> without_kernels_ = 0;
 };
 
 }  // namespace

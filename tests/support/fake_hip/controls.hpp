@@ -14,6 +14,7 @@ struct FakeGpu {
   std::atomic<bool> stalls_unmapping = false;
   std::atomic<bool> has_peer_access = true;
   std::atomic<bool> can_pin = true;
+  std::atomic<bool> has_kernels = true;
   /// Every copy and kernel then fails.
   std::atomic<bool> is_broken = false;
   /// What a device says that it holds.
@@ -26,4 +27,9 @@ struct FakeGpu {
   /// Copied between a device and the host.
   std::atomic<std::size_t> host_bytes = 0;
   std::atomic<std::size_t> pinned_bytes = 0;
+
+  /// Destroys all memory, pinned memory and streams. Whatever touches them afterwards aborts.
+  void (*reset)();
+  /// By this thread, or -1.
+  int (*chosen_device)();
 };

@@ -19,10 +19,6 @@
 #include "tests/support/fake_hip/streams.hpp"
 
 extern "C" STRETTO_EXPORT FakeGpu fake_gpu;
-FakeGpu fake_gpu{.allocate = [](std::size_t bytes) {
-  void* memory = nullptr;
-  return hipMalloc(&memory, bytes) == hipSuccess ? memory : nullptr;
-}};
 
 namespace {
 
@@ -41,7 +37,9 @@ struct Allocation {
 std::mutex mutex;
 auto& allocations = *new std::map<char*, Allocation, std::greater<>>;
 std::uint64_t last_id = 0;
+auto& pinned = *new std::map<void*, std::size_t>;
 thread_local int current_device = 0;
+thread_local bool has_context = false;
 thread_local hipError_t last_error = hipSuccess;
 
 std::pair<char*, Allocation> find(const void* pointer) {
@@ -71,13 +69,28 @@ hipError_t map(void** memory, int file, std::size_t span, int device) {
 
 hipError_t unmap(void* memory) {
   const std::scoped_lock lock(mutex);
+  if (!allocations.contains(static_cast<char*>(memory))) std::abort();
   const Allocation allocation = allocations.extract(static_cast<char*>(memory)).mapped();
   return munmap(memory, 2 * allocation.span) == 0 && close(allocation.file) == 0
              ? hipSuccess
              : hipErrorInvalidValue;
 }
 
+void reset() {
+  ++resets;
+  while (!allocations.empty()) unmap(allocations.begin()->first);
+  for (const auto& [memory, bytes] : std::exchange(pinned, {})) mprotect(memory, bytes, PROT_NONE);
+}
+
 }  // namespace
+
+FakeGpu fake_gpu{.allocate =
+                     [](std::size_t bytes) {
+                       void* memory = nullptr;
+                       return hipMalloc(&memory, bytes) == hipSuccess ? memory : nullptr;
+                     },
+                 .reset = reset,
+                 .chosen_device = [] { return has_context ? current_device : -1; }};
 
 const char* hipGetErrorString(hipError_t error) {
   return error == hipErrorOutOfMemory ? "out of memory" : "a fault on the fake card";
@@ -105,9 +118,20 @@ hipError_t hipGetDevice(int* device) {
   return hipSuccess;
 }
 
-hipError_t hipSetDevice(int device) {
-  current_device = device;
+hipError_t hipSetDevice(int device) { return set_thread_context(device + 1); }
+
+ThreadContext thread_context() { return has_context ? current_device + 1 : 0; }
+
+// Like CUDA's runtime, it goes on reporting the last device.
+hipError_t set_thread_context(ThreadContext context) {
+  has_context = context != 0;
+  if (has_context) current_device = static_cast<int>(context) - 1;
   return hipSuccess;
+}
+
+bool read_context_id(ThreadContext context, unsigned long long& id) {
+  id = context + std::intptr_t{devices} * resets;
+  return true;
 }
 
 hipError_t hipDeviceEnablePeerAccess(int /*peer*/, unsigned /*flags*/) {
@@ -146,13 +170,17 @@ hipError_t hipFree(void* memory) {
 hipError_t hipHostMalloc(void** memory, std::size_t bytes, unsigned /*flags*/) {
   if (!fake_gpu.can_pin) return hipErrorOutOfMemory;
   fake_gpu.pinned_bytes += bytes;
-  *memory = std::malloc(bytes);
+  *memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (*memory == MAP_FAILED) return hipErrorOutOfMemory;
+  const std::scoped_lock lock(mutex);
+  pinned[*memory] = bytes;
   return hipSuccess;
 }
 
 hipError_t hipHostFree(void* memory) {
-  std::free(memory);
-  return hipSuccess;
+  const std::scoped_lock lock(mutex);
+  if (!pinned.contains(memory)) std::abort();
+  return munmap(memory, pinned.extract(memory).mapped()) == 0 ? hipSuccess : hipErrorInvalidValue;
 }
 
 hipError_t hipHostRegister(void* /*memory*/, std::size_t /*bytes*/, unsigned /*flags*/) {
@@ -205,7 +233,7 @@ hipError_t hipMemcpyAsync(void* to, const void* from, std::size_t bytes, unsigne
 
 void launch_on_fake(hipStream_t stream, std::vector<std::uintptr_t> argument,
                     std::function<void(const void*)> kernel) {
-  if (fake_gpu.is_broken) {
+  if (fake_gpu.is_broken || !fake_gpu.has_kernels) {
     last_error = hipErrorLaunchFailure;
     return;
   }
@@ -220,7 +248,7 @@ void launch_on_fake(hipStream_t stream, std::vector<std::uintptr_t> argument,
 }
 
 hipError_t hipFuncGetAttributes(hipFuncAttributes* /*attributes*/, const void* /*kernel*/) {
-  return hipSuccess;
+  return fake_gpu.has_kernels ? hipSuccess : hipErrorInvalidValue;
 }
 
 hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int /*device*/) {

@@ -8,6 +8,7 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <cstdlib>
 #include <deque>
 #include <memory>
 #include <mutex>
@@ -23,6 +24,7 @@ struct FakeGraph {
 };
 
 struct FakeStream {
+  int resets_before = resets;
   std::mutex mutex;
   std::condition_variable changed;
   std::deque<Work> work;
@@ -77,6 +79,7 @@ namespace {
 
 FakeStream& stream_of(hipStream_t stream) {
   static FakeStream& default_stream = *new FakeStream;
+  if (stream != nullptr && stream->resets_before != resets) std::abort();
   return stream != nullptr ? *stream : default_stream;
 }
 

@@ -62,6 +62,12 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int device);
 hipError_t hipDeviceGetPCIBusId(char* text, int length, int device);
 hipError_t hipGetDevice(int* device);
 hipError_t hipSetDevice(int device);
+/// As in CUDA, a thread may have no context, which is 0. That of a device is its index plus one.
+using ThreadContext = std::intptr_t;
+ThreadContext thread_context();
+hipError_t set_thread_context(ThreadContext context);
+#define STRETTO_CONTEXTS_HAVE_IDS
+bool read_context_id(ThreadContext context, unsigned long long& id);
 hipError_t hipDeviceEnablePeerAccess(int peer, unsigned flags);
 hipError_t hipDrvPointerGetAttributes(unsigned count, hipPointer_attribute* attributes,
                                       void** values, hipDeviceptr_t pointer);
