@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "stretto/codes.h"
 
@@ -24,6 +25,8 @@ struct FusedCall {
   /// Null where a rank has none.
   const char* inputs[most_fused_ranks];
   char* outputs[most_fused_ranks];
+  /// Of a weighted sum, in the accumulator's type, in the low bits.
+  std::uint64_t weights[most_fused_ranks] = {};
 };
 
 struct Move {

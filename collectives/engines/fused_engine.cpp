@@ -91,6 +91,7 @@ bool FusedEngine::begin(const Work& work) {
   }
   note_.owner.device = device;
   note_.slot_bytes = 0;
+  note_.weight = collective.weight;
   note_.may_unmap = !WaitingGpuStreams::exist();
   note_.input = SharedBuffer::describe(input, locations.input());
   note_.output = output == input ? note_.input : SharedBuffer::describe(output, locations.output());
@@ -205,7 +206,7 @@ bool FusedEngine::map_buffers(const void* const* notes) {
     const Note& note = note_at(notes, rank);
     ReachedBuffers& reached = reached_[rank];
     reached = {mappings_.reach(device(), note.owner, note.input),
-               mappings_.reach(device(), note.owner, note.output), note.slot_bytes};
+               mappings_.reach(device(), note.owner, note.output), note.slot_bytes, note.weight};
     if ((note.input.address != 0 && reached.input == nullptr) ||
         (note.output.address != 0 && reached.output == nullptr) ||
         (work_->is_compressed && note.slot_bytes == 0)) {

@@ -40,6 +40,7 @@ class FusedEngine final : public Engine {
     BufferOwner owner;         // its device is on_host if the rank has nothing to give or take
     std::uint64_t identity;    // of the device
     std::uint64_t slot_bytes;  // not 0 if the buffers are a relay
+    Weight weight;
     bool may_unmap;
     SharedBuffer input;
     SharedBuffer output;

@@ -107,11 +107,12 @@ void FusedPiece::launch(Mover& mover, std::span<const ReachedBuffers> ranks, Dev
   call.op = static_cast<stretto_op>(signature.op);
   call.ranks = blocks_.size();
   call.root = taker.value_or(signature.root);
-  call.factor = collective.reduction.op().builtin.factor;
+  call.factor = collective.reduction.is_weighted() ? 1 : collective.reduction.op().builtin.factor;
   call.block_bytes = bytes;
   call.first = part.first;
   call.end = part.end();
   for (int rank = 0; rank < call.ranks; ++rank) {
+    call.weights[rank] = static_cast<std::uint64_t>(ranks[rank].weight);
     call.inputs[rank] = source(ranks[rank], rank, taker.value_or(0));
     if (taker.value_or(rank) == rank) call.outputs[rank] = target(ranks[rank], 0, rank);
   }

@@ -14,6 +14,8 @@ struct ReachedBuffers {
   char* output = nullptr;
   /// If not 0, both are the rank's relay, which holds only the piece.
   std::size_t slot_bytes = 0;
+  /// What its input is multiplied by, in a weighted sum.
+  Weight weight{};
 };
 
 /// Devices share the work on each block evenly.

@@ -47,8 +47,7 @@ void Errand::take_collective(const Call& given, int rank, int size) {
   signature = collective.signature;
   if (!kind.has(Kind::reduces)) return;
   const OperatorRow& op = operator_of(call.op.builtin.code);
-  if (!(op.has(OperatorRow::runs_on_gpu) || op.has(OperatorRow::has_weight)) ||
-      call.op.user != nullptr || call.type > STRETTO_F8_E5M2) {
+  if (!op.has(OperatorRow::runs_on_gpu) || call.op.user != nullptr || call.type > STRETTO_F8_E5M2) {
     reject("{}: op {} on {} runs only on the host, so it has no enqueued form", kind.name, op.name,
            type_of(call.type).name);
   }
@@ -57,18 +56,15 @@ void Errand::take_collective(const Call& given, int rank, int size) {
 
 void Errand::take_weight() {
   const Operator op = call.op.builtin;
-  if (op.code == STRETTO_WEIGHTED_SUM_AT) {
-    weight_at = std::bit_cast<const char*>(op.factor);
-    signature.op = STRETTO_WEIGHTED_SUM;
-    return;
-  }
+  weight_at = static_cast<const char*>(address_of_weight(op));
+  if (weight_at != nullptr) return;
   const bool is_scaled = op.code == STRETTO_SCALED_SUM || op.code == STRETTO_WEIGHTED_SUM;
   const double factor = is_scaled ? op.factor : 1;
   if (call.type > STRETTO_BOOL) {
     weight = std::bit_cast<std::uint64_t>(factor);
   } else {
-    weight =
-        factor < 0 ? 0 - static_cast<std::uint64_t>(-factor) : static_cast<std::uint64_t>(factor);
+    weight = static_cast<std::uint64_t>(
+        weight_from_number(static_cast<stretto_type>(call.type), factor));
   }
 }
 

@@ -45,8 +45,8 @@ inline constexpr auto operator_rows = [] {
       {STRETTO_LOGICAL_OR, "logical_or", usual},
       {STRETTO_LOGICAL_XOR, "logical_xor", usual},
       {STRETTO_USER_OP, "a user's function", has_scan},
-      {STRETTO_WEIGHTED_SUM, "weighted_sum", has_scan | commutes | has_weight},
-      {STRETTO_WEIGHTED_SUM_AT, "weighted_sum", has_scan | commutes | has_weight},
+      {STRETTO_WEIGHTED_SUM, "weighted_sum", usual | has_weight},
+      {STRETTO_WEIGHTED_SUM_AT, "weighted_sum", usual | has_weight},
   });
 }();
 static_assert(is_indexed_by_code(operator_rows));

@@ -60,7 +60,9 @@ TEST_F(Devices, EveryTypeAndOperatorIsFusedToTheHostsBits) {
   on_sizes({1, 2, 3, 4, 7}, [](Communicator& comm) {
     std::uint64_t seed = 0;
     for (const stretto_type type : all_types()) {
-      for (const stretto::Operator op : operators_for(type)) {
+      std::vector<stretto::Operator> ops = operators_for(type);
+      for (const stretto::Operator op : weighted_sums_for(type)) ops.push_back(op);
+      for (const stretto::Operator op : ops) {
         const stretto_kind kind = ++seed % 4 == 0 ? STRETTO_REDUCE_SCATTER : STRETTO_ALL_REDUCE;
         EXPECT_TRUE(passes(comm, {.kind = kind,
                                   .count = 1104 + seed % 2,

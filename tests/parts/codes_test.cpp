@@ -51,8 +51,11 @@ Collective all_reduce_with(unsigned op) {
 }
 
 TEST(Codes, TheGpuDeclinesAnOperatorThatItLacks) {
-  for (unsigned op = 0; op <= UINT8_MAX; ++op)
-    EXPECT_EQ(FusedEngine::has_kernel(all_reduce_with(op), 2), op <= STRETTO_LOGICAL_XOR) << op;
+  for (unsigned op = 0; op <= UINT8_MAX; ++op) {
+    EXPECT_EQ(FusedEngine::has_kernel(all_reduce_with(op), 2),
+              op <= STRETTO_WEIGHTED_SUM_AT && op != STRETTO_USER_OP)
+        << op;
+  }
 }
 
 TEST(Codes, TheGpuDeclinesCompoundTypes) {

@@ -154,6 +154,7 @@ TEST_F(GpuFaults, NothingCrossesToTheHostFromAnyAllocator) {
         const int next = (comm.rank() + 1) % 3;
         comm.all_reduce(all, sum);
         comm.scan(one, one, sum);
+        comm.all_reduce(all, stretto::weighted_sum(comm.rank()));
         comm.exclusive_scan(one, one, sum);
         comm.scatter_v(all, {counts}, one, 1);
         comm.gather_v(one, all, {counts}, 2);

@@ -53,10 +53,26 @@ __global__ void move_words(const FusedCall call) {
   });
 }
 
+/// For the kernels that serve any operator, to which a weighted sum is a sum.
+STRETTO_ON_GPU stretto_op joining_of(const FusedCall& call) {
+  return call.op == STRETTO_WEIGHTED_SUM ? STRETTO_SUM : call.op;
+}
+
+template <class Lane>
+STRETTO_ON_GPU Lane factor_of(const FusedCall& call, int rank, Lane common) {
+  if (call.op != STRETTO_WEIGHTED_SUM) return common;
+  if constexpr (std::is_integral_v<Lane>) {
+    return static_cast<Lane>(call.weights[rank]);
+  } else {
+    using Bits = std::conditional_t<sizeof(Lane) == 4, std::uint32_t, std::uint64_t>;
+    return same_bits<Lane>(static_cast<Bits>(call.weights[rank]));
+  }
+}
+
 /// Sums have kernels of their own. The other operators share one, which saves much compiling.
 template <class Format, class Word, bool IsSum>
 __global__ void __launch_bounds__(threads_per_block) reduce_words(const FusedCall call) {
-  const Tree<Format, Word, depth> tree(IsSum ? STRETTO_SUM : call.op, call.ranks,
+  const Tree<Format, Word, depth> tree(IsSum ? STRETTO_SUM : joining_of(call), call.ranks,
                                        call.op == STRETTO_AVERAGE);
   const auto factor = static_cast<typename Format::Lane>(call.factor);
   const bool scatters = call.kind == STRETTO_REDUCE_SCATTER;
@@ -65,7 +81,7 @@ __global__ void __launch_bounds__(threads_per_block) reduce_words(const FusedCal
       const std::size_t place = block * call.block_bytes + offset;
       const Word result =
           tree.reduce([&](int rank) { return load<Word>(call.inputs[rank] + place); },
-                      [&](int /*rank*/) { return factor; });
+                      [&](int rank) { return IsSum ? factor : factor_of(call, rank, factor); });
       scatters ? store(call.outputs[block] + offset, result)
                : store_everywhere(call, offset, result);
     }
@@ -80,10 +96,10 @@ __global__ void __launch_bounds__(threads_per_block) scan_elements(const FusedCa
   const int left_out = call.kind == STRETTO_EXCLUSIVE_SCAN ? 1 : 0;
   for_each_offset<Element>(call, [&](std::size_t offset) {
     for (int taker = call.ranks - 1; taker >= left_out; --taker) {
-      const Tree<Format, Element, depth> tree(call.op, taker + 1 - left_out, false);
+      const Tree<Format, Element, depth> tree(joining_of(call), taker + 1 - left_out, false);
       store(call.outputs[taker] + offset,
             tree.scan([&](int rank) { return load<Element>(call.inputs[rank] + offset); },
-                      [&](int /*rank*/) { return factor; }));
+                      [&](int rank) { return factor_of(call, rank, factor); }));
     }
   });
 }
