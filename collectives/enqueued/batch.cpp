@@ -21,11 +21,26 @@ bool is_message(const Errand& errand) {
   return kind_of(errand.call.kind).has(Kind::sends | Kind::matches);
 }
 
+/// A root that copies what it has just broadcast can leave that to the broadcast's kernel.
+bool folds_into(const Kept& last, Enqueuer& enqueuer, const Call& copy) {
+  const Call& bcast = last.errand.call;
+  return is(copy, Verb::copy) && last.enqueuer.get() == &enqueuer && bcast.kind == STRETTO_BCAST &&
+         bcast.peer == enqueuer.rank() && last.errand.own_copy == nullptr &&
+         !is_compressed(bcast) && copy.stream == bcast.stream && copy.input == bcast.input &&
+         copy.output != copy.input && copy.input_count == bcast.input_count &&
+         copy.element_bytes == bcast.element_bytes;
+}
+
 }  // namespace
 
 void submit_to(const std::shared_ptr<Enqueuer>& enqueuer, Errand errand) {
   if (Batch& batch = own_batch(); !batch.beginnings.empty()) {
-    batch.calls.push_back({enqueuer, std::move(errand)});
+    if (batch.calls.size() > batch.beginnings.back() &&
+        folds_into(batch.calls.back(), *enqueuer, errand.call)) {
+      batch.calls.back().errand.own_copy = errand.call.output;
+    } else {
+      batch.calls.push_back({enqueuer, std::move(errand)});
+    }
   } else if (is_message(errand)) {
     enqueuer->enqueue_messages(std::array{&std::as_const(errand)});
   } else {

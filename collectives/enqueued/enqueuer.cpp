@@ -102,6 +102,12 @@ void Enqueuer::abort(std::string_view reason) noexcept {
   if (birthplace_.is_here()) porter_.abort(reason);
 }
 
+void Enqueuer::abandon() noexcept {
+  if (!birthplace_.is_here()) return;
+  if (std::atomic_ref(windows_.panel->finished) != plain_calls_) abort(enqueued::abandonment);
+  porter_.abandon();  // a graph's replay shows only when it waits
+}
+
 void Enqueuer::finish() {
   const bool has_drained = birthplace_.is_here() && drain();
   porter().check();

@@ -20,8 +20,10 @@ class Enqueuer {
 
   void finish();
   void abort(std::string_view reason) noexcept;
+  void abandon() noexcept;
   /// Throws in a forked child.
   enqueued::Porter& porter();
+  [[nodiscard]] int rank() const { return round_.rank; }
   [[nodiscard]] enqueued::Method method() const { return windows_.method; }
 
  private:

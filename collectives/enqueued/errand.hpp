@@ -26,6 +26,8 @@ struct Errand {
   int source = 0;
   /// Of a _v form: the input's, and then the output's.
   std::vector<stretto_block> blocks;
+  /// Where a broadcast's root wants the data too, if anywhere.
+  void* own_copy = nullptr;
   /// As in a Round.
   std::uint64_t weight = 0;
   const char* weight_at = nullptr;

@@ -33,6 +33,12 @@ void Itinerary::plan_collective(const Errand& errand, const Travel& travel) {
   } else {
     plan_directly(errand);
   }
+  if (errand.own_copy != nullptr) {
+    gives_[rank_].clear();
+    takes_[rank_].clear();
+    add(gives_[rank_], call, call.input, {0, call.input_count}, call.input_count);
+    add(takes_[rank_], call, errand.own_copy, {0, call.input_count}, call.input_count);
+  }
   end_phase(true, travel);
 }
 

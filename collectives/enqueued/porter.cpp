@@ -80,6 +80,11 @@ void Porter::abort(std::string_view reason) noexcept {
   release_kernels();
 }
 
+void Porter::abandon() noexcept {
+  is_abandoned_ = true;
+  release_kernels();
+}
+
 void Porter::fail_for(const std::exception_ptr& exception) {
   const Error error = as_error(exception);
   fail(error.code(), fmt::format("on rank {}: {}", rank_, error.what()));
@@ -191,6 +196,7 @@ bool Porter::await_all(const stretto_signature& call) {
   while (!has_failed()) {
     const std::optional<int> peer = courier_.poll();
     if (!peer) break;
+    if (is_abandoned_) abort(abandonment);
     if (std::exchange(progress, courier_.progress_count()) != progress)
       last_progress = Clock::now();
     const Clock::duration idle = Clock::now() - last_progress;
@@ -227,6 +233,7 @@ void Porter::listen() {
 void Porter::read_report() {
   const auto code = static_cast<ErrorCode>(std::atomic_ref(panel_.report.code).load());
   if (static_cast<int>(code) == STRETTO_OK || has_failed()) return;
+  if (is_abandoned_) return abort(abandonment);
   const auto& [unused, peer, ours, theirs] = panel_.report;
   if (code == ErrorCode::mismatch) return fail_for_mismatch(ours, peer, theirs);
   if (code == ErrorCode::timeout) return fail_for_timeout(ours, peer);

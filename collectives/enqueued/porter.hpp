@@ -17,6 +17,8 @@
 
 namespace stretto::detail::enqueued {
 
+inline constexpr std::string_view abandonment = "it gave up calls that had not ended";
+
 class Porter {
  public:
   /// The group is for the porter alone.
@@ -35,6 +37,8 @@ class Porter {
   /// Throws the communicator's failure, if it has one.
   void check();
   void abort(std::string_view reason) noexcept;
+  /// Aborts if a round waits, now or later.
+  void abandon() noexcept;
   void fail_for(const std::exception_ptr& exception);
 
  private:
@@ -73,6 +77,7 @@ class Porter {
   std::unordered_map<std::uint32_t, Appointment> appointments_;
   std::uint32_t last_ticket_ = 0;
   std::atomic<bool> is_stopping_ = false;
+  std::atomic<bool> is_abandoned_ = false;
 
   Courier courier_;
   std::vector<stretto_signature> signatures_;  // that its messages use

@@ -199,6 +199,10 @@ int stretto_finish(stretto_comm* enqueuing) {
   return status_of([&] { enqueuing_of(enqueuing).finish(); });
 }
 
+int stretto_abandon(stretto_comm* enqueuing) {
+  return status_of([&] { enqueuing_of(enqueuing).abandon(); });
+}
+
 int stretto_batch_begin() { return status_of(enqueued::begin_batch); }
 
 int stretto_batch_end() { return status_of(enqueued::end_batch); }

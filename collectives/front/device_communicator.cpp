@@ -33,6 +33,10 @@ void DeviceCommunicator::abort(std::string_view reason) noexcept {
   if (enqueuer_ != nullptr) enqueuer_->abort(reason);
 }
 
+void DeviceCommunicator::abandon() noexcept {
+  if (enqueuer_ != nullptr) enqueuer_->abandon();
+}
+
 std::string_view DeviceCommunicator::method() const {
   constexpr std::array names{"kernels", "streams", "host"};
   return names.at(static_cast<std::size_t>(usable(enqueuer_).method()));

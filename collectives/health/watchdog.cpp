@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+
 #include "support/describe_ranks.hpp"
 
 namespace stretto::detail {

@@ -70,6 +70,9 @@ class STRETTO_EXPORT DeviceCommunicator {
   void set_timeout(std::chrono::duration<double> timeout);
   /// Fails this communicator on all ranks, which releases their kernels and streams.
   void abort(std::string_view reason = {}) noexcept;
+  /// For a rank that will make no more calls: aborts only if it has some that have not ended,
+  /// replays included. Otherwise its peers' last calls still succeed. Any thread may call it.
+  void abandon() noexcept;
 
   /// How ranks wait for each other: "kernels", "streams" or "host".
   [[nodiscard]] std::string_view method() const;

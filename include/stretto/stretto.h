@@ -103,6 +103,7 @@ STRETTO_EXPORT void stretto_comm_free(stretto_comm* comm);
 STRETTO_EXPORT int stretto_enqueuing(stretto_comm* comm, int device, stretto_comm** enqueuing);
 STRETTO_EXPORT int stretto_check(stretto_comm* enqueuing);
 STRETTO_EXPORT int stretto_finish(stretto_comm* enqueuing);
+STRETTO_EXPORT int stretto_abandon(stretto_comm* enqueuing);
 STRETTO_EXPORT int stretto_batch_begin(void);
 STRETTO_EXPORT int stretto_batch_end(void);
 

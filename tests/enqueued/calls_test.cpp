@@ -269,5 +269,22 @@ TEST_P(EnqueuedOnThreads, OneThreadDrivesAllRanksInC) {
   });
 }
 
+TEST_P(Enqueued, ARootMayCopyWhatItBroadcastsInTheSameBatch) {
+  for (const std::size_t count : {std::size_t{5}, long_count()}) {
+    run(3, [&](Rank& own) {
+      DeviceBuffer<float> data = own.upload(ramp(count, own.rank));
+      DeviceBuffer<float> copy = own.upload(Floats(count));
+      own.comm.barrier();
+      stretto::batch([&] {
+        own.on().bcast(data, 1);
+        own.on().copy(data, copy);
+      });
+      EXPECT_TRUE(own.download(data) == ramp(count, 1));
+      EXPECT_TRUE(own.download(copy) == ramp(count, 1));
+      own.comm.barrier();
+    });
+  }
+}
+
 }  // namespace
 }  // namespace test

@@ -74,5 +74,34 @@ TEST_P(Graphs, AbortReleasesAReplay) {
   });
 }
 
+TEST_P(Graphs, AbandoningFailsThePeersOnlyIfACallOrAReplayIsLeft) {
+  enum class Left : std::uint8_t { nothing, call, replay };
+  for (const Left left : {Left::nothing, Left::call, Left::replay}) {
+    run(2, [&](Rank& own) {
+      DeviceBuffer<float> data = own.upload(Floats(50));
+      const auto call = [&] { own.on().all_reduce(data, stretto::sum); };
+      const Graph graph(own, call);
+      own.comm.barrier();
+      call();
+      own.gpu.finish();
+      own.comm.barrier();
+      if (own.rank == 0) {
+        if (left == Left::call) call();
+        if (left == Left::replay) graph.replay();
+        own.gpu.abandon();
+        own.stream.synchronize();
+      }
+      const auto watch = [&] {
+        for (;; usleep(1000)) own.gpu.check();
+      };
+      if (left != Left::nothing) {
+        EXPECT_TRUE(fails_with(ErrorCode::aborted, {"rank 0", "had not ended"}, watch));
+      }
+      own.comm.barrier();
+      if (left == Left::nothing) own.gpu.check();
+    });
+  }
+}
+
 }  // namespace
 }  // namespace test
