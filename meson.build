@@ -126,6 +126,9 @@ foreach name, module : gpu_modules
   )
 endforeach
 
+# With the newer tag, the loader would ignore the program's run path in finding our libstdc++,
+# and the program would have to make do with that one instead of its own.
+preload_link_args = ['-Wl,--disable-new-dtags']
 if serves_mpi
   # Here, so that it lies beside libstretto.
   subdir('bindings/mpi')
@@ -135,15 +138,17 @@ if serves_mpi
     cpp_args: '-fno-plt',
     include_directories: all_headers,
     dependencies: [stretto_dep, any_mpi],
-    # With the newer tag, the loader would ignore the program's run path in finding our libstdc++,
-    # and the program would have to make do with that one instead of its own.
-    link_args: '-Wl,--disable-new-dtags',
+    link_args: preload_link_args,
     install_rpath: '$ORIGIN',
     gnu_symbol_visibility: 'inlineshidden',
     override_options: library_options + ['optimization=2'],
     install: true,
     install_dir: library_dir,
   )
+endif
+serves_nccl = get_option('nccl').disable_auto_if(meson.is_subproject()).allowed()
+if serves_nccl
+  subdir('bindings/nccl')
 endif
 executable(
   'stretto-run',

@@ -59,6 +59,14 @@ executable(
   override_options: standard + ['optimization=1'],
 )
 
+executable(
+  'against-nccl',
+  'against_nccl.cpp',
+  include_directories: all_headers,
+  dependencies: [stretto_dep, dl, fmt],
+  override_options: standard + ['optimization=1'],
+)
+
 if cpp.has_header('valgrind/callgrind.h')
   executable('short-calls', 'short_calls.cpp', dependencies: stretto_dep, override_options: standard)
 endif

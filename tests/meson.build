@@ -141,6 +141,10 @@ runs = [
   ['large counts on threads', ['slow'], [conformance], 'threads', 'Slow*'],
   ['large counts on shm', ['slow'], [conformance], 'shm', 'Slow*'],
 ]
+if serves_nccl
+  subdir('bindings/nccl')
+  runs += [['NCCL library on a fake GPU', ['quick', 'address'], [nccl_test], 'hip', '*']]
+endif
 subdir('transports/network')
 runs += [['packet protocol', ['quick', 'address'], [network_test], 'auto', 'Protocol.*']]
 if ucx.found()

@@ -131,8 +131,10 @@ def main() -> None:
         package = build_package(tools, compiler, Path(scratch))
         for torch in options.torches:
             run(torch / "bin/python", "-B", package / "_stretto_torch/build.py", CXX=compiler)
-        for file in [*package.rglob("*.so"), package / "stretto/stretto-run"]:
+        for file in [*package.rglob("*.so*"), package / "stretto/stretto-run"]:
             extra = ":$ORIGIN/../libucx/lib" if "ucx" in file.name else ""
+            if file.parent == package / "stretto/stretto":
+                extra = ":$ORIGIN/.."
             run("strip", "--strip-unneeded", file)
             run("patchelf", "--force-rpath", "--set-rpath", f"$ORIGIN{extra}", file)
         licences = next(package.glob("*.dist-info")) / "licenses"

@@ -42,6 +42,12 @@ def test_gloo_sets_its_variable_and_preloads_nothing():
     )
 
 
+def test_nccl_leaves_mpi_alone_and_goes_with_gloo():
+    script = 'echo "$STRETTO_GLOO $LD_PRELOAD"'
+    output = run(RUN, "--nccl", "--gloo", "sh", "-c", script, LD_PRELOAD="")
+    assert output == f"1 {BUILD}/bindings/nccl/libnccl.so.2\n"
+
+
 def test_what_cannot_run_is_named(tmp_path):
     assert "usage:" in run(RUN, status=125)
     assert "'--bad'" in run(RUN, "--bad", "true", status=125, LC_ALL="C")

@@ -7,6 +7,8 @@
 struct FakeGpu {
   /// A program's own hipMalloc. It comes first, where Python finds it.
   void* (*allocate)(std::size_t bytes);
+  /// And its hipSetDevice.
+  void (*choose_device)(int device);
 
   std::atomic<bool> can_share = true;
   /// If not, what is allocated meanwhile can never be shared.

@@ -89,6 +89,7 @@ FakeGpu fake_gpu{.allocate =
                        void* memory = nullptr;
                        return hipMalloc(&memory, bytes) == hipSuccess ? memory : nullptr;
                      },
+                 .choose_device = [](int device) { static_cast<void>(hipSetDevice(device)); },
                  .reset = reset,
                  .chosen_device = [] { return has_context ? current_device : -1; }};
 
