@@ -6,6 +6,7 @@
 #include <span>
 
 #include "bindings/mpi/errors.hpp"
+#include "bindings/mpi/process.hpp"
 
 namespace stretto::preload {
 namespace {
@@ -218,7 +219,12 @@ SharedLayout decode(MPI_Datatype type) {
 void learn(Numbers numbers, std::initializer_list<MPI_Datatype> types) {
   for (const MPI_Datatype type : types) {
     int bytes = 0;
-    if (type.value() == 0 || PMPI_Type_size(type, &bytes) != MPI_SUCCESS || bytes <= 0) continue;
+    // Asking about a type that this MPI was built without is an error. This question has it
+    // returned without a change to the world's handler, which MPICH's copies of the world would
+    // remember.
+    if (type.value() == 0 || PMPI_Pack_size(1, type, process.self, &bytes) != MPI_SUCCESS) continue;
+    check(PMPI_Type_size(type, &bytes), "MPI_Type_size");
+    if (bytes <= 0) continue;
     // MPICH tells the size of a type that is newer than itself, and aborts at any other question.
     Layout plain;
     plain.extent = bytes;
@@ -271,18 +277,7 @@ void start_datatypes() {
   };
   check(PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, on_delete, &layout_key, nullptr),
         "MPI_Type_create_keyval");
-  // Asking about a type that this MPI was built without is an error, on one of these two.
-  std::array<std::pair<MPI_Comm, MPI_Errhandler>, 2> handlers{
-      {{MPI_COMM_WORLD, {}}, {MPI_COMM_SELF, {}}}};
-  for (auto& [comm, handler] : handlers) {
-    check(PMPI_Comm_get_errhandler(comm, &handler), "MPI_Comm_get_errhandler");
-    check(PMPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
-  }
   learn_predefined_types();
-  for (auto& [comm, handler] : handlers) {
-    check(PMPI_Comm_set_errhandler(comm, handler), "MPI_Comm_set_errhandler");
-    check(PMPI_Errhandler_free(&handler), "MPI_Errhandler_free");
-  }
 }
 
 namespace {

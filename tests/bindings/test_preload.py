@@ -257,7 +257,7 @@ class TestMpich:
         run("mpicxx.mpich", "-std=c++20", whole, "-o", program)
         groups = [GROUPS[name] for name in ["bending", "requests", "types"]]
         others = "progress always-last idup constructors addresses callbacks handlers passed-on"
-        situations = " ".join([*groups, others, "copies random"])
+        situations = " ".join(["late-handler", *groups, others, "copies random"])
         assert passes(under_mpich(program, *situations.split(), STRETTO_LOG="off"), situations)
         output = under_mpich(program, "pending-send", "blocked", STRETTO_TRANSPORT="mpi")
         assert output.count("passed on 0 calls") == 2

@@ -243,6 +243,16 @@ void collectives_in_attribute_callbacks() {
 int handled = 0;
 void count_error(MPI_Comm* /*comm*/, int* /*code*/, ...) { ++handled; }
 
+/// Under MPICH a copy of the world follows the world's handler, if none was set before the copy.
+void handler_set_after_a_copy() {
+  MPI_Comm copy = MPI_COMM_NULL;
+  MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  expect(class_of(MPI_Comm_split(copy, 0, 0, nullptr)) == MPI_ERR_ARG, "the world's handler");
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+  MPI_Comm_free(&copy);
+}
+
 void error_handlers() {
   MPI_Errhandler counter = MPI_ERRHANDLER_NULL;
   MPI_Comm_create_errhandler(count_error, &counter);
@@ -350,6 +360,7 @@ Situations general_situations() {
       {"copies", copies_after_freed_ones},
       {"callbacks", collectives_in_attribute_callbacks},
       {"handlers", error_handlers},
+      {"late-handler", handler_set_after_a_copy},
       {"mismatch", mismatch},
       {"roots", two_roots},
       {"two-operators", two_operators},
