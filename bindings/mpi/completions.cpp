@@ -198,19 +198,14 @@ class Mixture {
   std::vector<Ours> ours_;
 };
 
-/// Runs `serve` on the array, or `pass_on` alone while the program holds no request of ours.
+/// Runs `serve` on the array.
 template <class PassOn, class Serve>
-[[gnu::always_inline]] inline int on_requests(int count, MPI_Request* handles, Effect effect,
-                                              PassOn pass_on, Serve serve) {
-  if (!has_lent_requests()) return pass_on();
-  return [&]() __attribute__((noinline)) {
-    try {
-      Mixture mixture(count, handles, effect);
-      return serve(mixture, pass_on);
-    } catch (...) {
-      return report(MPI_COMM_WORLD, current_failure());
-    }
-  }();
+[[gnu::noinline]] int on_requests(int count, MPI_Request* handles, Effect effect, PassOn pass_on,
+                                  Serve serve) try {
+  Mixture mixture(count, handles, effect);
+  return serve(mixture, pass_on);
+} catch (...) {
+  return report(MPI_COMM_WORLD, current_failure());
 }
 
 /// Null unless the handle is one of ours.
@@ -239,9 +234,10 @@ int start_persistent(Request& request) try {
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define ON_REQUESTS(name, arguments, count, handles, effect, ...)           \
+  if (!has_lent_requests()) return NEXT(name) arguments;                    \
   return on_requests(                                                       \
-      count, handles, Effect::effect, [&] { return NEXT(name) arguments; }, \
-      [&](Mixture& mixture, [[maybe_unused]] auto host) { return __VA_ARGS__; })
+      count, handles, Effect::effect, [=] { return NEXT(name) arguments; }, \
+      [=](Mixture& mixture, [[maybe_unused]] auto host) { return __VA_ARGS__; })
 
 #define TESTS(any, all, some, effect)                                                              \
   ENTRY(any, (int count, MPI_Request* handles, int* index, int* flag, MPI_Status* status)) {       \
