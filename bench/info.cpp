@@ -11,6 +11,7 @@
 #include "bench/timing.hpp"
 #include "collectives/setup/modules.hpp"
 #include "collectives/setup/settings.hpp"
+#include "support/flags.hpp"
 #include "support/variables.hpp"
 #include "transports/ucx/transports.hpp"
 
@@ -126,6 +127,7 @@ int main(int argc, char** argv) try {
   app.add_option("--ranks-per-host", query.ranks_per_host, "Adjacent ranks on a host")
       ->check(CLI::Range(1, 1 << 20))
       ->needs(ranks);
+  stretto::ignore_leading_zeros(app);
   CLI11_PARSE(app, argc, argv);
   query.call.largest = query.call.smallest;
 

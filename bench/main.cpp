@@ -5,6 +5,7 @@
 #include "bench/simulator.hpp"
 #include "bench/sweep.hpp"
 #include "collectives/setup/settings.hpp"
+#include "support/flags.hpp"
 
 namespace bench {
 namespace {
@@ -150,6 +151,7 @@ int main(int argc, char** argv) try {
     if (config.is_exact() && app.count("--dtype") == 0) config.dtype = "f64";
     bench::check_combination(config);
   });
+  stretto::ignore_leading_zeros(app);
   CLI11_PARSE(app, argc, argv);
   if (config.simulate) {
     bench::run_simulation(config);

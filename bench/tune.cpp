@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <filesystem>
+#include <set>
 
 #include "bench/shape.hpp"
 #include "bench/stretto_contender.hpp"
@@ -15,6 +16,8 @@
 namespace bench {
 namespace {
 
+using stretto::detail::format_tuning;
+using stretto::detail::TuningLine;
 using stretto::detail::TuningRule;
 
 /// Timings wander, so the library's own choice stays unless it loses by more than this.
@@ -81,6 +84,11 @@ int count_hosts(stretto::Communicator& comm) {
   return hosts[0];
 }
 
+/// What a rule is about, apart from the size.
+auto subject(const TuningRule& rule) {
+  return std::tie(rule.transport, rule.ranks, rule.hosts, rule.kind);
+}
+
 /// Puts one operation's rules, which hold from `first_bytes`, in place of what the sorted `rules`
 /// say of those sizes.
 void splice(std::vector<TuningRule>& rules, const std::vector<TuningRule>& measured,
@@ -88,9 +96,7 @@ void splice(std::vector<TuningRule>& rules, const std::vector<TuningRule>& measu
   TuningRule below = measured.front();
   below.longest_bytes = first_bytes - 1;
   const auto reaches_range = [&](const TuningRule& old) {
-    return std::tie(old.transport, old.ranks, old.hosts, old.kind) ==
-               std::tie(below.transport, below.ranks, below.hosts, below.kind) &&
-           old.longest_bytes >= below.longest_bytes;
+    return subject(old) == subject(below) && old.longest_bytes >= below.longest_bytes;
   };
   const auto clipped = std::ranges::find_if(rules, reaches_range);
   below.algorithm = clipped != rules.end() ? clipped->algorithm : "auto";
@@ -102,16 +108,57 @@ void splice(std::vector<TuningRule>& rules, const std::vector<TuningRule>& measu
   rules.insert(rules.end(), measured.begin(), measured.end());
 }
 
+/// The file's `lines`, changed no more than it takes to hold `rules`. Every comment stays, and
+/// one above a rule stays above the rules of that subject.
+std::string edited(const std::vector<TuningLine>& lines, const std::vector<TuningRule>& rules) {
+  const auto has_comment = [](const TuningLine& line) {
+    return line.text.find('#') != line.text.npos;
+  };
+  if (std::ranges::none_of(lines, has_comment)) return format_tuning(rules);
+  const std::string opening = format_tuning({});
+  const std::set<TuningRule> wanted(rules.begin(), rules.end());
+  std::set<TuningRule> missing = wanted;
+  for (const TuningLine& line : lines) {
+    if (line.rule) missing.erase(*line.rule);
+  }
+  std::string text;
+  const auto add_while = [&](const auto& is_due) {
+    for (; !missing.empty() && is_due(*missing.begin()); missing.erase(missing.begin()))
+      text += format_tuning({*missing.begin()}).substr(opening.size());
+  };
+  std::string comments;
+  for (const auto& [line, old] : lines) {
+    if (!old) {
+      comments += line + '\n';
+      if (!line.starts_with('#') || opening.ends_with(comments))
+        text += std::exchange(comments, "");
+      continue;
+    }
+    const TuningRule& next = *old;
+    add_while([&](const TuningRule& rule) { return subject(rule) < subject(next); });
+    text += std::exchange(comments, "");
+    add_while([&](const TuningRule& rule) { return rule < next; });
+    const std::size_t kept_from = wanted.contains(next) ? 0 : line.find('#');
+    if (kept_from != std::string::npos) text += line.substr(kept_from) + '\n';
+  }
+  text += comments;
+  add_while([](const TuningRule& /*rule*/) { return true; });
+  return text;
+}
+
 }  // namespace
 
 void tune(const Config& config, stretto::Communicator& comm, const Join& join) {
   if (comm.size() < 2)
     throw std::runtime_error("--tune needs two ranks or more: use mpirun or --threads");
+  std::vector<TuningLine> lines;
   std::vector<TuningRule> rules;
   if (comm.rank() == 0) {
     stretto::OutputFile::check(config.tune);
-    if (std::filesystem::is_regular_file(config.tune))
+    if (std::filesystem::is_regular_file(config.tune)) {
+      lines = stretto::detail::read_tuning_lines(config.tune);
       rules = stretto::detail::read_tuning(config.tune);
+    }
   }
   std::vector<Candidate> candidates = make_candidates(config, join);
   TuningRule rule{std::string(comm.transport()), comm.size(), count_hosts(comm), 0, 0, {}};
@@ -135,7 +182,7 @@ void tune(const Config& config, stretto::Communicator& comm, const Join& join) {
   }
   if (comm.rank() != 0) return;
   stretto::OutputFile file(config.tune);
-  file.stream() << stretto::detail::format_tuning(rules);
+  file.stream() << edited(lines, rules);
   file.commit();
   fmt::print("# To use it: STRETTO_TUNING={}\n", config.tune);
 }

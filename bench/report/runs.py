@@ -9,6 +9,9 @@ from typing import Any
 # Values by size in bytes.
 Curve = dict[int, float]
 
+LARGEST_FILE_MIB = 16
+# A table has a cell for each size and contender, however few times the file holds.
+MOST_CONTENDERS = 64
 VERSIONS = {"stretto-bench": 1, "stretto-compare": 1}
 # The first of these that a file has stands for it in the headline.
 OURS = ["preload", "stretto", "allocated"]
@@ -161,6 +164,8 @@ def compare_contenders(document: Fields) -> list[Contender]:
             raise row.refuse("median_us", "the time of at least one contender")
         for key in medians.values:
             curves.setdefault(key, {})[size] = medians.time(key)
+    if len(curves) > MOST_CONTENDERS:
+        raise InputError(f"it has {len(curves)} contenders, and the limit is {MOST_CONTENDERS}")
     roles = dict.fromkeys(OURS, Role.OURS)
     roles |= {key: Role.PEER for key in curves if key not in (*OURS, "floor")}
     roles["floor"] = Role.FLOOR
@@ -172,8 +177,12 @@ def compare_contenders(document: Fields) -> list[Contender]:
 
 
 def parse(path: Path) -> Run:
+    with path.open("rb") as file:  # it may be a pipe, which has no size
+        text = file.read((LARGEST_FILE_MIB << 20) + 1)
+    if len(text) > LARGEST_FILE_MIB << 20:
+        raise InputError(f"it is longer than {LARGEST_FILE_MIB} MiB, the limit for a result file")
     try:
-        document = Fields(json.loads(path.read_bytes()))
+        document = Fields(json.loads(text))
     except (ValueError, RecursionError) as error:
         raise InputError(f"not valid JSON: {error}") from error
     kind = document.get("format", str)

@@ -79,22 +79,36 @@ void check_version(const std::vector<std::string>& words) {
 
 }  // namespace
 
-std::vector<TuningRule> read_tuning(const std::string& path) {
+std::vector<TuningLine> read_tuning_lines(const std::string& path) {
   std::string text = read_text(path);
   if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
-  std::istringstream lines(text);
-  std::vector<TuningRule> rules;
+  std::istringstream stream(text);
+  std::vector<TuningLine> lines;
   bool has_version = false;
   int number = 1;
   try {
-    for (std::string line; std::getline(lines, line); ++number) {
+    for (std::string line; std::getline(stream, line); ++number) {
+      if (line.ends_with('\r')) line.pop_back();
+      lines.push_back({line, {}});
       const std::vector<std::string> words = words_in(line);
       if (words.empty()) continue;
-      std::exchange(has_version, true) ? rules.push_back(rule_from(words)) : check_version(words);
+      if (std::exchange(has_version, true)) {
+        lines.back().rule = rule_from(words);
+      } else {
+        check_version(words);
+      }
     }
     if (!has_version) check_version({});
   } catch (const Error& error) {
     reject("{}, line {}: {}", path, number, error.what());
+  }
+  return lines;
+}
+
+std::vector<TuningRule> read_tuning(const std::string& path) {
+  std::vector<TuningRule> rules;
+  for (const TuningLine& line : read_tuning_lines(path)) {
+    if (line.rule) rules.push_back(*line.rule);
   }
   std::ranges::sort(rules);
   const auto clash = std::ranges::adjacent_find(rules, {}, [](const TuningRule& rule) {

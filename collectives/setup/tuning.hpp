@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,7 +23,14 @@ struct TuningRule {
   auto operator<=>(const TuningRule&) const = default;
 };
 
-/// In order. Throws with the file's name and the line.
+struct TuningLine {
+  std::string text;
+  std::optional<TuningRule> rule;
+};
+
+// These throw with the file's name and the line.
+STRETTO_EXPORT std::vector<TuningLine> read_tuning_lines(const std::string& path);
+/// In order.
 STRETTO_EXPORT std::vector<TuningRule> read_tuning(const std::string& path);
 STRETTO_EXPORT std::string format_tuning(std::vector<TuningRule> rules);
 

@@ -24,6 +24,15 @@ def test_each_op_beside_mpi(op, tmp_path):
     assert all(row["median_us"] > 0 < row["against_us"] for row in document["results"])
 
 
+def test_leading_zeros_in_a_flag_mean_nothing(tmp_path):
+    flags = ["--threads", "010", "-b", "0100", "-e010K", "-f", "0100", "--json", tmp_path / "r"]
+    run(BENCH, *flags, *BRIEF)
+    document = json.loads((tmp_path / "r").read_text())
+    assert (document["ranks"], [row["bytes"] for row in document["results"]]) == (10, [100, 10000])
+    flags = ["--op", "bcast", "--bytes", "020", "--ranks", "09", "--ranks-per-host", "010"]
+    assert "bcast of 20 bytes, 9 ranks on 1 hosts" in run(INFO, *flags)
+
+
 @pytest.mark.parametrize("dtype", ["i8", "u16", "i64", "f16", "bf16", "f64"])
 def test_types_on_threads_in_place(dtype):
     for op in [op for op in OPS if op != "send_recv"]:

@@ -208,6 +208,7 @@ def test_strings_stay_text(report, tmp_path):
         (comparison({-1: {"ucc": 1}}), "results[0].bytes must be at least 0"),
         (comparison({8: {"ucc": math.nan}}), "results[0].median_us.ucc must be a positive time"),
         (sweep({8: {"median_us": 0}}, "shm"), "results[0].median_us must be a positive time"),
+        (comparison({n: {str(n): 1} for n in range(65)}), "it has 65 contenders, and the limit"),
         (sweep({8: {}}, "shm"), "results[0].median_us is missing"),
     ],
 )
@@ -229,3 +230,11 @@ def test_a_failure_changes_no_file(document, headline, status, words, report, tm
     assert words in report(document, outputs=outputs, status=status)
     files = {path.name: path.read_text() for path in tmp_path.iterdir()}
     assert files == {"report.html": "earlier", "0.json": json.dumps(document)}
+
+
+def test_a_file_may_have_16_mib_and_no_more(report):
+    text = json.dumps(SIMPLE).encode().ljust(16 << 20)
+    assert figures(report(text))
+    assert "0.json: it is longer than 16 MiB" in report(text + b" ", status=1)
+    command = [sys.executable, ROOT / "bench/report", "/dev/zero", "-o", "/dev/null"]
+    assert "it is longer than 16 MiB" in run(*command, status=1)

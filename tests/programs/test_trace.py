@@ -103,6 +103,22 @@ def test_tuning_keeps_the_rules_for_sizes_that_it_did_not_measure(tmp_path):
         assert next(rule for longest, rule in rules if size <= int(longest)) == name
 
 
+def test_tuning_keeps_comments_beside_their_rules(tmp_path):
+    tuning = tmp_path / "tuning"
+    above = ["# Rack 4", "stretto-tuning 1 # since May", "", "# short broadcasts"]
+    below = ["# why", "", "# the network", "ucx  8 2 bcast 64 binomial # by hand", "# end"]
+    lines = [*above, "threads 2 1 bcast 12 pipeline # why", *below[1:]]
+    tuning.write_text("\r\n".join(lines))
+    sweep = ["--threads", 2, "--op", "bcast", "-b", 8, "-e", 16, *BRIEF]
+    for _ in range(2):
+        run(BENCH, f"--tune={tuning}", *sweep)
+        lines = tuning.read_text().splitlines()
+        assert [line for line in lines if not line.startswith("threads")] == above + below
+        assert lines[len(above)].startswith("threads 2 1 bcast ")
+        assert lines[-3:] == below[-3:]
+        assert " 12 " not in tuning.read_text()
+
+
 def test_tuning_has_a_default_file(tmp_path):
     mpirun(2, BENCH, "--op", "bcast", "-e", 8, *BRIEF, "--tune", cwd=tmp_path)
     assert (tmp_path / "stretto.tuning").read_text().startswith("stretto-tuning 1\n")

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "stretto/stretto.hpp"
+#include "support/flags.hpp"
 
 namespace workloads {
 
@@ -18,6 +19,7 @@ inline int run_program(CLI::App& app, int argc, char** argv,
   app.set_version_flag("--version", STRETTO_VERSION);
   app.add_option("--threads", threads, "Run this many threads as the ranks, without MPI")
       ->check(CLI::Range(1, 4096));
+  stretto::ignore_leading_zeros(app);
   CLI11_PARSE(app, argc, argv);
   if (threads != 0) {
     if (stretto::Communicator::world({.transport = "auto", .trace = ""}).size() > 1)

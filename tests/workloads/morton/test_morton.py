@@ -249,6 +249,14 @@ def test_a_bad_flag_is_named_and_replaces_no_file(tmp_path, flags, cause):
     assert contents(tmp_path) == {"summary.json": b"earlier"}
 
 
+def test_leading_zeros_in_a_flag_mean_nothing(tmp_path):
+    (tmp_path / "007").write_text("1 2 3\n")
+    printed = morton("007", "--level", "010", "--bits=032", ranks="08", cwd=tmp_path)
+    assert "at level 10, from 32-bit codes" in printed
+    assert "on 8 ranks" in printed
+    assert "at level 16," in morton("007", "--level", "0x10", cwd=tmp_path)
+
+
 def test_the_input_is_never_replaced(tmp_path):
     np.save(tmp_path / "points.npy", [[1, 1, 1], [0, 0, 0]])
     before = contents(tmp_path)
