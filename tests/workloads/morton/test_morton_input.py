@@ -1,4 +1,4 @@
-"""What stretto-morton reads, and what it refuses."""
+"""The tables, codes and .npy files that stretto-morton reads, and those that it refuses."""
 
 import io
 
@@ -59,6 +59,23 @@ def npy(array, **options):
         "1.5\t-2\t3\n4\t\t0.25\t-6\n7 8\t900\n",
         "# The x, y and z of 3 stars\n2024-01-05\n25.12.2024\n---\n1.5 -2 3\n4 .25 -6\n7 8 900\n",
         "#0,1,2\n1.5,-2,3\n4,0.25,-6\n7,8,900\n",
+        "% px\tpy\tpz\t\n\t1,5\t-2\t3\t\n\t4\t0,25\t-6\t\n\t7\t8\t900\t\n",
+        "# id px py pz\n1 1.5 -2 3\n2 4 0.25 -6\n3 7 8 900\n",
+        "z_kpc,y_kpc,x_kpc\n3,-2,1.5\n-6,0.25,4\n900,8,7\n",
+        "px py pz x y z\n0 0 0 1.5 -2 3\n0 0 0 4 0.25 -6\n0 0 0 7 8 900\n",
+        "# my star catalogue\n1.5 -2 3\n#1 1 1\n4 0.25 -6\n7 8 900\n",
+        "# water, first test case\nO 1.5 -2 3\n# N 1 1 1\nH 4 0.25 -6\nH 7 8 900\n",
+        "#,x,y,z\n1,1.5,-2,3\n2,4,0.25,-6\n3,7,8,900\n",
+        'colour,x,y,z\n"#f00",1.5,-2,3\n"#0f0",4,0.25,-6\nblue,7,8,900\n',
+        "3\nrelaxed geometry, last step\nO 1.5 -2 3\nH 4 0.25 -6\nH 7 8 900\n",
+        "v 1.5 -2 3\nv 4 0.25 -6\nv 7 8 900\n",
+        # R: write.table, that without quotes, of a matrix and without a header; write.csv2.
+        '"x" "y" "z"\n"1" 1.5 -2 3\n"5" 4 0.25 -6\n"9" 7 8 900\n',
+        '"kind" "z" "y" "x"\n"1" "a b" 3 -2 1.5\n"2" NA -6 0.25 4\n"3" "c" 900 8 7\n',
+        "x\ty\tz\n1\t1.5\t-2\t3\n2\t4\t0.25\t-6\n3\t7\t8\t900\n",
+        '"V1" "V2" "V3"\n"1" 1.5 -2 3\n"2" 4 0.25 -6\n"3" 7 8 900\n',
+        '"1" 1.5 -2 3\n"2" 4 0.25 -6\n"3" 7 8 900\n',
+        '"";"V1";"V2";"V3"\n"1";1,5;-2;3\n"2";4;0,25;-6\n"3";7;8;900\n',
     ],
 )
 def test_text_as_it_really_comes(tmp_path, text):
@@ -88,10 +105,16 @@ def test_text_as_it_really_comes(tmp_path, text):
         ("1.5\t\t-2\t3\t0.5\n4\t0.25\t-6\t2\n7\t8\t900\t3\n", ["--columns", "x,y,z,m"]),
         *(
             (f"x,y,z,{name},mass_error\n1.5,-2,3,0.5,9\n4,0.25,-6,2,9\n7,8,900,3,9\n", [])
-            for name in ["mass_kg", "Mass_Msun", "particle_mass"]
+            for name in ["mass_kg", "Mass_Msun", "particle_mass", "m_kg", "weight_g"]
         ),
+        ("# mass rx ry rz\n0.5 1.5 -2 3\n2 4 0.25 -6\n3 7 8 900\n", []),
+        ("# x, y, z in metres\n1.5;-2;3;0.5;\n4;0.25;-6;2;\n7;8;900;3;\n", []),
+        ("name,east,north,up,m\na,1.5,-2,3,0.5\nb,4,0.25,-6,2\nc,7,8,900,3\n", []),
+        ("# Made by my code\n1.5 -2 3 0.5\n4 0.25 -6 2\n7 8 900 3\n", []),
+        ("# kpc kpc kpc Msun\n1.5 -2 3 0.5\n4 0.25 -6 2\n7 8 900 3\n", []),
+        ('"x" "y" "z" "mass"\n"1" 1.5 -2 3 0.5\n"2" 4 0.25 -6 2\n"3" 7 8 900 3\n', []),
     ],
-    ids=range(17),
+    ids=range(25),
 )
 def test_masses(tmp_path, content, flags):
     assert read(tmp_path, content, *flags) == WEIGHTED
@@ -99,12 +122,43 @@ def test_masses(tmp_path, content, flags):
 
 def test_it_says_how_it_read_a_text(tmp_path):
     (tmp_path / "in").write_text("A title\nz,y,x,charge\n1,2,3,4\n")
-    assert "from line 3, with x, y, z in columns 3, 2, 1\n" in morton(tmp_path / "in")
+    printed = morton(tmp_path / "in")
+    assert "from line 3, with x, y, z in columns 3, 2, 1\n" in printed
+    assert "'x', 'y', 'z', and 1 not read\n" in printed
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "doubtful"),
+    [
+        ("colour,x,y,z\nblue,1,2,3\n#ff0000,4,5,6.5\n", 3, 1),
+        ("colour x y z\n#ff0000 1 2 3\nblue 4 5 6.5\n", 2, 0),
+        ("%a;1;2;3\nb;4;5;6,5\n", 1, 0),
+        ("name,x,y,z\na,1,2,3\nTotal,4,5,6.5\n", 3, 1),
+        ("x\ty\tz\tname\n1\t2\t3\tSum:\n4\t5\t6.5\ta\n", 2, 0),
+    ],
+)
+def test_a_flag_settles_a_doubtful_row(tmp_path, text, line, doubtful):
+    printed = refusal(tmp_path, text)
+    assert f"in:{line}: " in printed
+    assert "add --doubtful-rows keep, or --doubtful-rows skip" in printed
+    points = [[1, 2, 3, 1], [4, 5, 6.5, 1]]
+    assert read(tmp_path, text, "--doubtful-rows", "keep") == points
+    assert read(tmp_path, text, "--doubtful-rows", "skip") == [points[1 - doubtful]]
+    assert "1 of 2 rows" in morton(tmp_path / "in", "--doubtful-rows", "skip", ranks=2)
+
+
+def test_every_label_may_start_like_a_comment(tmp_path):
+    text = "colour,x,y,z\n#f00,1,2,3\n#0f0,4,5,6\n"
+    assert read(tmp_path, text, "--doubtful-rows", "keep") == [[1, 2, 3, 1], [4, 5, 6, 1]]
+    assert "in: there are no points" in refusal(tmp_path, text, "--doubtful-rows", "skip")
 
 
 def test_a_first_point_may_look_like_numbered_columns(tmp_path):
     assert read(tmp_path, "0,1,2\n3,4,5\n") == [[0, 1, 2, 1], [3, 4, 5, 1]]
     assert read(tmp_path, "x,y,z\n0,1,2\n3.5,4,5\n") == [[0, 1, 2, 1], [3.5, 4, 5, 1]]
+    assert len(read(tmp_path, "0,1,2\n3.5,4,5\n", "--doubtful-rows", "keep")) == 2
+    for text in ["0,1,2\n3.5,4,5\n", ",0,1,2\n0,3.5,4,5\n"]:
+        assert read(tmp_path, text, "--doubtful-rows", "skip") == [[3.5, 4, 5, 1]]
 
 
 def test_whole_numbers_in_npy(tmp_path):
@@ -158,7 +212,21 @@ def test_files_of_many_pieces(tmp_path):
         ("x,y,z,mass\n1,2,3\n4,5,6,7\n", "in:2: expected 4 fields"),
         ("1 2 3\n4 5 6 7\n", "in:2: expected 3 fields"),
         ("3\nwater\nO 1 2 3\nH 4 5 6\n", "in:1: it announces 3 points, but has 2, so it is trunc"),
-        ("1\n\nO 1 2 3\n1\n\nO 4 5 6\n", "in:4: expected 4 fields"),
+        ("1\n\nO 1 2 3\nO 4 5 6\n", "in:4: it announces 1 points, but goes on with 'O 4 5 6'"),
+        ("2\n\nO 1 2 3\n1\n\nO 4 5 6\n", "in:4: expected 4 fields"),
+        ("0\n\nO 1 2 3\n", "in:1: it announces no points"),
+        ("# id a b c\n1 2 3 4\n", "in:1: the header does not name x, y and z"),
+        ("# number east north up\n1,2,3,4\n", "in:1: the header does not name x, y and z"),
+        ("name,age,height,score\na,1,2,3\n", "in:1: the header does not name x, y and z"),
+        ("id,a,b,c,note\n1,2,3,4,\n", "in:1: the header does not name x, y and z"),
+        ("# x, y, z in metres\n1 2 3 4 5\n", "in:2: there are 5 columns"),
+        ("r theta phi\n1 2 3\n", "in:1: the header does not name x, y and z"),
+        ("a,b,c,vx,vy,vz\n1,2,3,4,5,6\n", "in:1: the header does not name x, y and z"),
+        ("# x y z\n1 2 3 4\n", "in:1: this names x, y and z, but does not fit"),
+        ("# id px py pz in kpc\n1 2 3 4\n", "in:1: this names x, y and z, but does not fit"),
+        ("# 1 id\n# 2 x\n# 3 y\n# 4 z\n1 2 3 4\n", "in:4: this names x, y and z, but does not"),
+        ("x,y,z\n1,2,3,4\n5,6,7,8\n", "in:2: expected 3 fields"),
+        ("x,y,z,m_star\n1,2,3,4\n", "the column 'm_star' may be the mass"),
         ("1 2 3 4 5 6\n", "in:1: there are 6 columns: name each"),
         ("id,a,b,c\n1,2,3,4\n", "in:1: the header does not name x, y and z"),
         ("id,x,y\n1,2,3\n", "in:1: the header does not name x, y and z"),
@@ -179,7 +247,7 @@ def test_files_of_many_pieces(tmp_path):
         ("1,234;5;6\n", "in:1: a comma here may mark decimals or thousands"),
         ("1.5;2;3\n1,5;2;3\n", "in:2: x is '1,5', not a number from -1e100 to 1e100 with the dec"),
         ("1 2 3\n".encode("utf-16"), "in: the text is UTF-16"),
-        (b"\x1f\x8b\x08\x00", "in:1: this is binary data"),
+        (b"\x01\x02\x08\x00", "in:1: this is binary data"),
         ("1 2 3\n" * 50000 + "1" * 3_000_000, "in:50001: the line is longer than 64 KiB"),
         (npy(POINTS)[:9], "in: it is truncated within its .npy header"),
         (npy(POINTS)[:40], "in: it is truncated within its .npy header"),

@@ -1,16 +1,78 @@
 #include "workloads/morton/program/columns.hpp"
 
-#include <fmt/format.h>
-
 #include <cctype>
-#include <charconv>
-#include <cstdint>
-#include <stdexcept>
+#include <map>
+#include <span>
 
 namespace morton {
 namespace {
 
-/// Lower case, without punctuation or a unit in brackets.
+constexpr std::size_t mass = 3;
+constexpr std::size_t longest_name = 32;
+
+bool is_name_of_mass(std::string_view name) {
+  if (name.starts_with("particle")) name.remove_prefix(std::string_view("particle").size());
+  const auto is_with_unit = [&](std::string_view stem) {
+    return name.starts_with(stem) &&
+           is_one_of(name.substr(stem.size()), {"", "kg", "g", "msun", "msol", "solar", "amu"});
+  };
+  // Mg and m_g may be magnesium and a magnitude.
+  return name != "mg" &&
+         std::ranges::any_of(std::array{"m", "mass", "masses", "weight"}, is_with_unit);
+}
+
+bool may_be_mass(std::string_view name) {
+  const std::string bare = bare_name(name);
+  const auto has = [&](const char* word) { return bare.find(word) != bare.npos; };
+  return has("mass") || has("weight") || has("msun") || name.starts_with("m_") ||
+         name.starts_with("M_");
+}
+
+/// `name` is bare.
+bool is_name_of(std::size_t value, std::string_view name) {
+  if (value == mass) return is_name_of_mass(name);
+  const auto is_position = [](std::string_view word) {
+    return is_one_of(word, {"", "pos", "position", "coord", "coordinate"});
+  };
+  return (name.starts_with(value_names[value]) && is_position(name.substr(1))) ||
+         (name.ends_with(value_names[value]) && is_position(name.substr(0, name.size() - 1))) ||
+         (name.starts_with("points") && parse_count(name.substr(6)) == value);  // ParaView's
+}
+
+/// The flag for a table of this width, with x, y and z from column `first`.
+std::string example(std::size_t first, std::size_t width) {
+  std::string list = first == 0 ? "x,y,z" : "_,x,y,z";
+  for (std::size_t column = first + 3; column < std::min<std::size_t>(width, 20); ++column)
+    list += ",_";
+  return "name each, as in --columns " + list;
+}
+
+void refuse_repeats(const Columns& columns, const Fields& names) {
+  for (std::size_t column = 0; column < columns.width; ++column) {
+    for (std::size_t value = 0; value < value_names.size(); ++value) {
+      if (columns.places[value] == column || !is_name_of(value, bare_name(names[column]))) continue;
+      refuse("two columns are named as {}: choose one with --columns", value_names[value]);
+    }
+  }
+}
+
+Columns checked(Columns columns, const Fields& names) {
+  if (columns.axes() != 3) {
+    refuse("the header does not name x, y and z: {}",
+           example(columns.width > 3 ? 1 : 0, columns.width));
+  }
+  refuse_repeats(columns, names);
+  const auto doubtful = std::ranges::find_if(names, may_be_mass);
+  if (!columns.places[mass] && doubtful != names.end()) {
+    refuse("the column {} may be the mass: name each, as in --columns x,y,z,mass or x,y,z,_",
+           excerpt(*doubtful));
+  }
+  columns.names.assign(names.begin(), names.end());
+  return columns;
+}
+
+}  // namespace
+
 std::string bare_name(std::string_view name) {
   std::string bare;
   for (const unsigned char c : name.substr(0, name.find_first_of("(["))) {
@@ -19,58 +81,66 @@ std::string bare_name(std::string_view name) {
   return bare;
 }
 
-bool is_name_of_mass(std::string_view name) {
-  if (name.starts_with("particle")) name.remove_prefix(std::string_view("particle").size());
-  for (const char* unit : {"", "kg", "g", "msun", "msol", "solar", "amu"}) {
-    if (name == std::string("mass") + unit) return true;
-  }
-  return name == "masses" || name == "m" || name == "weight";
-}
-
-bool is_name_of(std::size_t value, const std::string& name) {
-  if (value == 3) return is_name_of_mass(name);
-  const std::string axis = value_names[value];
-  for (const char* word : {"", "pos", "position", "coord", "coordinate"}) {
-    if (name == axis + word || name == word + axis) return true;
-  }
-  return name == "points" + std::to_string(value);  // ParaView's
-}
-
-}  // namespace
-
 Columns named_columns(const Fields& names) {
   Columns columns{filled_width(names)};
-  const char* repeated = nullptr;
-  for (std::size_t column = 0; column < columns.width; ++column) {
+  for (std::size_t column = columns.width; column-- > 0;) {
     const std::string name = bare_name(names[column]);
     for (std::size_t value = 0; value < value_names.size(); ++value) {
-      if (!is_name_of(value, name)) continue;
-      if (columns.places[value]) repeated = value_names[value];
-      columns.places[value] = column;
+      if (is_name_of(value, name)) columns.places[value] = column;
     }
-  }
-  if (repeated != nullptr && columns.axes() == 3) {
-    throw std::invalid_argument(
-        fmt::format("two columns are named as {}: choose one with --columns", repeated));
   }
   return columns;
 }
 
-void refuse_doubtful_mass(const Fields& names) {
-  for (const std::string_view name : names) {
-    if (bare_name(name).find("mass") == std::string::npos) continue;
-    throw std::invalid_argument(fmt::format(
-        "the column {} may be the mass: name each, as in --columns x,y,z,mass or x,y,z,_",
-        excerpt(name)));
+Columns lettered_columns(const Fields& names) {
+  Columns columns = named_columns(names);
+  std::map<std::string, Columns> patterns;  // such as p? for px, py and pz
+  for (std::size_t column = 0; column < columns.width && columns.axes() != 3; ++column) {
+    const std::string name = bare_name(names[column]).substr(0, longest_name);
+    for (std::size_t at = 0; (at = name.find_first_of("xyz", at)) != name.npos; ++at) {
+      Columns& found = patterns[std::string(name).replace(at, 1, "?")];
+      found.places[name[at] - 'x'] = column;
+      if (found.axes() == 3) std::copy_n(found.places.begin(), 3, columns.places.begin());
+    }
   }
+  return columns;
+}
+
+Columns header_columns(const Fields& names, const std::optional<Columns>& given) {
+  if (!given) return checked(named_columns(names), names);
+  if (given->width != names.size())
+    refuse("it has {} columns, but --columns names {}", names.size(), given->width);
+  return *given;
+}
+
+Columns table_header_columns(const Fields& names) {
+  Columns columns = named_columns(names);
+  std::vector<std::size_t> others;
+  bool has_only_coordinates = true;
+  for (std::size_t column = 0; column < columns.width; ++column) {
+    const std::string name = bare_name(names[column]);
+    if (is_one_of(name, {"id", "index", "t", "time", "step", "theta", "phi", "ra", "dec"})) {
+      has_only_coordinates = false;
+    } else if (column != columns.places[mass] && !name.empty()) {
+      others.push_back(column);
+    }
+  }
+  if (columns.axes() == 0 && others.size() == 3) {
+    columns = lettered_columns(names);
+    if (columns.axes() == 0 && has_only_coordinates &&
+        columns.places[mass].value_or(others[2]) >= others[2]) {
+      std::ranges::copy(others, columns.places.begin());
+    }
+  }
+  return checked(columns, names);
 }
 
 Columns given_columns(const std::string& list) {
-  Fields names;
-  split_fields(list, ',', names);
+  const Fields names = fields_of(list, ',');
   Columns columns = named_columns(names);
+  if (columns.axes() != 3) refuse("--columns must name x, y and z");
+  refuse_repeats(columns, names);
   columns.width = names.size();
-  if (columns.axes() != 3) throw std::invalid_argument("--columns must name x, y and z");
   return columns;
 }
 
@@ -80,16 +150,12 @@ std::optional<Columns> property_columns(std::string_view comment) {
   if (start == comment.npos) return {};
   std::string_view list = comment.substr(start + key.size());
   if (list.starts_with('"')) list.remove_prefix(1);
-  Fields parts;
-  split_fields(list.substr(0, list.find_first_of("\" \t\r")), ':', parts);
+  const Fields parts = fields_of(list.substr(0, list.find_first_of("\" \t\r")), ':');
   Fields names;
   for (std::size_t i = 0; i + 2 < parts.size(); i += 3) {
-    const std::string_view count = parts[i + 2];
-    std::uint8_t width = 0;
-    if (std::from_chars(count.begin(), count.end(), width).ptr != count.end() || width == 0) {
-      throw std::invalid_argument(
-          "Properties= is not a list of name:type:count, with counts from 1 to 255");
-    }
+    const std::uint64_t width = parse_count(parts[i + 2]).value_or(0);
+    if (width < 1 || width > 255)
+      refuse("Properties= is not a list of name:type:count, with counts from 1 to 255");
     if (parts[i] == "pos" && width == 3) {
       names.insert(names.end(), {"x", "y", "z"});
     } else {
@@ -98,29 +164,39 @@ std::optional<Columns> property_columns(std::string_view comment) {
       names.insert(names.end(), width, is_mass ? parts[i] : "_");
     }
   }
-  const Columns columns = named_columns(names);
-  if (columns.axes() != 3)
-    throw std::invalid_argument(
-        "Properties= has no pos:R:3: name each column, as in --columns _,x,y,z");
+  Columns columns = named_columns(names);
+  if (columns.axes() != 3) refuse("Properties= has no pos:R:3: {}", example(1, names.size()));
+  refuse_repeats(columns, names);
   return columns;
 }
 
 Columns plain_columns(std::size_t first, std::size_t width) {
-  if (width < first + 3) {
-    throw std::invalid_argument(
-        fmt::format("the row has {} of the 3 values x, y and z", width - first));
-  }
-  if (width > first + 4) {
-    std::string example = first == 0 ? "x,y,z" : "_,x,y,z";
-    for (std::size_t column = first + 4; column < std::min<std::size_t>(width, 20); ++column)
-      example += ",_";
-    throw std::invalid_argument(
-        fmt::format("there are {} columns: name each, as in --columns {},mass", width, example));
-  }
+  if (width < first + 3) refuse("the row has {} of the 3 values x, y and z", width - first);
+  if (width > first + 4) refuse("there are {} columns: {},mass", width, example(first, width - 1));
   Columns columns{width};
   for (std::size_t column = first; column < width; ++column)
     columns.places[column - first] = column;
   return columns;
+}
+
+std::string describe_places(const Columns& columns) {
+  std::vector<std::size_t> numbers;
+  for (const auto& place : columns.places) {
+    if (place) numbers.push_back(*place + 1);
+  }
+  return fmt::format("{} in columns {}",
+                     fmt::join(std::span(value_names).first(numbers.size()), ", "),
+                     fmt::join(numbers, ", "));
+}
+
+std::string describe_names(const Columns& columns) {
+  std::vector<std::string> read;
+  for (const auto& place : columns.places) {
+    if (place) read.push_back(excerpt(columns.names[*place]));
+  }
+  const std::size_t others = columns.width - read.size();
+  return fmt::format("{}{}", fmt::join(read, ", "),
+                     others == 0 ? "" : fmt::format(", and {} not read", others));
 }
 
 }  // namespace morton

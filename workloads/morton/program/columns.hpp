@@ -20,17 +20,28 @@ struct Columns {
   std::size_t width = 0;
   /// In the order of `value_names`.
   std::array<std::optional<std::size_t>, 4> places = {};
+  /// As the file has them, if it names its columns.
+  std::vector<std::string> names = {};
 
   [[nodiscard]] int axes() const { return !!places[0] + !!places[1] + !!places[2]; }
 };
 
-// These throw std::invalid_argument with what the user should do.
+/// Lower case, without punctuation or a unit in brackets.
+std::string bare_name(std::string_view name);
 
-/// From a header. Names that it does not know are left out.
+/// The first name for each value. Names that it does not know are left out.
 Columns named_columns(const Fields& names);
 
-/// For a header that names no mass, but may have a column such as `halo_mass` or `log_mass`.
-void refuse_doubtful_mass(const Fields& names);
+/// The same, but without x, y and z it takes three names that differ only so, as px, py and pz.
+Columns lettered_columns(const Fields& names);
+
+// These throw std::invalid_argument with what the user should do.
+
+/// From names that must have x, y and z once each, and leave no doubt about the mass.
+Columns header_columns(const Fields& names, const std::optional<Columns>& given = {});
+
+/// From a table's header, which may instead have three other names.
+Columns table_header_columns(const Fields& names);
 
 /// From --columns.
 Columns given_columns(const std::string& list);
@@ -40,5 +51,9 @@ std::optional<Columns> property_columns(std::string_view comment);
 
 /// x, y, z and perhaps a mass, from column `first` to the last.
 Columns plain_columns(std::size_t first, std::size_t width);
+
+// For the summary.
+std::string describe_places(const Columns& columns);
+std::string describe_names(const Columns& columns);
 
 }  // namespace morton

@@ -1,8 +1,5 @@
 #include "workloads/morton/program/fields.hpp"
 
-#include <fmt/format.h>
-
-#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstdlib>
@@ -47,7 +44,8 @@ void split_fields(std::string_view line, char separator, Fields& fields) {
   fields.clear();
   for (std::size_t at = 0; at <= line.size(); ++at) {
     while (at < line.size() && is_blank(line[at]) && (by_blanks || line[at] != separator)) ++at;
-    if (by_blanks && (at == line.size() || (line[at] == '#' && !is_formula_error(line.substr(at)))))
+    if (by_blanks && at == line.size()) return;
+    if (by_blanks && line[at] == '#' && !fields.empty() && !is_formula_error(line.substr(at)))
       return;
     const std::size_t begin = at;
     const bool has_quotes = at < line.size() && line[at] == '"';
@@ -61,6 +59,12 @@ void split_fields(std::string_view line, char separator, Fields& fields) {
     }
     fields.push_back(field);
   }
+}
+
+Fields fields_of(std::string_view line, char separator) {
+  Fields fields;
+  split_fields(line, separator, fields);
+  return fields;
 }
 
 std::size_t filled_width(const Fields& fields) {
@@ -90,6 +94,17 @@ std::optional<double> parse_number(std::string_view field, char mark) {
     if (follows_number && (plain[i] == 'D' || plain[i] == 'd')) plain[i] = 'e';
   }
   return parse_plain(plain);
+}
+
+bool is_number(std::string_view field) {
+  return parse_number(field, '.') || parse_number(field, ',');
+}
+
+std::optional<std::uint64_t> parse_count(std::string_view text) {
+  text = trimmed(text);
+  std::uint64_t count = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
+  return error == std::errc() && end == text.end() ? std::optional(count) : std::nullopt;
 }
 
 std::string excerpt(std::string_view text) {

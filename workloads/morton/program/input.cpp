@@ -2,56 +2,87 @@
 
 #include <charconv>
 
-#include "workloads/morton/program/guess.hpp"
-#include "workloads/morton/program/layout.hpp"
 #include "workloads/morton/program/npy.hpp"
+#include "workloads/morton/program/rows.hpp"
 
 namespace morton {
 namespace {
 
-template <class... Arguments>
-[[noreturn]] void refuse_row(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
-  throw std::invalid_argument(fmt::format(format, std::forward<Arguments>(arguments)...));
+constexpr std::size_t bytes_per_read = 4 << 20;
+
+Layout find_layout(const InputFile& file, const Reading& reading) {
+  const auto given =
+      reading.columns.empty() ? std::nullopt : std::optional(given_columns(reading.columns));
+  if (is_npy(file)) return npy_layout(file, given);
+  if (is_ply(file)) return ply_layout(file, given);
+  refuse_other_formats(file);
+  const std::vector<HeadLine> head = read_head(file);
+  if (is_pcd(head)) return pcd_layout(file, head, given);
+  if (is_lammps_dump(head)) return lammps_layout(file, head, given);
+  return table_layout(file, head, given, reading.doubtful_rows);
 }
 
-Point parse_point(std::string_view row, const Layout& layout, Fields& fields) {
-  const Columns& columns = layout.columns;
-  split_fields(row, layout.separator, fields);
-  const auto fits = [&] {
-    return fields.size() >= columns.width && filled_width(fields) <= columns.width;
-  };
-  if (!fits() && layout.separator == '\t') {
-    // Tabs and blanks may align the columns, but a blank may also be part of a name.
-    split_fields(row, ' ', fields);
-    const bool may_have_name = row.find(' ') != row.npos && !std::ranges::all_of(fields, is_number);
-    if (may_have_name) split_fields(row, '\t', fields);
+Array<Point> read_binary(Context& context, const InputFile& file, const Records& records,
+                         Index count) {
+  const Index first = share_start(count, context.rank(), context.size());
+  auto points = host_array<Point>(share_start(count, context.rank() + 1, context.size()) - first);
+  const std::size_t block = bytes_per_read / records.stride + 1;
+  for (std::size_t done = 0; done < points.size(); done += block) {
+    context.on_progress("read", static_cast<double>(done) / static_cast<double>(points.size()));
+    read_records(file, records, first + done,
+                 {points.data() + done, std::min(block, points.size() - done)});
   }
-  if (!fits()) {
-    refuse_row("expected {} fields, but {} has {}", columns.width, excerpt(trimmed(row)),
-               filled_width(fields));
-  }
-  Point point{};
-  for (std::size_t value = 0; value < value_names.size() && columns.places[value]; ++value) {
-    const std::string_view field = fields[*columns.places[value]];
-    const auto number = parse_number(field, layout.decimal_mark);
-    if (!number || !is_usable(*number)) {
-      const bool has_other_mark = !number && (parse_number(field, '.') || parse_number(field, ','));
-      refuse_row("{} is {}, not {}{}", value_names[value], excerpt(field), usable_range,
-                 has_other_mark ? " with the decimal mark of the first rows" : "");
-    }
-    value_in(point, value) = *number;
-  }
-  return point;
+  return points;
 }
 
-std::string describe(const Layout& layout) {
-  std::vector<std::size_t> columns;
-  for (const auto& place : layout.columns.places) {
-    if (place) columns.push_back(*place + 1);
+/// Removes the points without a mass, which stand for skipped rows. Returns how many all ranks had.
+Index remove_skipped(Context& context, Array<Point>& points) {
+  const auto is_skipped = [](const Point& point) { return std::isnan(point.mass); };
+  std::array<Index, 1> skipped{
+      static_cast<Index>(std::ranges::count_if(points.host(), is_skipped))};
+  context.together([&] {
+    if (skipped[0] == 0) return;
+    auto rest = host_array<Point>(points.size() - skipped[0]);
+    std::ranges::remove_copy_if(points.host(), rest.data(), is_skipped);
+    points = std::move(rest);
+  });
+  context.communicate([&](auto& comm) { comm.all_reduce(skipped, stretto::sum); });
+  return skipped[0];
+}
+
+void report(PointsRead& read, std::string_view topic, std::string_view text) {
+  read.summary += fmt::format("{:<12}{}\n", topic, text);
+}
+
+void read_text(Context& context, const InputFile& file, const Layout& layout, PointsRead& read) {
+  RowReader reader{
+      .reserve = [&](std::size_t rows) { read.points = host_array<Point>(rows); },
+      .parse =
+          [&](std::string_view row, std::size_t number, Fields& fields) {
+            read.points.data()[number] = parse_point(row, layout, fields).value_or(Point{{}, NAN});
+          },
+      .is_row = [&](std::string_view line) { return is_row(line) || is_marked_row(line, layout); },
+      .check_next =
+          [&](std::string_view row) {
+            if (layout.may_follow(row)) return;
+            refuse("it announces {} points, but goes on with {}", *layout.count,
+                   excerpt(trimmed(row)));
+          }};
+  if (layout.count) reader.limit = *layout.count;
+  const RowsRead rows = read_rows(context, file, layout.start, reader);
+  const Index skipped = remove_skipped(context, read.points);
+  context.together([&] {
+    if (skipped != 0 && skipped == rows.count)
+      file.fail("there are no points: every row is skipped");
+    if (rows.count == layout.count.value_or(rows.count)) return;
+    file.fail_at(layout.count_line,
+                 fmt::format("it announces {} points, but has {}, so it is truncated",
+                             *layout.count, rows.count));
+  });
+  if (skipped != 0) report(read, "skipped", fmt::format("{} of {} rows", skipped, rows.count));
+  if (rows.next_line != 0 && layout.has_frames) {
+    report(read, "frame", fmt::format("1 of several; the next starts at line {}", rows.next_line));
   }
-  return fmt::format("from line {}, with {} in columns {}", layout.start.line,
-                     fmt::join(std::span(value_names).first(columns.size()), ", "),
-                     fmt::join(columns, ", "));
 }
 
 /// Without the quotes and separators that a spreadsheet adds, or a prefix.
@@ -68,20 +99,17 @@ Code parse_code(std::string_view row, int bits) {
   Code code = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), code, 16);
   if (end != text.end() || error == std::errc::invalid_argument) {
-    refuse_row("{} is not a hexadecimal code", excerpt(trimmed(row)));
+    refuse("{} is not a hexadecimal code", excerpt(trimmed(row)));
   }
   if (error != std::errc() || code > largest_code(bits)) {
-    refuse_row("{} is above {:x}, the largest {}-bit code", excerpt(text), largest_code(bits),
-               bits);
+    refuse("{} is above {:x}, the largest {}-bit code", excerpt(text), largest_code(bits), bits);
   }
   return code;
 }
 
 /// A title has a word of letters that are not all hexadecimal. A damaged code has digits in it.
 bool is_title(std::string_view line) {
-  Fields words;
-  split_fields(line, ' ', words);
-  return std::ranges::any_of(words, [](std::string_view word) {
+  return std::ranges::any_of(fields_of(line), [](std::string_view word) {
     word = code_text(word);
     return word.find_first_of("0123456789") == word.npos &&
            word.find_first_not_of("abcdefABCDEF") != word.npos;
@@ -108,45 +136,38 @@ InputFile open_together(Context& context, const std::string& path) {
 
 }  // namespace
 
-PointsRead read_points(Context& context, const std::string& path, const std::string& columns) {
+PointsRead read_points(Context& context, const std::string& path, const Reading& reading) {
   const Context::Timer timer(context, "read");
   const InputFile file = open_together(context, path);
-  Array<Point> points;
-  std::optional<Layout> layout;
+  Layout layout;
+  PointsRead read;
   context.together([&] {
-    const auto given = columns.empty() ? std::nullopt : std::optional(given_columns(columns));
-    if (is_npy(file)) {
-      points = read_npy(context, file, given);
-    } else {
-      layout = find_layout(file, given);
-    }
+    layout = find_layout(file, reading);
+    if (layout.count == 0) file.fail_at(layout.count_line, "it announces no points");
+    if (layout.records) read.points = read_binary(context, file, *layout.records, *layout.count);
   });
-  if (!layout) return {std::move(points), ""};
-
-  const Index total = read_rows(
-      context, file, layout->start, [&](std::size_t rows) { points = host_array<Point>(rows); },
-      [&](std::string_view row, std::size_t number, Fields& fields) {
-        points.data()[number] = parse_point(row, *layout, fields);
-      });
-  context.together([&] {
-    if (layout->announced.value_or(total) == total) return;
-    file.fail_at(1, fmt::format("it announces {} points, but has {}{}", *layout->announced, total,
-                                total < *layout->announced ? ", so it is truncated" : ""));
-  });
-  return {std::move(points), describe(*layout)};
+  const std::string start =
+      layout.records ? "" : fmt::format("from line {}, with ", layout.start.line);
+  report(read, layout.format, start + describe_places(layout.columns));
+  if (!layout.columns.names.empty()) report(read, "header", describe_names(layout.columns));
+  if (layout.timestep) report(read, "timestep", std::to_string(*layout.timestep));
+  if (!layout.records) read_text(context, file, layout, read);
+  return read;
 }
 
 Array<Code> read_codes(Context& context, const std::string& path, int bits) {
   const Context::Timer timer(context, "read");
   const InputFile file = open_together(context, path);
   Place start{};
-  context.together([&] { start = first_code(file); });
+  context.together([&] {
+    refuse_other_formats(file);
+    start = first_code(file);
+  });
   Array<Code> codes;
-  read_rows(
-      context, file, start, [&](std::size_t rows) { codes = host_array<Code>(rows); },
-      [&](std::string_view row, std::size_t number, Fields& /*fields*/) {
-        codes.data()[number] = parse_code(row, bits);
-      });
+  read_rows(context, file, start,
+            {.reserve = [&](std::size_t rows) { codes = host_array<Code>(rows); },
+             .parse = [&](std::string_view row, std::size_t number,
+                          Fields& /*fields*/) { codes.data()[number] = parse_code(row, bits); }});
   return codes;
 }
 

@@ -4,17 +4,25 @@
 #include <string>
 
 #include "workloads/morton/context.hpp"
+#include "workloads/morton/program/layout.hpp"
 
 namespace morton {
 
-struct PointsRead {
-  Array<Point> points;
-  /// How a text was understood, so that the user can see a wrong guess.
-  std::string layout;
+/// What the flags say of a file of points.
+struct Reading {
+  /// Unless empty, this names the columns in place of a header.
+  std::string columns;
+  DoubtfulRows doubtful_rows = DoubtfulRows::refuse;
 };
 
-/// Text or .npy, by its content. `columns`, unless empty, names the columns as a header would.
-PointsRead read_points(Context& context, const std::string& path, const std::string& columns);
+struct PointsRead {
+  Array<Point> points;
+  /// Lines that say how the file was read.
+  std::string summary;
+};
+
+/// The file's content tells its format.
+PointsRead read_points(Context& context, const std::string& path, const Reading& reading);
 
 /// One hexadecimal code a line.
 Array<Code> read_codes(Context& context, const std::string& path, int bits);

@@ -27,6 +27,7 @@ class InputFile {
     if (file_ == nullptr) fail_by_errno();
   }
 
+  [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] std::uint64_t size() const { return size_; }
 
   /// Shorter than `count` only at the end of the file.
@@ -47,6 +48,14 @@ class InputFile {
   }
   [[noreturn]] void fail_at(std::uint64_t line, std::string_view problem) const {
     throw std::runtime_error(fmt::format("{}:{}: {}", path_, line, problem));
+  }
+
+  /// Runs `work`, and adds the file and the line to what it refuses.
+  template <class Work>
+  auto at_line(std::uint64_t line, const Work& work) const try {
+    return work();
+  } catch (const std::invalid_argument& problem) {
+    fail_at(line, problem.what());
   }
 
  private:

@@ -7,7 +7,6 @@
 #include <numeric>
 
 #include "workloads/common/progress.hpp"
-#include "workloads/morton/program/input.hpp"
 
 namespace morton {
 namespace {
@@ -35,8 +34,8 @@ Tree build_job(Context& context, const Job& job, std::string& summary) {
   if (job.has_codes) {
     return build_from(context, read_codes(context, job.file, settings.bits), settings);
   }
-  PointsRead read = read_points(context, job.file, job.columns);
-  if (!read.layout.empty()) summary += fmt::format("{:<12}{}\n", "text", read.layout);
+  PointsRead read = read_points(context, job.file, job.reading);
+  summary += read.summary;
   return build_from(context, std::move(read.points), settings);
 }
 

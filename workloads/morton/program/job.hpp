@@ -4,6 +4,7 @@
 #include <string>
 
 #include "workloads/morton/generate.hpp"
+#include "workloads/morton/program/input.hpp"
 #include "workloads/morton/program/output.hpp"
 
 namespace morton {
@@ -12,7 +13,7 @@ namespace morton {
 struct Job {
   std::string file;
   bool has_codes = false;
-  std::string columns;
+  Reading reading;
   std::optional<Distribution> distribution;
   Index count = 1'000'000;
   std::uint64_t seed = 1;

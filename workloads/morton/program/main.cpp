@@ -18,8 +18,8 @@ double number(const char* flag, Words text) {
 
 void add_input_flags(CLI::App& app, morton::Job& job) {
   auto* source = app.add_option_group("Source")->require_option(1);
-  auto* points =
-      source->add_option("FILE", job.file, "Points as text (x y z and an optional mass) or .npy");
+  auto* points = source->add_option("FILE", job.file,
+                                    "Points as a table, XYZ, PLY, PCD, a LAMMPS dump or .npy");
   source->add_option("--codes", job.file, "One hexadecimal code a line, in any order")
       ->type_name("FILE")
       ->each([&job](Words /*name*/) { job.has_codes = true; });
@@ -34,7 +34,16 @@ void add_input_flags(CLI::App& app, morton::Job& job) {
       ->capture_default_str()
       ->needs(generate);
   app.add_option("--seed", job.seed, "Of the generator")->capture_default_str()->needs(generate);
-  app.add_option("--columns", job.columns, "A name for each of FILE's columns, as in _,x,y,z,mass")
+  app.add_option("--columns", job.reading.columns,
+                 "A name for each of FILE's columns, as in _,x,y,z,mass")
+      ->needs(points);
+  const auto settle = [&job](Words answer) {
+    using enum morton::DoubtfulRows;
+    job.reading.doubtful_rows = answer == "keep" ? keep : skip;
+  };
+  app.add_option_function<std::string>("--doubtful-rows", settle,
+                                       "For rows that may be points, or else totals or comments")
+      ->check(CLI::IsMember({"keep", "skip"}))
       ->needs(points);
 }
 

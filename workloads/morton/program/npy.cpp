@@ -1,36 +1,13 @@
 #include "workloads/morton/program/npy.hpp"
 
-#include <bit>
 #include <charconv>
 #include <cstring>
 
 namespace morton {
 namespace {
 
-static_assert(std::endian::native == std::endian::little);
-
 constexpr std::string_view magic = "\x93NUMPY";
 constexpr std::size_t longest_header = 64 << 10;
-constexpr std::size_t bytes_per_read = 4 << 20;
-
-template <class T>
-double load(const char* bytes, bool is_swapped) {
-  std::array<char, sizeof(T)> copy;
-  std::memcpy(copy.data(), bytes, sizeof(T));
-  if (is_swapped) std::ranges::reverse(copy);
-  return static_cast<double>(std::bit_cast<T>(copy));
-}
-
-struct NumberType {
-  std::string_view name;
-  std::size_t bytes;
-  double (*load)(const char*, bool);
-};
-
-constexpr std::array<NumberType, 4> number_types{{{"f8", 8, load<double>},
-                                                  {"f4", 4, load<float>},
-                                                  {"i8", 8, load<std::int64_t>},
-                                                  {"i4", 4, load<std::int32_t>}}};
 
 struct Table {
   std::uint64_t offset;
@@ -76,12 +53,11 @@ Table read_table(const InputFile& file) {
   if (header.size() < length) file.fail("it is truncated within its .npy header");
 
   const std::string_view name = value_of(file, header, "descr");
-  const auto* type = std::ranges::find_if(number_types, [&](const NumberType& known) {
-    return name.size() > 4 && name.substr(2, 2) == known.name && name[4] == name[0];
-  });
-  if (type == number_types.end()) {
+  const bool is_short = name.size() > 4 && name[4] == name[0];
+  const NumberType* type = is_short ? find_number_type(name.substr(2, 2)) : nullptr;
+  if (type == nullptr) {
     file.fail(
-        fmt::format("its type is {}, but must be float64, float32, int64 or int32",
+        fmt::format("its type is {}, but must be float64, float32, int64 or a narrower integer",
                     name.starts_with('[') ? "a record" : excerpt(name.substr(0, name.find(',')))));
   }
   const auto [rows, width] = parse_shape(file, value_of(file, header, "shape"));
@@ -111,50 +87,23 @@ Columns table_columns(const InputFile& file, const Table& table,
   file.fail(problem.what());
 }
 
-void read_block(const InputFile& file, const Table& table, const Columns& columns, Index first,
-                std::span<Point> points) {
-  const std::size_t bytes = table.type.bytes;
-  const auto read = [&](Index element, std::size_t count) {
-    return file.read(table.offset + element * bytes, count * bytes);
-  };
-  const std::size_t stride = table.is_by_column ? 1 : table.width;
-  std::string block = table.is_by_column ? "" : read(first * stride, points.size() * stride);
-  std::ranges::fill(points, Point{});
-  for (std::size_t value = 0; value < value_names.size() && columns.places[value]; ++value) {
-    const std::size_t column = *columns.places[value];
-    if (table.is_by_column) block = read(column * table.rows + first, points.size());
-    const char* start = block.data() + (table.is_by_column ? 0 : column * bytes);
-    for (std::size_t i = 0; i < points.size(); ++i) {
-      value_in(points[i], value) = table.type.load(start + i * stride * bytes, table.is_swapped);
-    }
-  }
-  for (std::size_t i = 0; i < points.size(); ++i) {
-    for (std::size_t value = 0; value < value_names.size(); ++value) {
-      if (is_usable(value_in(points[i], value))) continue;
-      file.fail(fmt::format("row {}, counted from 0: {} is {}, not {}", first + i,
-                            value_names[value], value_in(points[i], value), usable_range));
-    }
-  }
-}
-
 }  // namespace
 
 bool is_npy(const InputFile& file) { return file.read(0, magic.size()) == magic; }
 
-Array<Point> read_npy(Context& context, const InputFile& file,
-                      const std::optional<Columns>& given) {
+Layout npy_layout(const InputFile& file, const std::optional<Columns>& given) {
   const Table table = read_table(file);
-  const Columns columns = table_columns(file, table, given);
-  const Index first = share_start(table.rows, context.rank(), context.size());
-  const Index end = share_start(table.rows, context.rank() + 1, context.size());
-  auto points = host_array<Point>(end - first);
-  const std::size_t block_rows = bytes_per_read / (table.width * table.type.bytes) + 1;
-  for (std::size_t done = 0; done < points.size(); done += block_rows) {
-    context.on_progress("read", static_cast<double>(done) / static_cast<double>(points.size()));
-    read_block(file, table, columns, first + done,
-               {points.data() + done, std::min(block_rows, points.size() - done)});
+  const std::size_t bytes = table.type.bytes;
+  Layout layout{
+      .format = ".npy", .columns = table_columns(file, table, given), .count = table.rows};
+  layout.records = {table.is_by_column ? bytes : table.width * bytes, table.is_swapped};
+  for (const auto& column : layout.columns.places) {
+    if (!column) continue;
+    layout.records->values.push_back(
+        table.is_by_column ? Stored{table.type, table.offset + *column * table.rows * bytes, 0}
+                           : Stored{table.type, table.offset, *column * bytes});
   }
-  return points;
+  return layout;
 }
 
 std::string npy_header(std::string_view type, std::string_view shape) {

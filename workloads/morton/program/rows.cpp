@@ -9,8 +9,6 @@
 namespace morton {
 namespace {
 
-constexpr std::size_t head_bytes = 256 << 10;
-constexpr std::size_t longest_line = 64 << 10;
 constexpr std::size_t piece_bytes = 1 << 20;
 constexpr std::size_t pieces_between_reports = 64;
 
@@ -19,9 +17,9 @@ struct Piece {
   std::uint64_t begin;
   std::uint64_t end;
   std::uint64_t lines = 0;
-  std::size_t rows = 0;
+  Index rows = 0;
   std::uint64_t first_line = 0;
-  std::size_t first_row = 0;
+  Index first_row = 0;
 };
 
 /// A line that is too long may be cut, but stays too long.
@@ -62,55 +60,38 @@ void for_each_piece(Context& context, std::vector<Piece>& pieces, double done_be
   }
 }
 
-void parse_piece(const InputFile& file, const Place& start, const Piece& piece,
-                 const RowParser& parse) {
-  std::uint64_t line = piece.first_line;
-  std::size_t rows = 0;
+/// `own_first_row` is where this rank's rows start. Returns the line of the row after the limit, or
+/// 0.
+std::uint64_t parse_piece(const InputFile& file, const Place& start, const Piece& piece,
+                          Index own_first_row, const RowReader& reader) {
+  const Index end = piece.first_row + piece.rows;
+  std::uint64_t line = piece.first_line - 1;
+  Index row = piece.first_row;
   Fields fields;
   for_each_line(file, start, piece, [&](std::string_view text) {
-    if (text.size() > longest_line) file.fail_at(line, "the line is longer than 64 KiB");
-    try {
-      if (is_row(text) && ++rows <= piece.rows) parse(text, piece.first_row + rows - 1, fields);
-    } catch (const std::invalid_argument& problem) {
-      file.fail_at(line, problem.what());
-    }
+    if (row > reader.limit) return;
     ++line;
+    if (text.size() > longest_line) file.fail_at(line, "the line is longer than 64 KiB");
+    if (!reader.is_row(text)) return;
+    file.at_line(line, [&] {
+      if (row == reader.limit) {
+        reader.check_next(text);
+      } else if (row < end) {
+        reader.parse(text, row - own_first_row, fields);
+      }
+    });
+    ++row;
   });
-  if (rows != piece.rows) file.fail("it changed while it was being read");
+  if (row > reader.limit ? end <= reader.limit : row != end)
+    file.fail("it changed while it was being read");
+  return row > reader.limit ? line : 0;
 }
 
-}  // namespace
-
-std::vector<HeadLine> read_head(const InputFile& file) {
-  const std::string bytes = file.read(0, head_bytes);
-  if (bytes.empty()) file.fail("the file is empty");
-  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
-    file.fail("the text is UTF-16: save it as UTF-8");
-  }
-  const char newline = bytes.find('\n') == std::string::npos ? '\r' : '\n';
-  const std::size_t first_zero = bytes.find('\0');
-  std::vector<HeadLine> lines;
-  for (std::size_t at = bytes.starts_with("\xef\xbb\xbf") ? 3 : 0; at < bytes.size();) {
-    const std::size_t end = std::min(bytes.find(newline, at), bytes.size());
-    const Place place{at, lines.size() + 1, newline};
-    if (first_zero < end) file.fail_at(place.line, "this is binary data, not text");
-    if (end - at > longest_line) file.fail_at(place.line, "the line is longer than 64 KiB");
-    if (end == bytes.size() && end < file.size()) break;
-    lines.push_back({bytes.substr(at, end - at), place});
-    at = end + 1;
-  }
-  return lines;
-}
-
-void fail_without_rows(const InputFile& file, std::string_view what) {
-  file.fail(fmt::format("there are no {}{}", what,
-                        file.size() > head_bytes ? " in its first 256 KiB" : ""));
-}
-
-Index read_rows(Context& context, const InputFile& file, const Place& start,
-                const std::function<void(std::size_t)>& reserve, const RowParser& parse) {
+/// Cuts this rank's share of `bytes` into pieces, and counts their lines and rows.
+std::vector<Piece> counted_pieces(Context& context, const InputFile& file, const Place& start,
+                                  std::uint64_t bytes, const RowReader& reader) {
   const auto share = [&](int rank) {
-    return start.offset + share_start(file.size() - start.offset, rank, context.size());
+    return start.offset + share_start(bytes, rank, context.size());
   };
   const std::uint64_t end = share(context.rank() + 1);
   std::vector<Piece> pieces;
@@ -121,31 +102,58 @@ Index read_rows(Context& context, const InputFile& file, const Place& start,
     for_each_piece(context, pieces, 0, [&](Piece& piece) {
       for_each_line(file, start, piece, [&](std::string_view text) {
         ++piece.lines;
-        piece.rows += is_row(text) ? 1 : 0;
+        piece.rows += reader.is_row(text) ? 1 : 0;
       });
     });
   });
+  return pieces;
+}
 
-  std::array<std::uint64_t, 1> lines{};
-  std::array<std::size_t, 1> rows{};
-  for (Piece& piece : pieces) {
-    piece.first_line = std::exchange(lines[0], lines[0] + piece.lines);
-    piece.first_row = std::exchange(rows[0], rows[0] + piece.rows);
+/// A little more than the bytes of `rows` rows, if they are like the first ones.
+std::uint64_t estimated_bytes(const InputFile& file, const Place& start, Index rows) {
+  const std::string sample = file.read(start.offset, longest_line);
+  const std::uint64_t row_bytes =
+      sample.size() / (std::ranges::count(sample, start.newline) + 1) + 2;
+  return (std::min(rows, file.size() / row_bytes) + 2) * row_bytes;
+}
+
+}  // namespace
+
+RowsRead read_rows(Context& context, const InputFile& file, const Place& start,
+                   const RowReader& reader) {
+  // One frame of a long trajectory must not cost a pass over all of it.
+  const std::uint64_t rest = file.size() - start.offset;
+  std::uint64_t bytes = 0;
+  context.together([&] { bytes = estimated_bytes(file, start, reader.limit); });
+  std::vector<Piece> pieces;
+  std::array<Index, 1> all_rows{};
+  std::array<std::uint64_t, 2> own{};  // lines and rows
+  for (;; bytes += bytes / 2) {
+    pieces = counted_pieces(context, file, start, std::min(bytes, rest), reader);
+    own = {};
+    for (Piece& piece : pieces) {
+      piece.first_line = std::exchange(own[0], own[0] + piece.lines);
+      piece.first_row = std::exchange(own[1], own[1] + piece.rows);
+    }
+    all_rows[0] = own[1];
+    context.communicate([&](auto& comm) { comm.all_reduce(all_rows, stretto::sum); });
+    if (all_rows[0] > reader.limit || bytes >= rest) break;
   }
-  std::array<std::uint64_t, 1> lines_before{};
-  std::array<std::size_t, 1> all_rows{};
-  context.communicate([&](auto& comm) {
-    comm.exclusive_scan(lines, lines_before, stretto::sum);
-    comm.all_reduce(rows, all_rows, stretto::sum);
-  });
+
+  std::array<std::uint64_t, 2> before{};
+  context.communicate([&](auto& comm) { comm.exclusive_scan(own, before, stretto::sum); });
+  std::array<std::uint64_t, 1> next_line{};
   context.together([&] {
-    reserve(rows[0]);
+    reader.reserve(std::min(own[1], reader.limit - std::min(before[1], reader.limit)));
     for_each_piece(context, pieces, 0.5, [&](Piece& piece) {
-      piece.first_line += start.line + lines_before[0];
-      parse_piece(file, start, piece, parse);
+      piece.first_line += start.line + before[0];
+      piece.first_row += before[1];
+      if (piece.first_row > reader.limit) return;
+      if (const auto line = parse_piece(file, start, piece, before[1], reader)) next_line[0] = line;
     });
   });
-  return all_rows[0];
+  context.communicate([&](auto& comm) { comm.all_reduce(next_line, stretto::max); });
+  return {std::min(all_rows[0], reader.limit), next_line[0]};
 }
 
 }  // namespace morton

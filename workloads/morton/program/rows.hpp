@@ -2,40 +2,34 @@
 #pragma once
 
 #include <functional>
-#include <string>
-#include <vector>
+#include <limits>
 
 #include "workloads/morton/context.hpp"
-#include "workloads/morton/program/fields.hpp"
-#include "workloads/morton/program/input_file.hpp"
+#include "workloads/morton/program/head.hpp"
 
 namespace morton {
 
-/// Where a line starts, and what ends the file's lines.
-struct Place {
-  std::uint64_t offset;
-  std::uint64_t line;
-  char newline;
+/// Its functions refuse a row by throwing std::invalid_argument.
+struct RowReader {
+  /// Is told first how many rows this rank gets.
+  std::function<void(std::size_t rows)> reserve;
+  /// Is given each row, its number on this rank, and scratch space.
+  std::function<void(std::string_view row, std::size_t number, Fields& fields)> parse;
+  std::function<bool(std::string_view line)> is_row = morton::is_row;
+  /// Only so many rows are read. One rank's `check_next` sees the row after them.
+  Index limit = std::numeric_limits<Index>::max();
+  std::function<void(std::string_view row)> check_next = {};
 };
 
-struct HeadLine {
-  std::string text;
-  Place place;
+struct RowsRead {
+  /// On all ranks together.
+  Index count;
+  /// Of the row after them, or 0 if there is none.
+  std::uint64_t next_line;
 };
 
-/// The lines of the first 256 KiB, from which every rank learns the layout.
-std::vector<HeadLine> read_head(const InputFile& file);
-
-/// Fails because the head has no row of `what`.
-[[noreturn]] void fail_without_rows(const InputFile& file, std::string_view what);
-
-/// Is given each row, its number on this rank, and scratch space. It refuses one by throwing
-/// std::invalid_argument.
-using RowParser = std::function<void(std::string_view row, std::size_t number, Fields& fields)>;
-
-/// Collective: reads this rank's share of the rows from `start` on, once `reserve` has been told
-/// how many they are. Returns the number on all ranks.
-Index read_rows(Context& context, const InputFile& file, const Place& start,
-                const std::function<void(std::size_t)>& reserve, const RowParser& parse);
+/// Collective: reads this rank's share of the rows from `start` on.
+RowsRead read_rows(Context& context, const InputFile& file, const Place& start,
+                   const RowReader& reader);
 
 }  // namespace morton
