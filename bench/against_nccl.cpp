@@ -33,6 +33,7 @@ struct Settings {
   std::array<std::string, 2> paths;
 };
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is the name of a member
 #define STRETTO_IMPORT(name) decltype(&::name) name = reinterpret_cast<decltype(name)>(find(#name))
 
 class Library {
@@ -256,7 +257,7 @@ void sweep(Communicator& ranks, const std::array<Library, 2>& libraries, const S
 }
 
 /// The host's time in a call through our library, and in the enqueued call that it makes.
-void measure_added_time(const Library& nccl) {
+void measure_added_time(const Library& nccl, int rounds) {
   constexpr int calls = 100;
   Communicator alone(stretto::Bootstrap{});
   const Contender through(nccl, alone);
@@ -271,7 +272,7 @@ void measure_added_time(const Library& nccl) {
     return elapsed.count() / calls;
   };
   std::array<std::vector<double>, 2> times;
-  for (int round = 0; round < 101; ++round) {
+  for (int round = 0; round < 10 * rounds; ++round) {
     times[0].push_back(time([&] {
       nccl.check(nccl.ncclAllReduce(data.data(), data.data(), 1, ncclFloat32, ncclSum, through.comm,
                                     stream.native()));
@@ -307,7 +308,7 @@ int main(int argc, char** argv) try {
   const auto run = [&](Communicator& ranks) { sweep(ranks, libraries, settings); };
   if (settings.threads > 0) {
     stretto::run_threads(settings.threads, run);
-    measure_added_time(libraries[0]);
+    measure_added_time(libraries[0], settings.rounds);
   } else {
     Communicator world = Communicator::world();
     run(world);

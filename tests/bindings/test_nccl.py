@@ -118,7 +118,8 @@ def test_the_declarations_agree_with_the_newest_header(tmp_path):
         template <class T> std::string kind_of() {{
           return std::is_pointer_v<T> ? "pointer " : std::string(typeid(T).name()) + " ";
         }}
-        template <class Result, class... Parameters> std::string shape_of(Result (*)(Parameters...)) {{
+        template <class Result, class... Parameters>
+        std::string shape_of(Result (*)(Parameters...)) {{
           return (kind_of<Result>() + ... + kind_of<Parameters>());
         }}
         int main() {{ {lines} }}
