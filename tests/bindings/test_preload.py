@@ -17,7 +17,7 @@ GROUPS = {
     "bending": "aliased overlapping roomy signs empty truncated refused",
     "requests": "waits blocked persistent freed statuses",
     "types": "types no-copy operators locations",
-    "communicators": "always-last idup pending-send constructors communicators copies addresses",
+    "communicators": "always-last idup pending-send constructors communicators addresses",
     "threads": "threads",
 }
 # The program's reference is the host MPI, and Open MPI's tuned collectives hang when ranks describe
@@ -60,7 +60,7 @@ def test_situations(group):
 
 def test_situations_without_a_summary_or_threads():
     groups = [GROUPS[name] for name in ["bending", "requests", "types"]]
-    situations = " ".join([*groups, "always-last callbacks handlers"])
+    situations = " ".join([*groups, "always-last copies callbacks handlers"])
     output = preloaded(2, PROGRAM, *situations.split(), STRETTO_LOG="off", SINGLE_THREAD=1)
     assert passes(output, situations)
 

@@ -293,7 +293,8 @@ void two_locations() {
                 MPI_COMM_WORLD);
 }
 
-/// A copy may inherit the channel of one that was freed, but none of its past.
+/// A copy may inherit the channel of one that was freed, but none of its past. It needs the summary
+/// off, with which the lone broadcast below would wait for the other ranks.
 void copies_after_freed_ones() {
   const auto copy_of = [](MPI_Comm original) {
     MPI_Comm copy = MPI_COMM_NULL;
