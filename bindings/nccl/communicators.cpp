@@ -76,6 +76,7 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
   return result_of(__func__, [&] {
     if (comm == nullptr) return;
     rank_of(comm)->abort();
+    Group::of_this_thread().keep_until_end(rank_of(comm));
     close_handle(comm);
   });
 }

@@ -45,11 +45,19 @@ Creation creation_from_id(ncclComm_t* result, const ncclUniqueId& id, int rank, 
 }
 
 ncclResult_t init_rank(const char* function, ncclComm_t* comm, int size, const ncclUniqueId* id,
-                       int rank, const ncclConfig_t* config) {
+                       int rank, const ncclConfig_t* config, int id_count = 1) {
   return result_in_group(function, [&](Group& group) {
     cleared(comm);
     Creation creation =
         creation_from_id(comm, required(id, "the id"), rank, size, stretto::current_device());
+    for (int spare = 1 + rank; spare < id_count; spare += size) {
+      creation.connect = [connect = creation.connect,
+                          unused = from_id(id[spare])](const auto& is_aborted) {
+        Comm made = connect(is_aborted);
+        dismiss(unused, is_aborted);
+        return made;
+      };
+    }
     creation.is_blocking = asks_to_block(config);
     return group.add(std::move(creation));
   });
@@ -130,10 +138,10 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int size, ncclUniqueId id,
   return init_rank(__func__, comm, size, &id, rank, config);
 }
 
-// The first id's listener serves all ranks. The others close at their time limit.
+// The first id's listener serves all ranks, which then close the others.
 ncclResult_t ncclCommInitRankScalable(ncclComm_t* comm, int size, int rank, int id_count,
                                       const ncclUniqueId* ids, const ncclConfig_t* config) {
-  return init_rank(__func__, comm, size, id_count > 0 ? ids : nullptr, rank, config);
+  return init_rank(__func__, comm, size, id_count > 0 ? ids : nullptr, rank, config, id_count);
 }
 
 ncclResult_t ncclCommInitAll(ncclComm_t* comms, int size, const int* devices) {

@@ -39,6 +39,10 @@ void Group::add_finish(std::shared_ptr<Rank> rank) {
   to_finish_.push_back(std::move(rank));
 }
 
+void Group::keep_until_end(std::shared_ptr<Rank> rank) {
+  if (depth_ > 0) kept_.push_back(std::move(rank));
+}
+
 bool Group::leave_level() {
   if (depth_ == 0) throw Refusal("this thread has started no group");
   return --depth_ == 0;
@@ -73,6 +77,7 @@ void Group::clear() {
   start_ups_.clear();
   operations_.clear();
   to_finish_.clear();
+  kept_.clear();
   failure_ = nullptr;
 }
 

@@ -48,6 +48,8 @@ class Group {
   void add(Operation operation);
   ncclResult_t add(Creation creation);
   void add_finish(std::shared_ptr<Rank> rank);
+  /// Freeing a rank waits for the device, and so for calls that the group has yet to abort.
+  void keep_until_end(std::shared_ptr<Rank> rank);
 
  private:
   struct StartUp : Creation {
@@ -66,6 +68,7 @@ class Group {
   std::vector<StartUp> start_ups_;
   std::vector<Operation> operations_;
   std::vector<std::shared_ptr<Rank>> to_finish_;
+  std::vector<std::shared_ptr<Rank>> kept_;
 };
 
 /// The body of an exported function that adds to this thread's group.

@@ -116,4 +116,9 @@ Comm join(const Invitation& invitation, int rank, int size, const std::atomic<bo
   return comm;
 }
 
+void dismiss(const Invitation& invitation, const std::atomic<bool>& is_aborted) try {
+  const Guest only(invitation, 0, 1, is_aborted);
+} catch (const Error&) {  // NOLINT(bugprone-empty-catch): it closes at its time limit
+}
+
 }  // namespace stretto::nccl

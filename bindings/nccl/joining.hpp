@@ -16,4 +16,7 @@ using Comm = std::unique_ptr<stretto_comm, FreeComm>;
 /// Makes a communicator with the other ranks that call the invitation's listener.
 Comm join(const Invitation& invitation, int rank, int size, const std::atomic<bool>& is_aborted);
 
+/// Closes a listener that no rank needs, if it can be reached.
+void dismiss(const Invitation& invitation, const std::atomic<bool>& is_aborted);
+
 }  // namespace stretto::nccl

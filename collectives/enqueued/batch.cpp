@@ -1,5 +1,8 @@
 #include "collectives/enqueued/batch.hpp"
 
+#include <map>
+#include <tuple>
+
 #include "support/per_thread.hpp"
 
 namespace stretto::detail::enqueued {
@@ -19,6 +22,22 @@ Batch& own_batch() { return per_thread<Batch, Kept>(); }
 
 bool is_message(const Errand& errand) {
   return kind_of(errand.call.kind).has(Kind::sends | Kind::matches);
+}
+
+/// What a rank sends to itself, it must receive in the same batch.
+void check_own_messages(std::span<const Errand* const> errands, int rank) {
+  std::vector<std::pair<std::size_t, int>> sent;
+  std::vector<std::pair<std::size_t, int>> received;
+  for (const Errand* errand : errands) {
+    const Call& call = errand->call;
+    const int wire = is_compressed(call) ? call.wire : -1;
+    if (kind_of(call.kind).has(Kind::sends) && call.peer == rank)
+      sent.emplace_back(call.input_count * call.element_bytes, wire);
+    if (kind_of(call.kind).has(Kind::matches) && errand->source == rank)
+      received.emplace_back(call.output_count * call.element_bytes, wire);
+  }
+  if (sent != received)
+    reject("a message to this rank itself needs a receive of the same length in its batch");
 }
 
 /// A root that copies what it has just broadcast can leave that to the broadcast's kernel.
@@ -42,7 +61,9 @@ void submit_to(const std::shared_ptr<Enqueuer>& enqueuer, Errand errand) {
       batch.calls.push_back({enqueuer, std::move(errand)});
     }
   } else if (is_message(errand)) {
-    enqueuer->enqueue_messages(std::array{&std::as_const(errand)});
+    const std::array alone{&std::as_const(errand)};
+    check_own_messages(alone, enqueuer->rank());
+    enqueuer->enqueue_messages(alone);
   } else {
     enqueuer->enqueue(errand);
   }
@@ -57,21 +78,19 @@ void end_batch() {
   batch.beginnings.pop_back();
   if (!batch.beginnings.empty()) return;
   const std::vector<Kept> calls = std::exchange(batch.calls, {});
-  std::vector<Enqueuer*> senders;
+  // In the order of their names, so that all ranks take the communicators alike.
+  using Sender = std::tuple<std::pair<std::uint64_t, std::uint64_t>, int, Enqueuer*>;
+  std::map<Sender, std::vector<const Errand*>> messages;
   for (const auto& [enqueuer, errand] : calls) {
-    if (!is_message(errand)) {
-      enqueuer->enqueue(errand);
-    } else if (std::ranges::count(senders, enqueuer.get()) == 0) {
-      senders.push_back(enqueuer.get());
-    }
+    if (is_message(errand))
+      messages[{enqueuer->name(), enqueuer->rank(), enqueuer.get()}].push_back(&errand);
   }
-  for (Enqueuer* sender : senders) {
-    std::vector<const Errand*> messages;
-    for (const auto& [enqueuer, errand] : calls) {
-      if (enqueuer.get() == sender && is_message(errand)) messages.push_back(&errand);
-    }
-    sender->enqueue_messages(messages);
+  for (const auto& [sender, errands] : messages) check_own_messages(errands, std::get<int>(sender));
+  for (const auto& [enqueuer, errand] : calls) {
+    if (!is_message(errand)) enqueuer->enqueue(errand);
   }
+  for (const auto& [sender, errands] : messages)
+    std::get<Enqueuer*>(sender)->enqueue_messages(errands);
 }
 
 void drop_batch() {

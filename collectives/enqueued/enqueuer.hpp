@@ -24,6 +24,7 @@ class Enqueuer {
   /// Throws in a forked child.
   enqueued::Porter& porter();
   [[nodiscard]] int rank() const { return round_.rank; }
+  [[nodiscard]] auto name() const { return windows_.name; }
   [[nodiscard]] enqueued::Method method() const { return windows_.method; }
 
  private:

@@ -4,7 +4,6 @@
 
 #include "support/bytes.hpp"
 #include "support/codes/kinds.hpp"
-#include "support/raise.hpp"
 
 namespace stretto::detail::enqueued {
 namespace {
@@ -111,11 +110,6 @@ void Itinerary::plan_messages(std::span<const Errand* const> errands, const Trav
       add(takes_[errand->source], call, call.output, {0, call.output_count},
           call.output_count * call.element_bytes);
     }
-  }
-  if (!std::ranges::equal(gives_[rank_], takes_[rank_], [](const Piece& give, const Piece& take) {
-        return give.count == take.count && give.wire == take.wire;
-      })) {
-    reject("a message to this rank itself needs a receive of the same length in its batch");
   }
   end_phase(true, travel);
 }

@@ -1,6 +1,7 @@
 #include "collectives/enqueued/windows.hpp"
 
 #include <algorithm>
+#include <atomic>
 
 #include "collectives/devices/loader.hpp"
 #include "support/bytes.hpp"
@@ -15,6 +16,7 @@ struct Seat {
   std::uint64_t identity;  // of the device
   std::uint64_t device_bytes;
   std::int64_t device;
+  std::uint64_t serial;  // among the process's windows
 };
 
 namespace {
@@ -53,8 +55,11 @@ Windows::Windows(Communicator& comm, int own_device, bool is_on_one_host)
   counters = gpu.allocate(device, sizeof(Counters));
   clear(counters.get(), sizeof(Counters));
 
-  const Seat seat{process_id(), gpu.identity(device), gpu.devices().at(device).bytes, device};
+  static std::atomic<std::uint64_t> last_serial = 0;
+  const Seat seat{process_id(), gpu.identity(device), gpu.devices().at(device).bytes, device,
+                  ++last_serial};
   const std::vector<Seat> seats = gather_from_all(comm, seat);
+  name = {seats[0].process, seats[0].serial};
   most_blocks = 2 * card.multiprocessors;
   if (!is_on_one_host || comm.size() > most_pairs || !share_on_devices(comm, seats)) {
     use_host(comm, seats);

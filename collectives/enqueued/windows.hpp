@@ -33,6 +33,8 @@ struct Windows {
 
   int device;
   Runtime::Card card;
+  /// The same on all ranks, and on no other communicator.
+  std::pair<std::uint64_t, std::uint64_t> name;
   Method method = Method::host;
   /// Whether all ranks share the card, and whether they share its address space too.
   bool is_on_one_device = false;

@@ -56,14 +56,18 @@ TuningRule rule_from(const std::vector<std::string>& words) {
   }
   // Ranks do not know each other's lengths in the _v forms.
   std::vector<std::string_view> tunable;
+  std::vector<unsigned> codes;
   for (const Kind& kind : kinds) {
-    if (kind.has(Kind::collective) && !kind.has(Kind::variable)) tunable.push_back(kind.name);
+    if (!kind.has(Kind::collective) || kind.has(Kind::variable)) continue;
+    tunable.push_back(kind.name);
+    codes.push_back(kind.code);
   }
   const std::string operation = one_of("the operation", words[3], tunable);
+  const unsigned code = codes.at(std::ranges::find(tunable, operation) - tunable.begin());
   return {words[0],
           whole_number<int>("ranks", words[1]),
           whole_number<int>("hosts", words[2]),
-          std::ranges::find(kinds, operation, &Kind::name)->code,
+          code,
           whole_number<std::size_t>("bytes", words[4]),
           checked_algorithm("the algorithm", words[5], words[0])};
 }

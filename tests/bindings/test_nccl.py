@@ -125,6 +125,7 @@ def test_the_declarations_agree_with_the_newest_header(tmp_path):
         int main() {{ {lines} }}
     """)
     folders = [nvidia / "nccl/include", *nvidia.glob("cu[0-9]*/include")]
+    folders.append(nvidia.parent / "triton/backends/nvidia/include")  # has the compiler's headers
     outputs = []
     for headers in [[HEADER], ["nccl.h", "nccl_device/host.h"]]:
         flags = [*(f"-isystem{folder}" for folder in folders), *(f"-include{h}" for h in headers)]

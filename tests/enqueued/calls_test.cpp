@@ -109,6 +109,20 @@ TEST_P(Enqueued, TheNullRankEndsAChain) {
   });
 }
 
+TEST_P(Enqueued, RanksMayBatchTheirCommunicatorsInDifferentOrders) {
+  run(2, [](Rank& own) {
+    DeviceCommunicator second(own.comm, own.device);
+    const auto mine = own.upload(ramp(9, own.rank));
+    auto theirs = own.upload(Floats(9));
+    own.comm.barrier();
+    stretto::batch([&] {
+      (own.rank == 0 ? own.gpu : second).on(own.stream).send(mine, own.next());
+      (own.rank == 0 ? second : own.gpu).on(own.stream).recv(theirs, own.next());
+    });
+    EXPECT_EQ(own.download(theirs), ramp(9, own.next()));
+  });
+}
+
 TEST_P(Enqueued, MessagesBetweenSomeRanksMixWithCollectives) {
   run(3, [](Rank& own) {
     DeviceBuffer<float> data = own.upload(ramp(300, own.rank));
@@ -187,7 +201,12 @@ TEST_P(Enqueued, MisuseIsRefusedAndLeavesItUsable) {
     EXPECT_TRUE(is_refused("no enqueued form", [&] { own.on().all_reduce(data, std::plus()); }));
     EXPECT_TRUE(is_refused("no tag", [&] { own.on().send(data, own.next(), 3); }));
     EXPECT_TRUE(is_refused("names its peer", [&] { own.on().recv(data, stretto::any_source); }));
-    EXPECT_TRUE(is_refused("in its batch", [&] { own.on().send(data, own.rank); }));
+    EXPECT_TRUE(is_refused("in its batch", [&] {
+      stretto::batch([&] {
+        own.on().all_reduce(data, stretto::sum);
+        own.on().send(data, own.rank);
+      });
+    }));
     EXPECT_TRUE(is_refused("root 2", [&] {
       stretto::batch([&] {
         own.on().all_reduce(data, stretto::sum);

@@ -53,12 +53,14 @@ TEST_F(Communicators, ANonBlockingInitReturnsBeforeItsPeersCall) {
     std::vector<ncclComm_t> comms(2);
     const std::array ids{new_id(), new_id()};
     const ncclConfig_t config = config_with(0);
-    EXPECT_EQ(ncclCommInitRankConfig(&comms[0], 2, ids[0], 0, &config), ncclInProgress);
-    EXPECT_EQ(state_of(comms[0]), ncclInProgress);
+    EXPECT_EQ(ncclCommInitRankConfig(&comms[1], 2, ids[0], 1, &config), ncclInProgress);
+    EXPECT_EQ(state_of(comms[1]), ncclInProgress);
     ok(ncclGroupStart());
-    ok(ncclCommInitRankScalable(&comms[1], 2, 1, 2, ids.data(), &config));
+    ok(ncclCommInitRankScalable(comms.data(), 2, 0, 2, ids.data(), &config));
     EXPECT_EQ(ncclGroupEnd(), ncclInProgress);
     for (ncclComm_t comm : comms) ok(next_state(comm, ncclInProgress));
+    ncclComm_t late = nullptr;
+    EXPECT_NE(ncclCommInitRank(&late, 1, ids[1], 0), ncclSuccess) << "the spare id is still open";
     expect_members(peers, comms, {3, 3});
   });
 }
