@@ -52,19 +52,23 @@ void compare_with_parts(Communicator& comm, stretto::Operator op, std::size_t co
   EXPECT_EQ(std::memcmp(numbers.data(), parts.data(), count * sizeof numbers[0]), 0) << op.code;
 }
 
+// In any order, a ring may cut the two buffers at different places.
 TEST(Complex, SumsHaveTheBitsOfTheirParts) {
-  on_sizes({1, 2, 5}, [](Communicator& comm) {
-    for (const auto op : {stretto::sum, stretto::average, stretto::scaled_sum(0.3)}) {
-      for (const std::size_t count : {1, 37, 20001}) {
-        compare_with_parts<float>(comm, op, count);
-        compare_with_parts<double>(comm, op, count);
-      }
-    }
-    const std::complex<double> i(0, 1);
-    EXPECT_EQ(comm.scan(i, stretto::sum), i * (comm.rank() + 1.0));
-    EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, {"op max is not defined on complex f64"},
-                           [&] { static_cast<void>(comm.all_reduce(i, stretto::max)); }));
-  });
+  on_sizes({1, 2, 5},
+           [](Communicator& comm) {
+             for (const auto op : {stretto::sum, stretto::average, stretto::scaled_sum(0.3)}) {
+               for (const std::size_t count : {1, 37, 20001}) {
+                 compare_with_parts<float>(comm, op, count);
+                 compare_with_parts<double>(comm, op, count);
+               }
+             }
+             const std::complex<double> i(0, 1);
+             EXPECT_EQ(comm.scan(i, stretto::sum), i * (comm.rank() + 1.0));
+             EXPECT_TRUE(fails_with(ErrorCode::invalid_argument,
+                                    {"op max is not defined on complex f64"},
+                                    [&] { static_cast<void>(comm.all_reduce(i, stretto::max)); }));
+           },
+           {.order = stretto::Order::fixed});
 }
 
 template <class T>
