@@ -13,9 +13,9 @@ class HipRuntime final : public Runtime {
     const OnDevice on(device);
     check(load_kernels(), "load the enqueued form's kernels");
     Card card{};
-    check(hipDeviceGetAttribute(&card.multiprocessors, hipDeviceAttributeMultiprocessorCount,
-                                device),
-          "describe a device");
+    check(
+        hipDeviceGetAttribute(&card.multiprocessors, hipDeviceAttributeMultiprocessorCount, device),
+        "describe a device");
     check(hipDeviceGetAttribute(&card.cycles_per_millisecond, hipDeviceAttributeClockRate, device),
           "describe a device");
     return card;
