@@ -105,7 +105,9 @@ def test_the_simulator_matches_the_textbook_formulas(tmp_path):
         tmp_path, *model, "-b", 1000, "-e", 1000, "--algorithm", "recursive_doubling"
     )
     assert doubling["median_us"] == pytest.approx(12 * (3 + 1), rel=1e-3)
-    [halving] = simulate(tmp_path, *model, "-b", "1M", "-e", "1M", "--algorithm", "halving_doubling")
+    [halving] = simulate(
+        tmp_path, *model, "-b", "1M", "-e", "1M", "--algorithm", "halving_doubling"
+    )
     assert halving["median_us"] == pytest.approx(24 * 3 + 2 * 2**20 / 1e3 * 4095 / 4096, rel=1e-3)
 
 
