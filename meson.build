@@ -29,6 +29,9 @@ threads = dependency('threads')
 dl = dependency('dl')
 fmt = dependency('fmt', include_type: 'system')
 highway = dependency('libhwy', include_type: 'system')
+hwloc = dependency('hwloc', version: ['>=2.1', '<3'], include_type: 'system')
+# libstretto opens it at run time, in one rank of each host.
+hwloc_headers = hwloc.partial_dependency(compile_args: true, includes: true)
 json = dependency('nlohmann_json', required: false, include_type: 'system')
 tbb = dependency('tbb', required: get_option('tbb'), include_type: 'system')
 mpi = dependency(get_option('mpi_pkg'), method: 'pkg-config', required: false, include_type: 'system')
@@ -81,7 +84,7 @@ libstretto = shared_library(
   link_args: '-Wl,-Bsymbolic-functions',
   cpp_args: quick_clearing + ['-fno-semantic-interposition'] + in_units + gpu_loader_arguments + (tbb.found() ? ['-DSTRETTO_HAS_TBB'] : []),
   link_whole: [arithmetic, schedules],
-  dependencies: [threads, dl, fmt, highway, tbb],
+  dependencies: [threads, dl, fmt, highway, hwloc_headers, tbb],
   gnu_symbol_visibility: 'inlineshidden',
   # Its many small files share their headers, which take most of the time to compile.
   override_options: library_options + ['unity=on', 'unity_size=12'],

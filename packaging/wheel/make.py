@@ -21,6 +21,7 @@ TARGET = "x86_64-conda-linux-gnu"
 # Packages of conda-forge, by folder. The tests make a whole system of all but the compiler itself.
 TOOLS = {
     "compiler": ["gxx_impl_linux-64=12.4", "sysroot_linux-64=2.28", "fmt=9.1"],
+    "hwloc": ["libhwloc=2.12"],
     "old-runtime": ["libstdcxx-ng=7.3", "libgcc-ng=7.3"],
     "python": ["python=3.11", "pip"],
     "newer-python": ["python=3.14", "pip"],
@@ -81,11 +82,12 @@ def describe_libraries(tools: Path) -> Path:
     flags = {
         "libhwy": (f"-I{folder} -DHWY_SHARED_DEFINE", str(ask("libdir") / "libhwy.so")),
         "ucx": (f"-I{UCX}/include", f"-L{UCX}/lib -lucp -lucs"),
+        "hwloc": (f"-I{tools}/hwloc/include", ""),
         "fmt": ("", f"{tools}/compiler/lib/libfmt.so"),
     }
     for name, (compiling, linking) in flags.items():
-        # No version is asked of any but UCX.
-        lines = [f"Name: {name}", "Description:", "Version: 1.19"]
+        # Only UCX and hwloc are asked for their versions.
+        lines = [f"Name: {name}", "Description:", f"Version: {2.12 if name == 'hwloc' else 1.19}"]
         lines += [f"Cflags: {compiling}", f"Libs: {linking}", ""]
         (folder / f"{name}.pc").write_text("\n".join(lines))
     return folder
