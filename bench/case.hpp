@@ -114,9 +114,10 @@ struct Case {
   }
   [[nodiscard]] std::size_t block_offset(int rank, int block) const {
     if (!is_variable(op)) return block * count;
-    std::size_t offset = 0;
-    for (int before = 0; before < block; ++before) offset += block_count(rank, before);
-    return offset;
+    // The longer and shorter blocks cancel in pairs.
+    const auto surplus_before = [&](int place) { return place % ranks % 2 * (count / 4); };
+    const int first = op == Op::all_to_all_v ? rank : 0;
+    return block * count + surplus_before(first + block) - surplus_before(first);
   }
 
   /// Bus bandwidth over algorithm bandwidth: the share of the buffer that a rank's link carries.

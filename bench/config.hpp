@@ -46,7 +46,9 @@ struct Config {
   double batch_ms = 5;
   std::string json;
   std::string tune;
-  bool tunes_every_op = false;
+  std::string survey;
+  double survey_seconds = 180;
+  bool runs_every_op = false;  // in tuning or a survey
   stretto::Options options;
   bool simulate = false;
   Model model;

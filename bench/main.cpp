@@ -31,6 +31,22 @@ void add_model_options(CLI::App& app, Config& config) {
       ->check(rate);
 }
 
+void add_survey_options(CLI::App& app, Config& config) {
+  CLI::Option* survey =
+      app.add_option("--survey", config.survey,
+                     "Time every operation beside the host MPI, unless --op names one, and write "
+                     "the results and the hosts' topology to this JSON file")
+          ->group("Survey")
+          ->check([](const std::string& name) { return name.empty() ? "needs a file name" : ""; })
+          ->excludes("--against", "--in-place", "--json", "--memory", "--simulate", "--stream",
+                     "--threads", "--tune");
+  app.add_option("--seconds", config.survey_seconds,
+                 "Leave out the long sizes that would make the survey take longer")
+      ->group("Survey")
+      ->needs(survey)
+      ->check(CLI::Range(0.0, 1e6));
+}
+
 void add_options(CLI::App& app, Config& config) {
   const std::vector<std::string_view> names = stretto::detail::algorithm_settings();
   const std::vector<std::string> algorithms(names.begin(), names.end());
@@ -48,7 +64,7 @@ void add_options(CLI::App& app, Config& config) {
   app.add_option("-e,--end", config.largest, "The largest size")
       ->transform(size)
       ->check(size_range);
-  app.add_option("-f,--factor", config.factor, "From one size to the next")
+  app.add_option("-f,--factor", config.factor, "From one size to the next; 4 in a survey")
       ->check(CLI::Range(1.01, 1e12));
   app.add_option("--threads", config.threads, "Run this many threads as the ranks, without MPI")
       ->check(CLI::Range(1, 4096));
@@ -88,6 +104,7 @@ void add_options(CLI::App& app, Config& config) {
       ->default_str("stretto.tuning")
       ->excludes("--against", "--algorithm", "--any-order", "--dtype", "--json", "--memory",
                  "--simulate", "--stream");
+  add_survey_options(app, config);
 }
 
 void check_exact(const Config& config) {
@@ -105,6 +122,13 @@ void check_exact(const Config& config) {
 
 void check_combination(Config& config) {
   if (config.smallest > config.largest) throw CLI::ValidationError("--begin is larger than --end");
+  if (!config.survey.empty()) {
+    if (config.is_exact() || config.options.transport == "hip" || config.dtype.ends_with("f16")) {
+      throw CLI::ValidationError(
+          "--survey compares with MPI, so it is not for exact sums, GPU buffers or 16-bit floats");
+    }
+    config.against = "mpi";
+  }
   if (!config.tune.empty() && !config.is_exact()) {
     if (!is_tunable(ops_by_name().at(config.op))) {
       throw CLI::ValidationError(config.op + " has nothing to tune");
@@ -147,8 +171,9 @@ int main(int argc, char** argv) try {
                "stretto-bench");
   bench::add_options(app, config);
   app.final_callback([&] {
-    config.tunes_every_op = app.count("--op") == 0;
+    config.runs_every_op = app.count("--op") == 0;
     if (config.is_exact() && app.count("--dtype") == 0) config.dtype = "f64";
+    if (!config.survey.empty() && app.count("--factor") == 0) config.factor = 4;
     bench::check_combination(config);
   });
   stretto::ignore_leading_zeros(app);

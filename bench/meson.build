@@ -4,9 +4,9 @@ aligned_loops = ['-falign-loops=64']
 # Nothing here is timed, and optimising CLI11 and the JSON library takes long.
 bench_front = static_library(
   'bench-front',
-  files('main.cpp', 'report.cpp'),
+  files('main.cpp', 'report.cpp') + (mpi.found() ? files('survey.cpp', 'topology.cpp') : []),
   include_directories: all_headers,
-  dependencies: [cli11, json, fmt],
+  dependencies: [cli11, json, fmt, hwloc, mpi],
   override_options: standard + ['optimization=0'],
 )
 
@@ -131,7 +131,11 @@ custom_target(
   ],
   depend_files: files(
     'report/__main__.py',
-    'report/figures.py',
+    'report/bars.py',
+    'report/cluster.py',
+    'report/fields.py',
+    'report/lines.py',
+    'report/output.py',
     'report/pages.py',
     'report/plot.py',
     'report/runs.py',

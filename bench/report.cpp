@@ -15,9 +15,8 @@ namespace {
 
 constexpr int json_version = 1;
 
-std::size_t bytes_of(const Row& row) { return row.which.longer_count() * row.element_bytes; }
 double gigabytes_per_second(const Row& row) {
-  return row.median > 0 ? static_cast<double>(bytes_of(row)) / row.median / 1e9 : 0;
+  return row.median > 0 ? static_cast<double>(row.bytes()) / row.median / 1e9 : 0;
 }
 std::string microseconds(std::optional<double> seconds) {
   return seconds ? fmt::format("{:.{}f}", *seconds * 1e6, *seconds < 1e-4 ? 3 : 0) : "-";
@@ -25,11 +24,22 @@ std::string microseconds(std::optional<double> seconds) {
 
 }  // namespace
 
+std::FILE* table_stream(const Config& config) {
+  const std::string& path = config.survey.empty() ? config.json : config.survey;
+  return stretto::OutputFile::is_standard_output(path) ? stderr : stdout;
+}
+
+void write_json(const Json& document, const std::string& path) {
+  stretto::OutputFile file(path);
+  file.stream() << document.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
+  file.commit();
+}
+
 Report::Report(const Config& config, int ranks, std::string transport)
     : config_(config),
       ranks_(ranks),
       transport_(std::move(transport)),
-      table_(stretto::OutputFile::is_standard_output(config.json) ? stderr : stdout) {
+      table_(table_stream(config)) {
   if (!config.json.empty()) stretto::OutputFile::check(config.json);
   fmt::print(table_, "# {} of {}, {} rank{} on {}, {}, {} buffers\n", config.op, config.dtype,
              ranks, ranks == 1 ? "" : "s", transport_,
@@ -53,7 +63,7 @@ Report::Report(const Config& config, int ranks, std::string transport)
 
 void Report::add(const Row& row) {
   rows_.push_back(row);
-  fmt::print(table_, "{:>11} {:>11} {:>11} {:>9.2f} {:>9.2f}  {:<18}", bytes_of(row),
+  fmt::print(table_, "{:>11} {:>11} {:>11} {:>9.2f} {:>9.2f}  {:<18}", row.bytes(),
              microseconds(row.median), microseconds(row.tail), gigabytes_per_second(row),
              gigabytes_per_second(row) * row.which.bus_factor(), row.algorithm);
   if (row.rival)
@@ -71,11 +81,11 @@ void Report::finish() const {
     fmt::print(table_, "# Geometric mean: {:.2f} times as fast as {}\n",
                std::exp(logs / static_cast<double>(rows_.size())), config_.against);
   }
-  if (!config_.json.empty()) write_json();
+  if (!config_.json.empty()) write_json(document(), config_.json);
 }
 
-void Report::write_json() const {
-  nlohmann::ordered_json document{
+Json Report::document() const {
+  Json document{
       {"format", "stretto-bench"}, {"version", json_version},      {"stretto", STRETTO_VERSION},
       {"op", config_.op},          {"dtype", config_.dtype},       {"ranks", ranks_},
       {"transport", transport_},   {"in_place", config_.in_place}, {"allocated", config_.allocate}};
@@ -85,20 +95,17 @@ void Report::write_json() const {
   if (config_.stream != "idle") document["stream"] = config_.stream;
   if (!config_.against.empty()) document["against"] = config_.against;
   for (const Row& row : rows_) {
-    nlohmann::ordered_json entry{
-        {"bytes", bytes_of(row)},
-        {"count", row.which.count},
-        {"algorithm", row.algorithm},
-        {"median_us", row.median * 1e6},
-        {"algorithm_gb_per_s", gigabytes_per_second(row)},
-        {"bus_gb_per_s", gigabytes_per_second(row) * row.which.bus_factor()}};
+    Json entry{{"bytes", row.bytes()},
+               {"count", row.which.count},
+               {"algorithm", row.algorithm},
+               {"median_us", row.median * 1e6},
+               {"algorithm_gb_per_s", gigabytes_per_second(row)},
+               {"bus_gb_per_s", gigabytes_per_second(row) * row.which.bus_factor()}};
     if (row.tail) entry["p99_us"] = *row.tail * 1e6;
     if (row.rival) entry["against_us"] = *row.rival * 1e6;
     document["results"].push_back(entry);
   }
-  stretto::OutputFile file(config_.json);
-  file.stream() << document.dump(2) << '\n';
-  file.commit();
+  return document;
 }
 
 }  // namespace bench

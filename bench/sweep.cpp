@@ -16,10 +16,19 @@
 #include "bench/tune.hpp"
 #ifdef STRETTO_HAS_MPI
 #include "bench/mpi_contender.hpp"
+#include "bench/survey.hpp"
 #endif
 
 namespace bench {
 namespace {
+
+/// Runs `step`, and says that a wrong result in it is not Stretto's.
+template <class Step>
+auto as_rival(const Config& config, const Step& step) try {
+  return step();
+} catch (const WrongResult& error) {
+  throw std::runtime_error("the rival, " + config.against + ", gave a " + error.what());
+}
 
 template <class T>
 Row measure(const Config& config, stretto::Communicator& comm, const Case& which,
@@ -33,17 +42,20 @@ Row measure(const Config& config, stretto::Communicator& comm, const Case& which
   const std::size_t calls = calls_for(ours, workload, seconds);
 
   std::function<double()> rival;  // times one batch
-  if (config.against == "plain") rival = prepare_batches(plain, workload, seconds);
+  const auto prepare_rival = [&](auto& contender) {
+    rival = as_rival(config, [&] { return prepare_batches(contender, workload, seconds); });
+  };
+  if (config.against == "plain") prepare_rival(plain);
 #ifdef STRETTO_HAS_MPI
   MpiContender mpi;
-  if (config.against == "mpi") rival = prepare_batches(mpi, workload, seconds);
+  if (config.against == "mpi") prepare_rival(mpi);
 #endif
   std::vector<double> means;
   std::vector<double> singles;
   std::vector<double> rival_means;
   for (int round = 0; round < config.rounds; ++round) {
     means.push_back(time_batch(ours, workload, calls));
-    if (rival) rival_means.push_back(rival());
+    if (rival) rival_means.push_back(as_rival(config, rival));
   }
   for (int round = 0; round < (config.rounds + 2) / 3; ++round) {
     time_each(ours, workload, calls, singles);
@@ -67,19 +79,28 @@ void sweep(const Config& config, stretto::Communicator& comm, PlainContender& pl
   if (config.op == "ping_pong" && comm.size() < 2) {
     throw std::runtime_error("ping_pong needs two ranks: use mpirun or --threads");
   }
-  std::optional<Report> report;
-  if (comm.rank() == 0) report.emplace(config, comm.size(), std::string(comm.transport()));
   std::optional<EnqueuedContender> enqueued;
-  if (config.stream != "idle") enqueued.emplace(comm, config.stream == "graph");
+  Measure measure_case;
+  std::size_t element_bytes = 0;
   for_each_dtype([&]<class T>(const char* name, T /*element*/) {
     if (name != config.dtype) return;
-    for (const Case& which : config.cases(comm.size(), sizeof(T))) {
-      const Row row = enqueued                  ? enqueued->measure<T>(config, which)
-                      : config.memory == "host" ? measure<T>(config, comm, which, plain)
-                                                : measure_on_gpu<T>(config, comm, which);
-      if (report) report->add(row);
-    }
+    element_bytes = sizeof(T);
+    measure_case = [&](const Case& which) {
+      return enqueued                  ? enqueued->measure<T>(config, which)
+             : config.memory == "host" ? measure<T>(config, comm, which, plain)
+                                       : measure_on_gpu<T>(config, comm, which);
+    };
   });
+#ifdef STRETTO_HAS_MPI
+  if (!config.survey.empty()) return survey(config, comm, measure_case, element_bytes);
+#endif
+  std::optional<Report> report;
+  if (comm.rank() == 0) report.emplace(config, comm.size(), std::string(comm.transport()));
+  if (config.stream != "idle") enqueued.emplace(comm, config.stream == "graph");
+  for (const Case& which : config.cases(comm.size(), element_bytes)) {
+    const Row row = measure_case(which);
+    if (report) report->add(row);
+  }
   if (report) report->finish();
 }
 

@@ -163,7 +163,7 @@ void tune(const Config& config, stretto::Communicator& comm, const Join& join) {
   std::vector<Candidate> candidates = make_candidates(config, join);
   TuningRule rule{std::string(comm.transport()), comm.size(), count_hosts(comm), 0, 0, {}};
   for (const auto& [name, op] : ops_by_name()) {
-    if (!is_tunable(op) || (!config.tunes_every_op && name != config.op)) continue;
+    if (!is_tunable(op) || (!config.runs_every_op && name != config.op)) continue;
     rule.kind = kind_of(op);
     Config sweep = config;
     sweep.op = name;

@@ -28,6 +28,10 @@ inline std::shared_ptr<void> allocate_ordinary(std::size_t bytes) {
           [](void* memory) { ::operator delete(memory, page); }};
 }
 
+struct WrongResult : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 /// The blocks of the longer buffer of a _v form, as Stretto and as MPI take them.
 struct Layout {
   Layout(const Case& which, int rank) {
@@ -157,8 +161,8 @@ class Workload {
     if (std::memcmp(&out[index], &wanted, sizeof(T)) != 0) fail(index);
   }
   [[noreturn]] void fail(std::size_t index) const {
-    throw std::runtime_error("wrong result on rank " + std::to_string(rank_) + " at element " +
-                             std::to_string(index) + " of " + std::to_string(out.size()));
+    throw WrongResult("wrong result on rank " + std::to_string(rank_) + " at element " +
+                      std::to_string(index) + " of " + std::to_string(out.size()));
   }
 
   Case case_;

@@ -2,35 +2,13 @@
 
 import argparse
 import contextlib
-import os
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 import pages
-from runs import InputError, read
-
-
-@contextlib.contextmanager
-def staged(path: Path, text: str) -> Iterator[None]:
-    """The file appears once the block has succeeded. Pipes and descriptors are added to."""
-    target = path.resolve()
-    draft = Path(f"{target}.{os.getpid()}.tmp")
-    try:
-        is_descriptor = str(path.parent) in ("/dev", "/dev/fd", "/proc/self/fd")
-        if is_descriptor or (path.exists() and not path.is_file()):
-            with path.open("a", encoding="utf-8") as stream:
-                stream.write(text)
-            yield
-        else:
-            draft.write_text(text, "utf-8")
-            yield
-            draft.replace(target)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
+from fields import InputError
+from output import staged
+from runs import read
 
 
 def main() -> None:
@@ -47,7 +25,7 @@ def main() -> None:
         "--headline",
         type=Path,
         metavar="FILE.svg",
-        help="write one plot of each operation's speed over its fastest peer",
+        help="write one chart, with a bar for each operation's speed over its fastest peer",
     )
     options = parser.parse_args()
     wanted = [(options.output, pages.report), (options.headline, pages.headline)]
@@ -55,7 +33,7 @@ def main() -> None:
     if not outputs:
         parser.error("give -o FILE.html, --headline FILE.svg or both")
     files = {path.resolve(): path for path in options.files}
-    runs = [read(path) for path in files.values()]
+    runs = [run for path in files.values() for run in read(path)]
     for path, _ in outputs:
         # "-o *.json" would take the first result for the output.
         if path.resolve() in files or path.suffix == ".json":

@@ -1,10 +1,14 @@
 """Lays out the HTML report and the standalone headline."""
 
+from pathlib import Path
 from statistics import geometric_mean
 
-import figures
+import bars
+import lines
+from cluster import Cluster
+from fields import InputError
 from plot import STYLE, TIMES, Line, Plot, escape, number, size_name, sizes_of
-from runs import InputError, Role, Run
+from runs import Role, Run
 
 PAGE_STYLE = """
 :root{color-scheme:light dark}
@@ -19,8 +23,9 @@ nav,.legend{display:flex;flex-wrap:wrap;gap:2px 20px;margin:12px 0;padding:0;lis
 .key{display:flex;align-items:center;gap:6px}
 .key svg{flex:none}
 .plots{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(100%,380px),1fr));gap:20px}
-.overview{display:flex;flex-wrap:wrap;gap:12px 32px;align-items:start}
-.overview figure{flex:1 1 380px;max-width:580px}
+section>svg{max-width:100%;height:auto}
+.paper{fill:var(--paper)}
+.ink{fill:var(--ink)}
 figure{margin:0;min-width:0}
 figcaption{font-weight:600}
 figure>svg{width:100%;display:block}
@@ -52,10 +57,6 @@ def times(value: float) -> str:
     return number(value) + TIMES
 
 
-def mean(line: Line) -> float:
-    return geometric_mean(line.values.values())
-
-
 def key(line: Line) -> str:
     swatch = f'<svg width="32" height="10" aria-hidden="true">{line.swatch(2, 5)}</svg>'
     return f'<span class="key">{swatch}{escape(line.label)}</span>'
@@ -71,14 +72,15 @@ def numbers(plot: Plot) -> str:
     rows = [["Size", *(escape(line.label) for line in plot.lines)]]
     rows += [[size_name(size), *(cell(line, size) for line in plot.lines)] for size in sizes]
     if plot.unit == TIMES:
-        rows.append(["Mean", *(number(mean(line)) for line in plot.lines)])
+        rows.append(["Mean", *(number(line.mean()) for line in plot.lines)])
     state = ' open=""' if len(sizes) == 1 else ""
     return (
         f"<details{state}><summary>Table: {escape(plot.title)}</summary>{table(rows)}</details>\n"
     )
 
 
-def figure(plot: Plot, width: int = 400, height: int = 320) -> str:
+def figure(plot: Plot) -> str:
+    width, height = 400, 320
     return (
         f"<figure><figcaption>{escape(plot.title)}</figcaption>\n"
         f'<svg viewBox="0 0 {width} {height}" role="img" aria-label="{escape(plot.title)}">'
@@ -89,15 +91,40 @@ def figure(plot: Plot, width: int = 400, height: int = 320) -> str:
 def overview(runs: list[Run]) -> str:
     if not runs:
         return ""
-    plot, caption = figures.headline(runs)
-    rows = [["Operation", "Mean", "Least", "At"]]
-    for line in sorted(plot.lines, key=mean, reverse=True):
-        size = min(line.values, key=line.values.__getitem__)
-        rows.append([key(line), times(mean(line)), times(line.values[size]), size_name(size)])
+    plot, caption = lines.headline(runs)
+    return f"<section><h2>Overview</h2>{bars.chart(plot, caption)}{numbers(plot)}</section>"
+
+
+def machines(path: Path, cluster: Cluster) -> str:
+    rows = [["Hosts", "Ranks on each", "Processor", "Packages", "NUMA nodes", "Cores"]]
+    rows[0] += ["Hardware threads", "Caches", "Memory"]
+    placements = []
+    for hosts in cluster.kinds():
+        host, hardware = hosts[0], hosts[0].hardware
+        name = host.name + (f" and {len(hosts) - 1:,} like it" if len(hosts) > 1 else "")
+        caches = (
+            f"{count} L{level} of {size_name(size)}" for level, size, count in hardware.caches
+        )
+        cells = [name, len(host.ranks), hardware.processor, hardware.packages, hardware.numa_nodes]
+        cells += [hardware.cores, hardware.hardware_threads, ", ".join(caches)]
+        rows.append([escape(cell) for cell in [*cells, f"{hardware.memory_gib:,} GiB"]])
+        bindings = [["Rank", "Hardware threads", "NUMA nodes"]]
+        bindings += [[str(rank), *map(escape, binding)] for rank, binding in host.ranks.items()]
+        placements.append(
+            f"<details><summary>Table: Where the ranks of {escape(host.name)} may run</summary>"
+            f"{table(bindings)}</details>"
+        )
     return (
-        f"<section><h2>Overview</h2><p>{escape(caption)}</p>"
-        f'<div class="overview">{figure(plot, 460, 320)}{table(rows)}</div>'
-        f"{numbers(plot)}</section>"
+        f"<section><h2>The hosts of {escape(path)}</h2><p>Stretto {escape(cluster.stretto)}, "
+        f"beside {escape(cluster.mpi)}</p>{table(rows)}{''.join(placements)}</section>\n"
+    )
+
+
+def limits(runs: list[Run]) -> str:
+    return "".join(
+        f"<p>{escape(run.path)} leaves out longer sizes for lack of {escape(run.limited_by)}.</p>"
+        for run in runs
+        if run.limited_by
     )
 
 
@@ -121,14 +148,15 @@ def summary(runs: list[Run]) -> str:
 
 def report(runs: list[Run]) -> str:
     names = [contender.name for run in runs for contender in run.contenders]
-    looks = figures.looks_of(figures.CONTENDERS, names)
+    looks = lines.looks_of(names)
+    clusters = {run.path: run.cluster for run in runs if run.cluster}
     links, sections = [], []
-    for index, group in enumerate(figures.groups(runs)):
-        title = escape(f"{group[0].op}, {figures.ranks_name(group[0])}, {group[0].dtype}")
-        plots = figures.group_plots(group, looks)
+    for index, group in enumerate(lines.groups(runs)):
+        title = escape(f"{group[0].op}, {lines.ranks_name(group[0])}, {group[0].dtype}")
+        plots = lines.group_plots(group, looks)
         links.append(f'<a href="#group{index}">{title}</a>')
         sections.append(
-            f'<section id="group{index}"><h2>{title}</h2>{summary(group)}\n'
+            f'<section id="group{index}"><h2>{title}</h2>{summary(group)}{limits(group)}\n'
             f'<ul class="legend">{"".join(f"<li>{key(line)}</li>" for line in plots[0].lines)}</ul>'
             f'<div class="plots">{"".join(map(figure, plots))}</div>'
             f"{''.join(map(numbers, plots))}</section>\n"
@@ -138,39 +166,16 @@ def report(runs: list[Run]) -> str:
         '<meta name="viewport" content="width=device-width,initial-scale=1"/>'
         f"<title>Stretto benchmarks</title><style>{STYLE}{PAGE_STYLE}</style></head>\n"
         f"<body><h1>Stretto benchmarks</h1><p>{METHOD}</p><nav>{''.join(links)}</nav>\n"
-        f"{overview(figures.headline_runs(runs))}\n{''.join(sections)}</body></html>\n"
+        f"{''.join(map(machines, clusters, clusters.values()))}"
+        f"{overview(lines.headline_runs(runs))}\n{''.join(sections)}</body></html>\n"
     )
 
 
 def headline(runs: list[Run]) -> str:
-    """It brings its own background, since a viewer's theme may differ from the page's."""
-    chosen = figures.headline_runs(runs)
+    chosen = lines.headline_runs(runs)
     if not chosen:
         raise InputError(
             "--headline needs a file that times Stretto beside a peer, from compare.py or "
             "stretto-bench --against, of an operation other than barrier"
         )
-    plot, caption = figures.headline(chosen)
-    top, plot_width, row_height = 62, 600, 26
-    # Text cannot be measured here, so it is given a generous width for each letter.
-    legend_width = max(150, 100 + 8 * max(len(line.label) for line in plot.lines))
-    width = max(plot_width + legend_width, 40 + 7 * len(caption))
-    height = top + max(340, 40 + row_height * len(plot.lines))
-    legend = [f'<text x="{width - 20}" y="{top + 14}" text-anchor="end">Geometric mean</text>']
-    for index, line in enumerate(sorted(plot.lines, key=mean, reverse=True)):
-        y = top + 36 + row_height * index
-        legend.append(
-            f'{line.swatch(plot_width, y)}<text class="name" x="{plot_width + 36}" y="{y + 5}">'
-            f'{escape(line.label)}</text><text class="name strong" x="{width - 20}" y="{y + 5}" '
-            f'text-anchor="end">{times(mean(line))}</text>\n'
-        )
-    return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height + 8}" '
-        f'viewBox="0 0 {width} {height + 8}" role="img" aria-label="{plot.title}">\n'
-        f"<style>{STYLE}.name{{fill:var(--ink);font-size:14px}}.strong{{font-weight:600}}</style>\n"
-        '<rect width="100%" height="100%" rx="6" style="fill:var(--paper)"/>\n'
-        f'<text class="name strong" x="20" y="30" style="font-size:18px">{plot.title}</text>\n'
-        f'<text x="20" y="50">{escape(caption)}</text>\n'
-        f'<g transform="translate(0 {top})">{plot.draw(plot_width, height - top)}</g>\n'
-        f"{''.join(legend)}</svg>\n"
-    )
+    return bars.chart(*lines.headline(chosen))

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
+from statistics import geometric_mean
 
 from runs import Curve, Role
 
@@ -66,6 +67,11 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
 
 
+def rounded(value: float) -> str:
+    """Gives a ratio just under one as many decimals as one just over it."""
+    return f"{value:.2f}" if 0.1 <= value < 1 else number(value)
+
+
 def size_name(size: int) -> str:
     """Exact, so that an odd size differs from its round neighbour."""
     for shift, unit in [(40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")]:
@@ -95,6 +101,9 @@ class Line:
             f'points="{" ".join(f"{x:.1f},{y:.1f}" for x, y in points)}"/>'
             f'<path d="{"".join(f"M{x:.1f} {y:.1f}{marker}" for x, y in marked)}"/></g>'
         )
+
+    def mean(self) -> float:
+        return geometric_mean(self.values.values())
 
     def swatch(self, x: float, y: float) -> str:
         return self.draw([(x, y), (x + 28, y)], [(x + 14, y)])

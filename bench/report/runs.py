@@ -1,10 +1,12 @@
 """Reads the files of stretto-bench and compare.py into one shape."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any
+
+from cluster import Cluster, read_cluster
+from fields import Fields, InputError
 
 # Values by size in bytes.
 Curve = dict[int, float]
@@ -12,7 +14,8 @@ Curve = dict[int, float]
 LARGEST_FILE_MIB = 16
 # A table has a cell for each size and contender, however few times the file holds.
 MOST_CONTENDERS = 64
-VERSIONS = {"stretto-bench": 1, "stretto-compare": 1}
+MOST_RUNS = 64
+VERSIONS = {"stretto-bench": 1, "stretto-compare": 1, "stretto-survey": 1}
 # The first of these that a file has stands for it in the headline.
 OURS = ["preload", "stretto", "allocated"]
 NAMES = {
@@ -27,11 +30,6 @@ NAMES = {
     "impi": "Intel MPI",
 }
 RIVALS = {"mpi": "MPI", "plain": "Plain threads", "copy": "Device copy", "host": "Host buffers"}
-KINDS = {str: "text", int: "a whole number", bool: "true or false", list: "a list"}
-
-
-class InputError(Exception):
-    pass
 
 
 class Role(Enum):
@@ -50,7 +48,7 @@ class Contender:
 
 @dataclass
 class Run:
-    """One file. Its contenders took turns, so their times can be compared."""
+    """One operation of a file. Its contenders took turns, so their times can be compared."""
 
     path: Path
     op: str
@@ -58,6 +56,8 @@ class Run:
     dtype: str
     transport: str | None  # compare.py does not choose one
     contenders: list[Contender]
+    cluster: Cluster | None = None  # of a survey
+    limited_by: str | None = None  # what kept a survey from longer sizes
 
     def having(self, role: Role) -> list[Contender]:
         return [contender for contender in self.contenders if contender.role == role]
@@ -80,53 +80,13 @@ def ratio(above: Curve, below: Curve) -> Curve:
     return {size: value / below[size] for size, value in above.items() if size in below}
 
 
-class Fields:
-    """A JSON object, whose errors name the field."""
-
-    def __init__(self, values: object, where: str = "") -> None:
-        if not isinstance(values, dict):
-            raise InputError(f"{where or 'the file'} must be a JSON object")
-        self.values: dict[str, Any] = values
-        self.prefix = where and f"{where}."
-
-    def refuse(self, key: str, wanted: str) -> InputError:
-        found = json.dumps(self.values[key])
-        return InputError(f"{self.prefix}{key} must be {wanted}, not {found:.40}")
-
-    def require(self, key: str) -> Any:
-        if key not in self.values:
-            raise InputError(f"{self.prefix}{key} is missing")
-        return self.values[key]
-
-    def get(self, key: str, kind: type) -> Any:
-        if type(self.require(key)) is not kind:
-            raise self.refuse(key, KINDS[kind])
-        return self.values[key]
-
-    def count(self, key: str, least: int) -> int:
-        value: int = self.get(key, int)
-        if not least <= value < 2**64:
-            raise self.refuse(key, f"at least {least} and below 2^64")
-        return value
-
-    def time(self, key: str) -> float:
-        # The bounds keep every ratio finite.
-        value = self.require(key)
-        if type(value) not in (int, float) or not 1e-9 <= value <= 1e15:
-            raise self.refuse(key, "a positive time, from 1e-9 to 1e15 microseconds")
-        return float(value)
-
-
 def rows_by_size(document: Fields) -> dict[int, Fields]:
     rows = {}
-    for index, values in enumerate(document.get("results", list)):
-        row = Fields(values, f"results[{index}]")
+    for row in document.some_objects("results"):
         size = row.count("bytes", 0)
         if size in rows:
             raise row.refuse("bytes", "a size that no earlier result has")
         rows[size] = row
-    if not rows:
-        raise InputError("results is empty")
     return dict(sorted(rows.items()))
 
 
@@ -136,10 +96,11 @@ def bench_contenders(document: Fields) -> list[Contender]:
     words += [
         flag.replace("_", " ") for flag in ("in_place", "allocated") if document.get(flag, bool)
     ]
-    if "memory" in document.values:
-        words.append(f"{document.get('memory', str)} memory")
-    if "order" in document.values:
-        words.append(f"{document.get('order', str)} order")
+    words += [
+        f"{document.get(key, str)} {key}"
+        for key in ("memory", "stream", "order")
+        if key in document.values
+    ]
     ours = Contender(", ".join(words), Role.OURS)
     rows = rows_by_size(document)
     for size, row in rows.items():
@@ -176,7 +137,29 @@ def compare_contenders(document: Fields) -> list[Contender]:
     ]
 
 
-def parse(path: Path) -> Run:
+def format_of(document: Fields, *accepted: str) -> str:
+    kind: str = document.get("format", str)
+    if kind not in accepted:
+        raise document.refuse("format", " or ".join(accepted))
+    version = document.count("version", 1)
+    if version > VERSIONS[kind]:
+        raise InputError(f"version {version} of {kind} needs a newer stretto-report")
+    return kind
+
+
+def run_of(path: Path, document: Fields) -> Run:
+    kind = format_of(document, "stretto-bench", "stretto-compare")
+    op, ranks = document.get("op", str), document.count("ranks", 1)
+    if kind == "stretto-compare":
+        return Run(path, op, ranks, "f32", None, compare_contenders(document))
+    dtype, transport = document.get("dtype", str), document.get("transport", str)
+    run = Run(path, op, ranks, dtype, transport, bench_contenders(document))
+    if "limited_by" in document.values:
+        run.limited_by = document.get("limited_by", str)
+    return run
+
+
+def parse(path: Path) -> list[Run]:
     with path.open("rb") as file:  # it may be a pipe, which has no size
         text = file.read((LARGEST_FILE_MIB << 20) + 1)
     if len(text) > LARGEST_FILE_MIB << 20:
@@ -185,20 +168,15 @@ def parse(path: Path) -> Run:
         document = Fields(json.loads(text))
     except (ValueError, RecursionError) as error:
         raise InputError(f"not valid JSON: {error}") from error
-    kind = document.get("format", str)
-    if kind not in VERSIONS:
-        raise document.refuse("format", " or ".join(VERSIONS))
-    version = document.count("version", 1)
-    if version > VERSIONS[kind]:
-        raise InputError(f"version {version} of {kind} needs a newer stretto-report")
-    op, ranks = document.get("op", str), document.count("ranks", 1)
-    if kind == "stretto-compare":
-        return Run(path, op, ranks, "f32", None, compare_contenders(document))
-    dtype, transport = document.get("dtype", str), document.get("transport", str)
-    return Run(path, op, ranks, dtype, transport, bench_contenders(document))
+    if format_of(document, *VERSIONS) != "stretto-survey":
+        return [run_of(path, document)]
+    if len(document.get("runs", list)) > MOST_RUNS:
+        raise document.refuse("runs", f"a list of at most {MOST_RUNS}")
+    cluster = read_cluster(document)
+    return [replace(run_of(path, run), cluster=cluster) for run in document.some_objects("runs")]
 
 
-def read(path: Path) -> Run:
+def read(path: Path) -> list[Run]:
     try:
         return parse(path)
     except InputError as error:

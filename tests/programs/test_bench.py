@@ -79,6 +79,11 @@ def test_bus_bandwidth_and_algorithm(tmp_path):
         ("--op gather_v --tune", "nothing to tune"),
         ("--json /no/such/folder/x.json", "cannot write"),
         ("--simulate --ranks 5000", "4096"),
+        ("--survey /no/such/folder/x.json", "cannot write"),
+        ("--survey x.json --threads 2", "excludes"),
+        ("--survey x.json --dtype bf16", "16-bit floats"),
+        ("--survey x.json --op exact_sum", "exact sums"),
+        ("--seconds 3", "requires --survey"),
     ],
 )
 def test_bad_arguments_are_named(arguments, words):

@@ -31,6 +31,23 @@ def sweep(times, transport, **fields):
     return comparison({}, results=results, **head) | fields
 
 
+def host(name, ranks, **fields):
+    counts = {"packages": 2, "numa_nodes": 4, "cores": 8, "hardware_threads": 16}
+    bindings = [
+        {"rank": rank, "cpus": f"{core},{core + 8}", "numa_nodes": "0"}
+        for core, rank in enumerate(ranks)
+    ]
+    caches = [{"level": 3, "bytes": 2**25, "count": 4}]
+    head = {"name": name, "processor": "Chip", "memory_bytes": 2**36}
+    return head | counts | {"caches": caches, "ranks": bindings} | fields
+
+
+def survey(hosts, runs, mpi="An MPI"):
+    head = {"format": "stretto-survey", "version": 1, "stretto": "0.1.0", "mpi": mpi}
+    return head | {"hosts": hosts, "runs": runs}
+
+
+SURVEYED = sweep({64: {"median_us": 1, "against_us": 3}}, "shm", against="mpi")
 SIMPLE = comparison({64: {"stretto": 1, "mpich": 2}, 4096: {"stretto": 2, "mpich": 16}})
 
 
@@ -116,13 +133,52 @@ def test_the_headline_prefers_preload_and_names_each_exception(report):
     documents = [comparison(preloaded, op=op) for op in ["bcast", "gather", "barrier"]]
     image = report(*documents, SIMPLE, outputs=["--headline", "headline.svg"])
     native = "all_reduce, native API, against MPICH"
-    expected = {64: 3, 4096: 1 / 3}
-    assert_drawn(
-        image.find("{*}g"), {"bcast": expected, "gather": expected, native: {64: 2, 4096: 8}}
-    )
-    words = [text.text for text in image.findall("{*}text")]
-    assert words[1] == "Stretto preloaded, 2 ranks, f32; against MPICH, Intel MPI"
-    assert words[3:7] == [native, f"4.00{TIMES}", "bcast", f"1.00{TIMES}"]
+    assert image.findall("{*}text")[1].text.endswith("2 ranks, f32; against MPICH, Intel MPI")
+    assert image.findall("{*}text")[1].text.startswith("Stretto preloaded")
+    assert [[text.text for text in bar.findall("{*}text")] for bar in image.findall("{*}g")] == [
+        [native, f"4.00{TIMES}", "2.00 to 8.00"],
+        ["bcast", f"1.00{TIMES}", "0.33 to 3.00"],
+        ["gather", f"1.00{TIMES}", "0.33 to 3.00"],
+    ]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_headlines_bars_are_to_scale_and_need_no_style_sheet(seed, report):
+    chance = random.Random(seed)
+    speeds = {f"op{index}": 2 ** chance.uniform(-3, seed) for index in range(6)}
+    documents = [
+        comparison({8: {"stretto": 1, "ucc": speed}}, op=op) for op, speed in speeds.items()
+    ]
+    image = report(*documents, outputs=["--headline", "headline.svg"])
+    parity = float(image.find("{*}path").get("d").split()[0].removeprefix("M"))
+    drawn = {}
+    for group in image.findall("{*}g"):
+        base, gain = group.findall("{*}rect")
+        length = float(base.get("width")) + float(gain.get("width"))
+        drawn[group.findtext("{*}text")] = length / (parity - float(base.get("x")))
+    assert drawn == pytest.approx(speeds, rel=0.01)
+    assert list(drawn) == sorted(speeds, key=speeds.get, reverse=True)
+    assert image.find(".//{*}style") is None
+    assert all(shape.get("fill")[0] == "#" for shape in image.findall(".//{*}rect"))
+
+
+def test_a_survey_shows_its_hosts_and_every_operation(report):
+    hosts = [host("a", [0, 2]), host("b", [1, 3], memory_bytes=2**36 - 4096), host("c", [4])]
+    runs = [SURVEYED | {"op": "bcast", "limited_by": "time"}, SURVEYED]
+    page = report(survey(hosts, runs))
+    machines, overview, *groups = page.findall(".//section")
+    kinds = [[cell.text for cell in row] for row in machines.find("div/table")][1:]
+    hardware = ["Chip", "2", "4", "8", "16", "4 L3 of 32 MiB", "64 GiB"]
+    assert kinds == [["a and 1 like it", "2", *hardware], ["c", "1", *hardware]]
+    assert cells(page, "Where the ranks of a may run")[1:] == [["0", "0,8", "0"], ["2", "1,9", "0"]]
+    assert [bar.findtext("{*}text") for bar in overview.findall("{*}svg/{*}g")] == [
+        "bcast",
+        "all_reduce",
+    ]
+    assert [group.findtext("p") for group in groups] == [
+        None,
+        "0.json leaves out longer sizes for lack of time.",
+    ]
 
 
 def test_transports_share_a_plot_and_are_rated_by_their_own_peers(report):
@@ -186,7 +242,10 @@ def test_strings_stay_text(report, tmp_path):
     text = "\"'><script>&amp;"
     peer = comparison({64: {"stretto": 1, f"{text}\0\ud800": 2}}, op=text)
     named = sweep({64: {"median_us": 1, "algorithm": text}}, text, dtype=text, memory=text)
-    (tmp_path / text).write_text(json.dumps(named))
+    hosts = [host(text, [0], processor=text)]
+    hosts[0]["ranks"][0] |= {"cpus": text, "numa_nodes": text}
+    surveyed = survey(hosts, [named | {"limited_by": text}], mpi=text)
+    (tmp_path / text).write_text(json.dumps(surveyed))
     report(peer, outputs=["-o", "report.html", "--headline", "headline.svg"])
     page = report(outputs=["-o", "report.html", text, "0.json"])
     assert [code.text for code in page.iter("code")] == ["0.json", text]
@@ -200,7 +259,7 @@ def test_strings_stay_text(report, tmp_path):
     [
         (json.dumps(SIMPLE).encode()[:-9], "not valid JSON"),
         ([], "the file must be a JSON object"),
-        (SIMPLE | {"format": "osu"}, 'format must be stretto-bench or stretto-compare, not "osu"'),
+        (SIMPLE | {"format": "osu"}, "format must be stretto-bench or stretto-compare or"),
         (SIMPLE | {"version": 2}, "version 2 of stretto-compare needs a newer"),
         (SIMPLE | {"ranks": True}, "ranks must be a whole number"),
         (SIMPLE | {"results": []}, "results is empty"),
@@ -210,6 +269,12 @@ def test_strings_stay_text(report, tmp_path):
         (sweep({8: {"median_us": 0}}, "shm"), "results[0].median_us must be a positive time"),
         (comparison({n: {str(n): 1} for n in range(65)}), "it has 65 contenders, and the limit"),
         (sweep({8: {}}, "shm"), "results[0].median_us is missing"),
+        (survey([host("a", [0])], [SURVEYED]) | {"version": 2}, "version 2 of stretto-survey"),
+        (survey([host("a", [0], cores="8")], [SURVEYED]), "hosts[0].cores must be a whole number"),
+        (survey([host("a", [])], [SURVEYED]), "hosts[0].ranks is empty"),
+        (survey([host("a", [0])], [sweep({8: {}}, "shm")]), "runs[0].results[0].median_us is"),
+        (survey([host("a", [0])], [survey([], [])]), "runs[0].format must be stretto-bench"),
+        (survey([host("a", [0])], [SURVEYED] * 65), "runs must be a list of at most 64"),
     ],
 )
 def test_a_bad_file_is_named_with_its_field(document, words, report):

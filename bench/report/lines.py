@@ -26,18 +26,6 @@ CONTENDERS = {
     "Stretto on cclo": 18,
     "Stretto on simulator": 21,
 }
-OPERATIONS = {
-    "all_reduce": 0,
-    "reduce": 1,
-    "reduce_scatter": 2,
-    "bcast": 3,
-    "scatter": 4,
-    "gather": 5,
-    "all_gather": 6,
-    "all_to_all": 7,
-    "ping_pong": 8,
-    "scan": 9,
-}
 SHORT_NAMES = {
     NAMES["stretto"]: "native API",
     NAMES["preload"]: "preloaded",
@@ -45,9 +33,9 @@ SHORT_NAMES = {
 }
 
 
-def looks_of(known: dict[str, int], names: list[str]) -> dict[str, int]:
+def looks_of(names: list[str]) -> dict[str, int]:
     """Other names take the least used colours."""
-    looks = {name: known[name] for name in names if name in known}
+    looks = {name: CONTENDERS[name] for name in names if name in CONTENDERS}
     uses = Counter(look % len(COLOURS) for look in looks.values())
     for name in names:
         if name not in looks:
@@ -143,7 +131,6 @@ def headline(runs: list[Run]) -> tuple[Plot, str]:
     traits = [[run.having(Role.OURS)[0].name, ranks_name(run), run.dtype] for run in runs]
     columns = [Counter(column).most_common(1)[0] for column in zip(*traits, strict=True)]
     usual = [trait for trait, count in columns if 2 * count > len(runs)]
-    looks = looks_of(OPERATIONS, [run.op for run in runs])
     peers = dict.fromkeys(peer.name for run in runs for peer in run.having(Role.PEER))
     lines = []
     for run, own in zip(runs, traits, strict=True):
@@ -151,6 +138,8 @@ def headline(runs: list[Run]) -> tuple[Plot, str]:
         if len(run.having(Role.PEER)) < len(peers):
             words.append(f"against {', '.join(peer.name for peer in run.having(Role.PEER))}")
         speedup = run.speedup(run.having(Role.OURS)[0])
-        lines.append((run, Line(", ".join([run.op, *words]), speedup, looks[run.op])))
+        lines.append((run, Line(", ".join([run.op, *words]), speedup, look=0)))
     caption = "; ".join(filter(None, [", ".join(usual), f"against {', '.join(peers)}"]))
-    return Plot("Speed over the fastest peer at each size", TIMES, told_apart(lines)), caption
+    return Plot(
+        "Times as fast as the fastest rival at each size", TIMES, told_apart(lines)
+    ), caption
