@@ -26,6 +26,13 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PACKAGES = {"ucc": ["openmpi", "ucc", "ucx"], "mpich": ["mpich"], "impi": ["impi_rt"]}
+# The prefix and the package that give each its release.
+RELEASES = {
+    "openmpi5": ("ucc", "openmpi"),
+    "ucc": ("ucc", "ucc"),
+    "mpich": ("mpich", "mpich"),
+    "impi": ("impi", "impi_rt"),
+}
 PEERS = ["openmpi", "openmpi5", "ucc", "mpich", "impi"]
 OURS = ["stretto", "preload", "allocated"]
 MESSAGES = ["ping_pong", "send_recv"]
@@ -109,6 +116,16 @@ def install(peers: Path, name: str) -> Path:
     return prefix
 
 
+def releases(options: argparse.Namespace) -> dict[str, str]:
+    """Of the peers that micromamba installed."""
+    return {
+        name: json.loads(record.read_text())["version"]
+        for name, (prefix, package) in RELEASES.items()
+        if name in options.against
+        for record in (options.peers / prefix / "conda-meta").glob(f"{package}-[0-9]*.json")
+    }
+
+
 def compile_worker(target: Path, compiler: str, *flags: str) -> Path:
     """Kept until a source changes."""
     newest = max((ROOT / "bench" / name).stat().st_mtime for name in WORKER_SOURCES)
@@ -134,12 +151,17 @@ def contenders(options: argparse.Namespace, scratch: Path) -> Iterator[Contender
     folder = options.build / "bench"
     native = ["mpirun", *binding]
     plain = compile_worker(folder / "openmpi-worker", "mpicxx")
-    yield Contender("stretto", native, folder / "worker")
     preload = ["-x", f"LD_PRELOAD={options.build}/libstretto-mpi.so"]
-    yield Contender("preload", [*native, *preload], plain)
-    yield Contender("allocated", native, folder / "worker", {}, ["allocated"])
+    ours = [
+        Contender("stretto", native, folder / "worker"),
+        Contender("preload", [*native, *preload], plain),
+        Contender("allocated", native, folder / "worker", {}, ["allocated"]),
+    ]
     if options.ranks == 2 and not is_crowded:
-        yield Contender("floor", native, folder / "worker", {}, ["floor", f"{scratch}/rings"])
+        ours.append(
+            Contender("floor", native, folder / "worker", {}, ["floor", f"{scratch}/rings"])
+        )
+    yield from (contender for contender in ours if contender.name in options.ours)
     for name in options.against:
         worker = folder / f"{name}-worker"
         if name == "openmpi":
@@ -191,6 +213,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--ranks", type=int, default=2)
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES)
     parser.add_argument("--against", nargs="+", choices=PEERS, default=PEERS)
+    parser.add_argument("--ours", nargs="+", choices=[*OURS, "floor"], default=[*OURS, "floor"])
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--batch-ms", type=float, help="10, or 1 with --quick")
     parser.add_argument(
@@ -238,8 +261,9 @@ def compare(jobs: list[Job], options: argparse.Namespace, op: str) -> None:
         print(f"# {op}, {name}: geometric mean {mean:.2f}, least {min(values):.2f}")
     if options.json:
         document = {"format": "stretto-compare", "version": 1, "op": op, "ranks": options.ranks}
+        document |= {"releases": releases(options), "results": rows}
         draft = options.json / f"{op}.json.tmp"
-        draft.write_text(json.dumps(document | {"results": rows}, indent=2) + "\n")
+        draft.write_text(json.dumps(document, indent=2) + "\n")
         draft.replace(draft.with_suffix(""))
 
 

@@ -27,8 +27,8 @@ def sums() -> Steps:
     for count in [1 << 10, LONG]:
         data = torch.empty(count, device="cuda")
         check_sum(dist.all_reduce, data)
+        yield f"kernel, all_reduce {data.nbytes}", partial(sum_after_a_kernel, data)
         yield f"all_reduce {data.nbytes}", partial(dist.all_reduce, data)
-        yield "the same after a kernel", partial(sum_after_a_kernel, data)
 
 
 def moves(rank: int, size: int) -> Steps:
