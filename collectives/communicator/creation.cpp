@@ -55,7 +55,73 @@ void open_among_members(Group& group, Membership members, Group* split_from = nu
   });
 }
 
+/// Some ranks of a group that the program has yet to get, and so sends no messages on.
+struct Circle {
+  /// Up a binomial tree, and down again.
+  void all_gather(std::span<const std::byte> mine, std::span<std::byte> all) const {
+    const auto size = static_cast<int>(ranks.size());
+    const auto subtree = [&](int first, int count) {
+      return all.subspan(first * mine.size(), std::min(count, size - first) * mine.size());
+    };
+    std::ranges::copy(mine, subtree(me, 1).begin());
+    int distance = 1;
+    for (; distance < size && (me & distance) == 0; distance *= 2) {
+      if (me + distance < size) receive(me + distance, subtree(me + distance, distance));
+    }
+    if (me != 0) {
+      send(me - distance, subtree(me, distance));
+      receive(me - distance, all);
+    }
+    while ((distance /= 2) > 0) {
+      if (me + distance < size) send(me + distance, all);
+    }
+  }
+
+  void send(int position, std::span<const std::byte> data) const {
+    std::span<std::byte> none;
+    group.run_other(make_call(Verb::send, data, none, ranks[position]));
+  }
+
+  void receive(int position, std::span<std::byte> data) const {
+    const Extras extras{.source = ranks[position], .source_tag = 0};
+    Call call = make_call(Verb::recv, std::span<std::byte>(), data);
+    call.extras = &extras;
+    group.run_other(call);
+  }
+
+  Group& group;
+  std::span<const int> ranks;
+  int me;
+  std::exception_ptr failure = {};
+};
+
 }  // namespace
+
+void open_among(Group& group, std::span<const int> ranks, const stretto_roster& everyone,
+                const std::function<void(const stretto_roster&)>& open) {
+  const auto me = static_cast<int>(std::ranges::find(ranks, everyone.rank) - ranks.begin());
+  Circle circle{group, ranks, me};
+  const auto all_gather = [](void* context, const void* mine, void* all, std::size_t bytes) {
+    Circle& self = *static_cast<Circle*>(context);
+    try {
+      self.all_gather({static_cast<const std::byte*>(mine), bytes},
+                      {static_cast<std::byte*>(all), bytes * self.ranks.size()});
+    } catch (...) {
+      self.failure = std::current_exception();
+    }
+    return self.failure ? STRETTO_FAILED : STRETTO_DONE;
+  };
+  or_fail(group, [&] {
+    try {
+      open({me, static_cast<int>(ranks.size()), &circle, all_gather, nullptr, everyone.any_order,
+            everyone.timeout_seconds});
+    } catch (...) {
+      if (circle.failure) std::rethrow_exception(circle.failure);  // it says more
+      throw;
+    }
+    circle.all_gather({}, {});  // so that none closes what another has yet to open
+  });
+}
 
 std::shared_ptr<Group> start_group(const Bootstrap& bootstrap, const Options& options) {
   const DefaultFloatMode mode;

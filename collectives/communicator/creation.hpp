@@ -1,9 +1,12 @@
 // The three ways to a communicator. Each is collective, and fails on all ranks or on none.
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <span>
 
 #include "stretto/communicator.hpp"
+#include "stretto/transport.h"
 
 namespace stretto::detail {
 
@@ -12,5 +15,10 @@ std::shared_ptr<Group> start_group(const Bootstrap& bootstrap, const Options& op
 /// Null for a negative color.
 std::shared_ptr<Group> split_group(Group& parent, int color, int key);
 std::shared_ptr<Group> shrink_group(Group& parent);
+
+/// A step of any of them, for only these ranks of the group. `open` gets a roster of theirs, with
+/// the settings of `everyone`. If it throws, the group fails.
+void open_among(Group& group, std::span<const int> ranks, const stretto_roster& everyone,
+                const std::function<void(const stretto_roster&)>& open);
 
 }  // namespace stretto::detail

@@ -1,5 +1,6 @@
 #include "collectives/communicator/group.hpp"
 
+#include "collectives/communicator/creation.hpp"
 #include "collectives/communicator/local_operation.hpp"
 #include "collectives/communicator/message_operation.hpp"
 #include "collectives/communicator/probe.hpp"
@@ -89,8 +90,7 @@ void Group::communicator_failed() {
 }
 
 std::optional<std::string> Group::find_mismatch_with(int rank) {
-  const TeamEngine* team = collectives_ ? selector().team() : nullptr;
-  return team != nullptr ? team->find_mismatch_with(rank) : std::nullopt;
+  return collectives_ ? selector().find_mismatch_with(rank) : std::nullopt;
 }
 
 std::shared_ptr<Group> Group::make_sibling() const {
@@ -110,7 +110,9 @@ void Group::open(Agreement& agreement, bool is_collective) {
   std::unique_ptr<Timeline> timeline;
   const auto choose = [&] {
     agreement.show(settings_->order, timeout());
-    choices = selector().make_choices(agreement.roster());
+    choices = selector().make_choices(agreement.roster(), [&](auto ranks, const auto& open) {
+      open_among(*this, ranks, agreement.roster(), open);
+    });
     if (!settings_->is_observed()) return;
     timeline = std::make_unique<Timeline>(settings_->trace, members_.rank(), members_.size(),
                                           fabric_->rank(), id_);

@@ -4,6 +4,7 @@
 
 #include "collectives/call/descriptions.hpp"
 #include "collectives/devices/bounce_buffer.hpp"
+#include "collectives/engines/stage_signature.hpp"
 
 namespace stretto::detail {
 
@@ -41,8 +42,13 @@ stretto_team_routine TeamEngine::prepare(const Collective& collective) const {
   return collective.kind().has(Kind::variable) ? nullptr : table_.team_run;
 }
 
+stretto_signature TeamEngine::call_of(const stretto_signature& signature) const {
+  return history_ != nullptr ? whole_of_stage(signature, history_->last()) : signature;
+}
+
 std::string TeamEngine::describe(const stretto_report& report) const {
-  return describe_mismatch(rank_, report.ours, report.peer, report.theirs);
+  return describe_mismatch(rank_of(rank_), call_of(report.ours), rank_of(report.peer),
+                           call_of(report.theirs));
 }
 
 stretto_result TeamEngine::interpret(stretto_result result, Work& work) {
@@ -51,9 +57,10 @@ stretto_result TeamEngine::interpret(stretto_result result, Work& work) {
   if (result != STRETTO_FAILED) return result;
   if (const std::exception_ptr cause = std::exchange(caught_in_callback(), nullptr))
     std::rethrow_exception(cause);
-  throw CallFailure(ErrorCode::system, fmt::format("{} failed on rank {}: {}",
-                                                   describe_call(work.collective.signature), rank_,
-                                                   link_.explanation()));
+  throw CallFailure(
+      ErrorCode::system,
+      fmt::format("{} failed on rank {}: {}", describe_call(call_of(work.collective.signature)),
+                  rank_of(rank_), link_.explanation()));
 }
 
 stretto_result TeamEngine::meet(Work& work, const stretto_meeting& meeting) {
@@ -76,15 +83,17 @@ stretto_result TeamEngine::advance(Work& work) {
 }
 
 void TeamEngine::list_awaited(std::vector<int>& ranks) const {
-  for (int rank = 0; rank < size_; ++rank) {
-    if (table_.team_awaits(team_, rank) != 0) ranks.push_back(rank);
+  for (int member = 0; member < size_; ++member) {
+    if (table_.team_awaits(team_, member) != 0) ranks.push_back(rank_of(member));
   }
 }
 
 std::optional<std::string> TeamEngine::find_mismatch_with(int rank) const {
+  const int member =
+      ranks_.empty() ? rank : static_cast<int>(std::ranges::find(ranks_, rank) - ranks_.begin());
   stretto_report report{};
-  if (table_.team_compare == nullptr ||
-      table_.team_compare(team_, rank, &report) != STRETTO_DIFFERS)
+  if (table_.team_compare == nullptr || member == size_ ||
+      table_.team_compare(team_, member, &report) != STRETTO_DIFFERS)
     return std::nullopt;
   return describe(report);
 }

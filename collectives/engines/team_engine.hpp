@@ -5,6 +5,7 @@
 #include <string>
 
 #include "collectives/engines/engine.hpp"
+#include "collectives/health/call_history.hpp"
 #include "collectives/network/link.hpp"
 
 namespace stretto::detail {
@@ -14,6 +15,12 @@ class TeamEngine final : public Engine {
  public:
   /// Collective over the roster. `peers` gives each rank's number in the fabric.
   TeamEngine(Link& link, const stretto_roster& roster, std::span<const int> peers);
+  /// For a team of only these ranks, which runs stages. Its errors speak of the communicator's
+  /// ranks and calls.
+  void serve_level(std::vector<int> ranks, const CallHistory& history) {
+    ranks_ = std::move(ranks);
+    history_ = &history;
+  }
   ~TeamEngine() override { table_.team_close(team_); }
 
   [[nodiscard]] Link& link() const { return link_; }
@@ -52,12 +59,18 @@ class TeamEngine final : public Engine {
   };
 
   [[nodiscard]] std::string describe(const stretto_report& report) const;
+  [[nodiscard]] int rank_of(int member) const {
+    return ranks_.empty() ? member : ranks_.at(member);
+  }
+  [[nodiscard]] stretto_signature call_of(const stretto_signature& signature) const;
 
   Link& link_;
   const stretto_transport& table_;
   void* team_ = nullptr;
   int rank_;
   int size_;
+  std::vector<int> ranks_;  // by member, if it serves a level
+  const CallHistory* history_ = nullptr;
   stretto_report report_{};
   stretto_team_routine routine_ = nullptr;  // of the work under way
 };

@@ -4,8 +4,10 @@
 
 #include "collectives/engines/card_engine.hpp"
 #include "collectives/engines/fused_engine.hpp"
+#include "collectives/engines/level_engine.hpp"
 #include "collectives/engines/piece_engine.hpp"
 #include "collectives/engines/schedule_engine.hpp"
+#include "collectives/engines/stage_signature.hpp"
 #include "collectives/engines/stream_engine.hpp"
 #include "collectives/engines/weight_engine.hpp"
 
@@ -33,13 +35,42 @@ Selector::Selector(Messenger& messenger, const Settings& settings)
 
 bool Selector::wants_team() const {
   return members_.size() > 1 && !placement_.has_two_levels() &&
-         link_.table().team_open != nullptr &&
-         (settings_.algorithm == "auto" || settings_.names_team_algorithm);
+         link_.table().team_open != nullptr && allows_teams();
 }
 
-Selector::Choices Selector::make_choices(const stretto_roster& roster) const {
+std::unique_ptr<Engine> Selector::open_levels(const AmongRanks& among) const {
+  Link& local = *messenger_.fabric().local();
+  if (!placement_.has_two_levels() || !allows_teams() || members_.size() > most_ranks_of_stages ||
+      (local.table().team_open == nullptr && link_.table().team_open == nullptr)) {
+    return nullptr;
+  }
+  const auto open_team = [&](Link& link, const Peers& level) {
+    std::unique_ptr<TeamEngine> team;
+    if (level.me < 0 || level.size() == 1 || link.table().team_open == nullptr) return team;
+    among(level.ranks, [&](const stretto_roster& roster) {
+      std::vector<int> peers;
+      for (const int rank : level.ranks) peers.push_back(members_[rank].peer);
+      team = std::make_unique<TeamEngine>(link, roster, peers);
+      team->serve_level(level.ranks, messenger_.monitor().history());
+    });
+    return team;
+  };
+  LevelEngine::Teams teams{open_team(local, placement_.neighbours(members_.rank())),
+                           open_team(link_, placement_.leaders(members_.rank(), 0))};
+  return std::make_unique<LevelEngine>(messenger_, placement_, settings_.order, std::move(teams));
+}
+
+std::optional<std::string> Selector::find_mismatch_with(int rank) const {
+  if (team_ != nullptr) return team_->find_mismatch_with(rank);
+  if (levels_ == nullptr) return std::nullopt;
+  return static_cast<const LevelEngine&>(*levels_).find_mismatch_with(rank);
+}
+
+Selector::Choices Selector::make_choices(const stretto_roster& roster,
+                                         const AmongRanks& among) const {
   Choices choices;
   if (wants_team()) choices.team = std::make_unique<TeamEngine>(link_, roster, members_.peers());
+  choices.levels = open_levels(among);
   if (settings_.names_team_algorithm)
     choices.preferences.prefer_always(settings_.algorithm.c_str());
   if (settings_.algorithm != "auto") return choices;
@@ -57,6 +88,7 @@ Selector::Choices Selector::make_choices(const stretto_roster& roster) const {
 
 void Selector::adopt(Choices choices) noexcept {
   team_ = std::move(choices.team);
+  levels_ = std::move(choices.levels);
   is_team_on_card_ = team_ != nullptr && link_.extension(card_extension) != nullptr;
   preferences_ = std::move(choices.preferences);
   schedules_.clear();
@@ -106,6 +138,9 @@ Route Selector::route_for(const Work& work) {
     return route;
   }
   if (team_ != nullptr) route.add(*team_);
+  // A tuning rule for two levels names a schedule.
+  if (levels_ != nullptr && (call.algorithm == nullptr || settings_.names_team_algorithm))
+    route.add(*levels_);
   route.add(provide<ScheduleEngine>(schedule_, *this, messenger_, settings_.order));
   return route;
 }
@@ -132,7 +167,8 @@ const Schedule& Selector::schedule_for(const Shape& shape, const char* preferred
 // Those that pass on work come last, since the others may still be using their buffers.
 void Selector::cancel_engines(bool revokes_team) {
   if (team_ != nullptr && revokes_team) team_->cancel();
-  for (const auto* engine : {&schedule_, &card_, &fused_, &weights_, &pieces_, &streams_}) {
+  for (const auto* engine :
+       {&levels_, &schedule_, &card_, &fused_, &weights_, &pieces_, &streams_}) {
     if (*engine != nullptr) (*engine)->cancel();
   }
 }

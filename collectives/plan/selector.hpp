@@ -2,6 +2,7 @@
 // engines that peers cannot tell from their absence.
 #pragma once
 
+#include <functional>
 #include <list>
 #include <memory>
 #include <string>
@@ -13,6 +14,11 @@
 
 namespace stretto::detail {
 
+/// Runs `open` with a roster of only these ranks, which all do the same. Its failure fails the
+/// communicator.
+using AmongRanks = std::function<void(std::span<const int> ranks,
+                                      const std::function<void(const stretto_roster&)>& open)>;
+
 class Selector final : public Planner {
  public:
   /// The members are known.
@@ -23,15 +29,18 @@ class Selector final : public Planner {
   [[nodiscard]] const std::string& transport() const { return transport_; }
   /// Null if there is none.
   [[nodiscard]] TeamEngine* team() const { return team_.get(); }
+  /// How this rank's calls differ from that one's, if a team can tell. Any thread may ask.
+  [[nodiscard]] std::optional<std::string> find_mismatch_with(int rank) const;
 
   /// What holds once the communicator has been created. Until then schedules run everything.
   struct Choices {
     std::unique_ptr<TeamEngine> team;
+    std::unique_ptr<Engine> levels;
     Preferences preferences;
   };
   [[nodiscard]] bool wants_team() const;
-  /// Collective over the roster if it wants a team.
-  [[nodiscard]] Choices make_choices(const stretto_roster& roster) const;
+  /// Collective over the roster if it wants a team, and over each host if it has two levels.
+  [[nodiscard]] Choices make_choices(const stretto_roster& roster, const AmongRanks& among) const;
   void adopt(Choices choices) noexcept;
 
   /// Sets the algorithm that the call prefers. Returns the team's routine if the call can go
@@ -51,6 +60,11 @@ class Selector final : public Planner {
     Schedule schedule;
   };
 
+  [[nodiscard]] bool allows_teams() const {
+    return settings_.algorithm == "auto" || settings_.names_team_algorithm;
+  }
+  /// Null unless there are two levels, and a transport has a team for one.
+  [[nodiscard]] std::unique_ptr<Engine> open_levels(const AmongRanks& among) const;
   [[nodiscard]] bool may_fuse(const Work& work) const;
   /// Engines are made when they are first needed, so that an idle communicator is small.
   template <class Made, class... Args>
@@ -70,6 +84,7 @@ class Selector final : public Planner {
 
   std::unique_ptr<TeamEngine> team_;
   bool is_team_on_card_ = false;
+  std::unique_ptr<Engine> levels_;
   std::unique_ptr<Engine> schedule_;
   std::unique_ptr<Engine> card_;
   std::unique_ptr<Engine> fused_;
