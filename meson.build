@@ -126,6 +126,7 @@ foreach name, module : gpu_modules
     override_options: library_options,
     install: true,
     install_dir: library_dir,
+    install_tag: 'gpu',
   )
 endforeach
 

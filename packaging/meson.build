@@ -24,5 +24,6 @@ foreach name : ['strettoConfig.cmake', 'strettoConfigVersion.cmake']
       'INCLUDEDIR': get_option('includedir'),
     },
     install_dir: cmake_dir,
+    install_tag: 'devel',
   )
 endforeach

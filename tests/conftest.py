@@ -39,12 +39,21 @@ def mpirun(ranks, *command, **options):
     return run("mpirun", "-n", ranks, *command, **options)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_mpi_sessions(tmp_path_factory):
+    """Open MPI's jobs share a folder, which one that ends may remove under one that starts."""
+    os.environ.update(OMPI_MCA_orte_tmpdir_base=str(tmp_path_factory.mktemp("mpi")))
+
+
+def install(stage, *options):
+    run("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", stage, *options)
+    return next(stage.rglob("include")).parent
+
+
 @pytest.fixture(scope="session")
 def prefix(tmp_path_factory):
-    """An installation, staged outside the checkout."""
-    stage = tmp_path_factory.mktemp("stage")
-    run("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", stage)
-    return next(stage.rglob("include")).parent
+    """An installation of what the quick tests build, staged outside the checkout."""
+    return install(tmp_path_factory.mktemp("stage"), "--tags", "runtime,devel")
 
 
 @pytest.fixture(scope="session")

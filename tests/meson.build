@@ -137,6 +137,7 @@ runs = [
   ['devices on a fake GPU', ['thread'], [conformance], 'hip', 'Devices.*'],
   ['enqueued calls on a fake GPU', ['quick', 'address'], [enqueued_test], 'hip', '*'],
   ['resources', ['quick'], [resources_test], 'auto', quick],
+  ['refusals of the real GPU modules', ['slow'], [faults_test], 'auto', 'NoGpu.*'],
   ['many splits', ['slow'], [resources_test], 'auto', 'Slow*'],
   ['large counts on threads', ['slow'], [conformance], 'threads', 'Slow*'],
   ['large counts on shm', ['slow'], [conformance], 'shm', 'Slow*'],
@@ -214,12 +215,15 @@ foreach run : runs
     # Meson's own value would fill gigabyte buffers twice.
     env: loopback + {'STRETTO_TRANSPORT': run[3], 'MALLOC_PERTURB_': '0'}
     + {'STRETTO_ORDER': run.get(5, 'fixed')}
+    # Open MPI's jobs would share a folder, which one that ends may remove under one that starts.
+    + {'OMPI_MCA_orte_tmpdir_base': meson.current_build_dir() / 'mpi-sessions' / run[0].underscorify()}
     + (ucx.found() ? {'TEST_UCX': '1'} : {})
     + (run[3] == 'hip' ? {'STRETTO_GPU': fake_gpu.full_path()} : {}),
     depends: [modules, fake_gpu],
     suite: run[1],
     protocol: 'gtest',
-    is_parallel: false,
+    # Some of the slow ones take most of the memory.
+    is_parallel: 'quick' in run[1],
     timeout: 900,
   )
 endforeach

@@ -124,6 +124,7 @@ def test_the_simulated_time_hardly_depends_on_the_ranks_a_host(tmp_path):
     assert max(map(time, [48, 96, 192])) <= 1.5 * time(64)
 
 
+@pytest.mark.slow
 def test_simgrid_replays_a_schedule_beside_its_own_mpis():
     if not (BUILD / "bench/libreplay.so").exists():
         pytest.skip("needs SimGrid")

@@ -1,7 +1,7 @@
 """Programs outside the checkout, built as the docs say."""
 
 import pytest
-from conftest import BRIEF, EXAMPLES, ROOT, mpirun, run
+from conftest import BRIEF, BUILD, EXAMPLES, ROOT, install, mpirun, run
 
 SOURCE = ROOT / "docs/examples/all_reduce.cpp"
 PLUGIN = ROOT / "docs/examples/transport/socket.c"
@@ -32,6 +32,16 @@ def test_the_library_links_no_wire_and_its_programs_run(prefix, libdir):
     assert "libuc" not in needed
     output = mpirun(2, prefix / "bin/stretto-bench", "-e", 8, *BRIEF, LD_LIBRARY_PATH=libdir)
     assert "2 ranks on shm" in output
+
+
+@pytest.mark.slow
+def test_a_whole_installation_has_the_gpu_modules_and_its_programs_start(tmp_path):
+    prefix = install(tmp_path)
+    libdir = next(prefix.rglob("libstretto.so")).parent
+    for module in [*BUILD.glob("libstretto-*.so"), *BUILD.glob("workloads/*/libstretto-*.so")]:
+        assert (libdir / module.name).exists()
+    for program in (prefix / "bin").iterdir():
+        assert run(program, "--help", LD_LIBRARY_PATH=libdir)
 
 
 @pytest.mark.slow

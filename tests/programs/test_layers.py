@@ -6,8 +6,6 @@ from pathlib import PurePosixPath
 import pytest
 from conftest import ROOT
 
-pytestmark = pytest.mark.parallel
-
 # Lowest first. A folder may include only itself and those before it in its list.
 BASE = ["include", "support"]
 CORE = [

@@ -24,6 +24,7 @@ def test_installed_and_moved_to_a_path_with_a_space(prefix, tmp_path):
     assert is_served_under(moved / "bin/stretto-run")
 
 
+@pytest.mark.slow
 def test_in_the_python_package():
     pytest.importorskip("stretto")
     assert is_served_under(Path(sys.executable).with_name("stretto-run"))

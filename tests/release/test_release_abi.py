@@ -7,8 +7,6 @@ from pathlib import Path
 import pytest
 from conftest import BUILD, ROOT, run
 
-pytestmark = pytest.mark.parallel
-
 RELEASE = Path(__file__).with_name("0.1.0")
 SYMBOLS = (RELEASE / "symbols.txt").read_text().split()
 # The structs that may grow at their ends, each with its last released member.

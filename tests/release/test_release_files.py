@@ -88,6 +88,7 @@ def test_mortons_results_are_the_same(tmp_path):
             assert released.read_bytes() == today.read_bytes(), released.name
 
 
+@pytest.mark.slow
 def test_the_simulators_config_report_and_timeline(tmp_path):
     flags = ["--threads", 1, "--kernel", "vector_add", "--grid", 64, "--block", 64]
     flags += [f"--arg=out:{name}:256" for name in "abc"] + ["--arg=i32:64"]

@@ -18,6 +18,7 @@ foreach name, vendor : gpu_vendors
     link_args: '-Wl,--exclude-libs,ALL',
     link_language: 'cpp',
     install: true,
+    install_tag: 'gpu',
   )
 endforeach
 

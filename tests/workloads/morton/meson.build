@@ -12,6 +12,5 @@ test(
   depends: [modules, morton_modules],
   suite: 'quick',
   protocol: 'gtest',
-  is_parallel: false,
   timeout: 900,
 )

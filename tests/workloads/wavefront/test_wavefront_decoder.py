@@ -9,8 +9,6 @@ import subprocess
 import pytest
 from gcn import PROBE, llvm_tool
 
-pytestmark = pytest.mark.parallel
-
 # For each format in the order of `Format`: its fixed bits, and where its opcode and operands lie.
 FORMATS = [
     (0x80000000, 23, [(0, 8), (8, 8), (16, 7)]),

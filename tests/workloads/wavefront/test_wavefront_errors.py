@@ -9,8 +9,6 @@ import pytest
 from conftest import run
 from gcn import ALONE, KERNELS, PROBE, clang, llvm_tool, opencl, scratch, written
 
-pytestmark = pytest.mark.parallel
-
 FAULTS = [
     (
         "read_global",

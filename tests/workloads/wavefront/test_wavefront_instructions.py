@@ -5,10 +5,7 @@ import re
 import struct
 
 import numpy as np
-import pytest
 from gcn import InOut, Out, awkward_integers, opencl, outputs_of
-
-pytestmark = pytest.mark.parallel
 
 ITEMS = 256
 WORD, WIDE = 2**32, 2**64

@@ -22,8 +22,6 @@ from gcn import (
     written,
 )
 
-pytestmark = pytest.mark.parallel
-
 SIZES = {
     "char": 1,
     "char2": 2,

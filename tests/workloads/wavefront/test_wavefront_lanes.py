@@ -6,8 +6,6 @@ import numpy as np
 import pytest
 from gcn import Out, opencl, outputs_of
 
-pytestmark = pytest.mark.parallel
-
 OLD = 7777
 LANES = range(64)
 MASKS = [2**64 - 1, 1 << 40, *(random.Random(seed).getrandbits(64) for seed in range(6))]

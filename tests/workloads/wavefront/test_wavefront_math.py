@@ -6,8 +6,6 @@ import numpy as np
 import pytest
 from gcn import InOut, Out, keep_denormals, opencl, outputs_of
 
-pytestmark = pytest.mark.parallel
-
 TYPES = {"half": np.float16, "float": np.float32, "double": np.float64}
 COUNT = 4096
 EXACT = 0.501

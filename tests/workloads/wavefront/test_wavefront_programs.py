@@ -9,8 +9,6 @@ import pytest
 from conftest import run
 from gcn import Out, awkward_integers, clang, keep_denormals, opencl, outputs_of, scratch, written
 
-pytestmark = pytest.mark.parallel
-
 INTEGERS = ["char", "uchar", "short", "ushort", "int", "uint", "long", "ulong"]
 VECTORS = ["uchar4", "char4", "short2", "ushort4", "int2", "uint2", "char8", "uchar2"]
 REVERSALS = ["bswap16", "bswap32", "bswap64", "bitreverse32", "bitreverse64"]

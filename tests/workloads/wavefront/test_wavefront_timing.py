@@ -8,8 +8,6 @@ import numpy as np
 import pytest
 from gcn import ALONE, SAMPLES, Out, opencl, scratch, simulate, written
 
-pytestmark = pytest.mark.parallel
-
 # Cycles that each repetition adds, with 1 wavefront and with 16, in MGPUSim's R9 Nano.
 COSTS = {
     "v_add_f32 v2, v2, v2": (5.2, 22.5),
