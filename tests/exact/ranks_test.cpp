@@ -1,5 +1,7 @@
 // Exact sums over the ranks of whichever transport STRETTO_TRANSPORT picks, and on a GPU.
+#include <cmath>
 #include <numeric>
+#include <random>
 
 #include "tests/exact/oracle.hpp"
 #include "tests/support/trial.hpp"
@@ -163,6 +165,25 @@ TEST_F(OnGpu, HostileTermsMatchMpfr) {
       const int most_terms = seed % 25 == 24 ? 100000 : 3000;
       compare_on_gpu<double>(comm, seed + 1000 * comm.size(), most_terms);
       compare_on_gpu<float>(comm, seed + 1000 * comm.size(), most_terms);
+    }
+  });
+}
+
+// The kernel adds floats in a double while their exponents are close. These are just too far apart
+// for that, or just close enough, and every bit of them is set.
+TEST_F(OnGpu, FloatsThatNearlyFillADoubleLoseNoBit) {
+  on_sizes({1}, [](Communicator& comm) {
+    std::mt19937 random(1);
+    for (int span = 22; span <= 30; ++span) {
+      std::vector<float> terms(1 << 16);
+      for (float& term : terms) term = std::ldexp(0x1.fffffep0F, random() % 16 == 0 ? -span : 0);
+      DeviceBuffer<float> on_gpu(terms.size());
+      comm.copy(terms, on_gpu);
+      ExactAccumulator difference;
+      difference.add(on_gpu);
+      for (float& term : terms) term = -term;
+      difference.add(terms);
+      EXPECT_EQ(difference.round(), 0) << span;
     }
   });
 }

@@ -4,6 +4,8 @@
 // the last loses, and any term near the ends of the range, goes to the block's integer digits. That
 // is rare, so the kernel runs at the speed of memory.
 #include <algorithm>
+#include <cfloat>
+#include <type_traits>
 
 #include "support/exact_terms.hpp"
 #include "transports/hip/arithmetic.hpp"
@@ -102,6 +104,34 @@ struct alignas(Bytes) Pack {
   T terms[count];
 };
 
+/// Adds floats as one term if their sum in a double is exact, which costs a third as much as adding
+/// each. It is if their exponents lie close enough together.
+template <std::size_t Packs, std::size_t PackBytes>
+STRETTO_ON_GPU bool add_as_one(const Pack<float, PackBytes> (&packs)[Packs], Expansion& sum,
+                               GpuDigits& digits) {
+  constexpr int carry_bits = 4;
+  static_assert(Packs * Pack<float, PackBytes>::count <= 1 << carry_bits);
+  double total = -0.0;
+  // Without its sign, a float's bits begin with its exponent. Less 1, a zero's are the largest.
+  unsigned largest = 0;
+  unsigned below_smallest = ~0U;
+#pragma unroll
+  for (const auto& pack : packs) {
+#pragma unroll
+    for (const float term : pack.terms) {
+      const unsigned magnitude = same_bits<unsigned>(term) << 1U;
+      largest = magnitude > largest ? magnitude : largest;
+      below_smallest = magnitude - 1 < below_smallest ? magnitude - 1 : below_smallest;
+      total += term;
+    }
+  }
+  const auto top = static_cast<int>(largest >> 24U);
+  const auto bottom = static_cast<int>(below_smallest >> 24U);
+  if (top == 0xff || top - bottom > DBL_MANT_DIG - FLT_MANT_DIG - carry_bits) return false;
+  sum.add_checked(total, digits);
+  return true;
+}
+
 /// Adds this thread's share of the packs of terms from `first` up to `end`.
 template <class T, bool AreProducts, std::size_t PackBytes>
 STRETTO_ON_GPU void add_packs(const ExactCall& call, std::size_t first, std::size_t end,
@@ -122,6 +152,9 @@ STRETTO_ON_GPU void add_packs(const ExactCall& call, std::size_t first, std::siz
       if (i + j * stride >= packs) continue;
       xs[j] = x[i + j * stride];
       if constexpr (AreProducts) ys[j] = y[i + j * stride];
+    }
+    if constexpr (std::is_same_v<T, float> && !AreProducts) {
+      if (i + (batch - 1) * stride < packs && add_as_one(xs, sum, digits)) continue;
     }
 #pragma unroll
     for (std::size_t j = 0; j < batch; ++j) {
