@@ -11,23 +11,7 @@
 namespace test {
 namespace {
 
-void reset_first_device() {
-  if (std::getenv("STRETTO_GPU") != nullptr) return fake().reset();
-  void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-  void* reset = driver != nullptr
-                    ? dlsym(driver, "cuDevicePrimaryCtxReset_v2")
-                    : dlsym(dlopen("libamdhip64.so", RTLD_NOW), "hipDevicePrimaryCtxReset");
-  ASSERT_NE(reset, nullptr);
-  ASSERT_EQ(reinterpret_cast<int (*)(int)>(reset)(0), 0);
-  // A program's runtime would start the context again in its next call.
-  if (driver == nullptr) return;
-  void* context = nullptr;
-  ASSERT_EQ(reinterpret_cast<int (*)(void**, int)>(dlsym(driver, "cuDevicePrimaryCtxRetain"))(
-                &context, 0),
-            0);
-}
-
-TEST_F(Gpu, CallsGoOnAfterTheProgramHasResetTheDevice) {
+TEST_F(GpuFaults, CallsGoOnAfterTheProgramHasResetTheDevice) {
   Job(2).run([](Communicator& comm) {
     std::optional<stretto::DeviceBuffer<char>> outlived;
     std::optional<stretto::DeviceStream> outlived_stream;
@@ -44,7 +28,7 @@ TEST_F(Gpu, CallsGoOnAfterTheProgramHasResetTheDevice) {
       outlived.emplace(1);
       outlived_stream.emplace();
       comm.barrier();
-      reset_first_device();
+      fake().reset();
       comm.barrier();
     }
   });
