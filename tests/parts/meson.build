@@ -8,7 +8,7 @@ with_parts = {
 }
 parts_test = executable(
   'parts-test',
-  files('bookkeeping_test.cpp', 'codes_test.cpp', 'mailbox_test.cpp', 'messenger_test.cpp', 'plugin_test.cpp'),
+  files('bookkeeping_test.cpp', 'codes_test.cpp', 'mailbox_test.cpp', 'messenger_test.cpp', 'plugin_test.cpp', 'tally_test.cpp'),
   cpp_args: 'cclo' in transport_modules ? ['-DSTRETTO_HAS_CCLO'] : [],
   kwargs: with_parts,
 )

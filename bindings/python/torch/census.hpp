@@ -1,6 +1,6 @@
-// Finds out whether a group may enqueue its calls. It may not if its ranks mix CPU and GPU tensors,
-// and a rank with CPU tensors takes no part in finding out. So the ranks with GPU tensors sign a
-// list in the store, make the call in the form that waits, and then see who has signed.
+// Finds out whether a group may start to enqueue its calls. That takes a GPU on every rank, and a
+// rank with CPU tensors takes no part in finding out. So the ranks with GPU tensors sign a list in
+// the store, make the call in the form that waits, and then see who has signed.
 #pragma once
 
 #include "roll_call.hpp"

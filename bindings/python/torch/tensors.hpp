@@ -86,6 +86,14 @@ class Flat {
  public:
   enum class Use : std::uint8_t { read, write, both };
 
+  /// While it lives, this thread's Flats are copies on a GPU.
+  struct CopiesOn {
+    explicit CopiesOn(c10::Device gpu) { gpu_for_copies_ = gpu; }
+    CopiesOn(const CopiesOn&) = delete;
+    CopiesOn& operator=(const CopiesOn&) = delete;
+    ~CopiesOn() { gpu_for_copies_.reset(); }
+  };
+
   /// `op` is given for an operand or a result of a reduction.
   Flat(at::TensorList tensors, Use use, const stretto_operator* op = nullptr) : tensors_(tensors) {
     if (tensors.empty()) return;
@@ -97,15 +105,16 @@ class Flat {
                           op->op == STRETTO_WEIGHTED_SUM,
                       "stretto: complex tensors have only SUM, AVG and PREMUL_SUM");
     type_ = type_of(parts_ == 2 ? c10::toRealValueType(dtype) : dtype);
-    is_copy_ =
-        tensors.size() > 1 || widens || !first.is_contiguous() || first.is_conj() || first.is_neg();
+    is_copy_ = gpu_for_copies_ || tensors.size() > 1 || widens || !first.is_contiguous() ||
+               first.is_conj() || first.is_neg();
     if (!is_copy_) {
       flat_ = first;
       return;
     }
     std::int64_t total = 0;
     for (const at::Tensor& tensor : tensors) total += tensor.numel();
-    flat_ = at::empty({total}, first.options().dtype(dtype));
+    flat_ = at::empty(
+        {total}, first.options().dtype(dtype).device(gpu_for_copies_.value_or(first.device())));
     if (use != Use::write)
       for_each_part([](const at::Tensor& own, const at::Tensor& part) { part.copy_(own); });
   }
@@ -152,6 +161,7 @@ class Flat {
     }
   }
 
+  static inline thread_local std::optional<c10::Device> gpu_for_copies_;
   at::TensorList tensors_;
   at::Tensor flat_;
   stretto_datatype type_ = STRETTO_U8;

@@ -157,6 +157,20 @@ def check_ranks_that_mix_cpu_and_gpu_tensors(rank, size):
         assert (data == size).all()
 
 
+def check_ranks_that_mix_them_once_the_group_enqueues(rank, size):
+    group = enqueuing_group()
+    for is_on_cpu in [rank == 0, True, rank != 0, False, rank == 1]:
+        device = "cpu" if is_on_cpu else "cuda"
+        data = torch.full((3, 2), rank + 1.0, device=device).t()
+        gathered = [torch.zeros(2, 3, device=device) for _ in range(size)]
+        dist.all_gather(gathered, data, group)
+        dist.broadcast(data, 0, group)
+        dist.all_reduce(data, group=group, async_op=True).wait()
+        dist.barrier(group)
+        assert [part.unique().item() for part in gathered] == list(range(1, size + 1))
+        assert (data == size).all()
+
+
 def check_the_numpy_api(rank, size):
     data, weight = torch.ones(100), torch.tensor([rank + 1.0])
     with (
