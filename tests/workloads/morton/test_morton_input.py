@@ -64,10 +64,12 @@ def npy(array, **options):
         "z_kpc,y_kpc,x_kpc\n3,-2,1.5\n-6,0.25,4\n900,8,7\n",
         "px py pz x y z\n0 0 0 1.5 -2 3\n0 0 0 4 0.25 -6\n0 0 0 7 8 900\n",
         "# my star catalogue\n1.5 -2 3\n#1 1 1\n4 0.25 -6\n7 8 900\n",
+        "# massive star sample\n1.5 -2 3\n4 0.25 -6\n7 8 900\n",
         "# water, first test case\nO 1.5 -2 3\n# N 1 1 1\nH 4 0.25 -6\nH 7 8 900\n",
         "#,x,y,z\n1,1.5,-2,3\n2,4,0.25,-6\n3,7,8,900\n",
         'colour,x,y,z\n"#f00",1.5,-2,3\n"#0f0",4,0.25,-6\nblue,7,8,900\n',
         "3\nrelaxed geometry, last step\nO 1.5 -2 3\nH 4 0.25 -6\nH 7 8 900\n",
+        "x,y,z,m_x,m_y,m_z\n1.5,-2,3,0,0,1\n4,0.25,-6,0,1,0\n7,8,900,1,0,0\n",
         "v 1.5 -2 3\nv 4 0.25 -6\nv 7 8 900\n",
         # R: write.table, that without quotes, of a matrix and without a header; write.csv2.
         '"x" "y" "z"\n"1" 1.5 -2 3\n"5" 4 0.25 -6\n"9" 7 8 900\n',
@@ -110,11 +112,14 @@ def test_text_as_it_really_comes(tmp_path, text):
         ("# mass rx ry rz\n0.5 1.5 -2 3\n2 4 0.25 -6\n3 7 8 900\n", []),
         ("# x, y, z in metres\n1.5;-2;3;0.5;\n4;0.25;-6;2;\n7;8;900;3;\n", []),
         ("name,east,north,up,m\na,1.5,-2,3,0.5\nb,4,0.25,-6,2\nc,7,8,900,3\n", []),
+        ("# x y z\n1.5 -2 3 0.5\n4 0.25 -6 2\n7 8 900 3\n", []),
+        ("x,y,z,M_star\n1.5,-2,3,0.5\n4,0.25,-6,2\n7,8,900,3\n", []),
+        ("m_star,x,y,z,mass\n9,1.5,-2,3,0.5\n9,4,0.25,-6,2\n9,7,8,900,3\n", []),
         ("# Made by my code\n1.5 -2 3 0.5\n4 0.25 -6 2\n7 8 900 3\n", []),
         ("# kpc kpc kpc Msun\n1.5 -2 3 0.5\n4 0.25 -6 2\n7 8 900 3\n", []),
         ('"x" "y" "z" "mass"\n"1" 1.5 -2 3 0.5\n"2" 4 0.25 -6 2\n"3" 7 8 900 3\n', []),
     ],
-    ids=range(25),
+    ids=range(28),
 )
 def test_masses(tmp_path, content, flags):
     assert read(tmp_path, content, *flags) == WEIGHTED
@@ -145,6 +150,37 @@ def test_a_flag_settles_a_doubtful_row(tmp_path, text, line, doubtful):
     assert read(tmp_path, text, "--doubtful-rows", "keep") == points
     assert read(tmp_path, text, "--doubtful-rows", "skip") == [points[1 - doubtful]]
     assert "1 of 2 rows" in morton(tmp_path / "in", "--doubtful-rows", "skip", ranks=2)
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("name,x,y,z\na,1,2,3\nb,3,4,5\n,4,6,8\n", 3),
+        ("1 2 0\n3 4 0\n5 7 0\n9 13 0\n\n# the end\n", 4),
+        ("x;y;z;m\n" + "0,333;-0,667;10;1\n" * 30 + "9,995;-20;300;30\n", 31),
+    ],
+    ids=["empty label", "no labels", "rounded"],
+)
+def test_a_last_row_that_adds_up_the_rest_is_doubtful(tmp_path, text, rows):
+    assert "in: the last row may be a point, or the total" in refusal(tmp_path, text)
+    points = read(tmp_path, text, "--doubtful-rows", "keep")
+    assert len(points) == rows
+    for ranks in [1, 16]:
+        assert read(tmp_path, text, "--doubtful-rows", "skip", ranks=ranks) == points[:-1]
+
+
+@pytest.mark.parametrize(
+    "points",
+    [
+        [[1, 1, 1], [2, 2, 2], [3, 3, 3]],
+        [[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 1]],
+        [[0, 0, 0], [2, 1, 0], [1, 3, 0], [3, 4, 0]],
+        [[1, 2, 3], [-1, -2, -3], [3, 2, 1], [-3, -2, -1], [0, 0, 0]],
+    ],
+)
+def test_regular_shapes_have_no_total(tmp_path, points):
+    text = "".join(f"{x} {y} {z}\n" for x, y, z in points)
+    assert read(tmp_path, text) == [[*point, 1] for point in points]
 
 
 def test_every_label_may_start_like_a_comment(tmp_path):
@@ -216,6 +252,7 @@ def test_files_of_many_pieces(tmp_path):
         ("2\n\nO 1 2 3\n1\n\nO 4 5 6\n", "in:4: expected 4 fields"),
         ("0\n\nO 1 2 3\n", "in:1: it announces no points"),
         ("# id a b c\n1 2 3 4\n", "in:1: the header does not name x, y and z"),
+        ("# the columns are id, east, north, up\n1 2 3 4\n", "in:1: the header does not name x"),
         ("# number east north up\n1,2,3,4\n", "in:1: the header does not name x, y and z"),
         ("name,age,height,score\na,1,2,3\n", "in:1: the header does not name x, y and z"),
         ("id,a,b,c,note\n1,2,3,4,\n", "in:1: the header does not name x, y and z"),
@@ -226,7 +263,8 @@ def test_files_of_many_pieces(tmp_path):
         ("# id px py pz in kpc\n1 2 3 4\n", "in:1: this names x, y and z, but does not fit"),
         ("# 1 id\n# 2 x\n# 3 y\n# 4 z\n1 2 3 4\n", "in:4: this names x, y and z, but does not"),
         ("x,y,z\n1,2,3,4\n5,6,7,8\n", "in:2: expected 3 fields"),
-        ("x,y,z,m_star\n1,2,3,4\n", "the column 'm_star' may be the mass"),
+        ("x,y,z,m_gas\n1,2,3,4\n", "the column 'm_gas' may be the mass"),
+        ("x,y,z,m_star,m_gas\n1,2,3,4,5\n", "the column 'm_star' may be the mass"),
         ("1 2 3 4 5 6\n", "in:1: there are 6 columns: name each"),
         ("id,a,b,c\n1,2,3,4\n", "in:1: the header does not name x, y and z"),
         ("id,x,y\n1,2,3\n", "in:1: the header does not name x, y and z"),
@@ -236,6 +274,7 @@ def test_files_of_many_pieces(tmp_path):
         ("name\tx\ty\tz\nHD 123\t1\t2\n", "in:2: expected 4 fields"),
         ("# we list mass x y z\n1 2 3 4\n", "in:1: this names x, y and z, but does not fit"),
         ("# stored as (z, y, x)\n1 2 3\n", "in:1: this names x, y and z, but does not fit"),
+        ("# my star catalogue\n# stored as (z, y, x)\n1 2 3\n", "in:2: this names x, y and z"),
         ("x y z\n1.5 -- --\n4 5 6\n", "in:2: y is '--'"),
         ("x y z\n1.5 n.a. n.a.\n4 5 6\n", "in:2: y is 'n.a.'"),
         ("1.5 -100.25-200.75\n4 5 6\n", "in:1: the row has 2 of the 3 values"),

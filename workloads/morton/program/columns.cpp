@@ -1,7 +1,9 @@
 #include "workloads/morton/program/columns.hpp"
 
 #include <cctype>
+#include <functional>
 #include <map>
+#include <regex>
 #include <span>
 
 namespace morton {
@@ -10,33 +12,23 @@ namespace {
 constexpr std::size_t mass = 3;
 constexpr std::size_t longest_name = 32;
 
-bool is_name_of_mass(std::string_view name) {
-  if (name.starts_with("particle")) name.remove_prefix(std::string_view("particle").size());
-  const auto is_with_unit = [&](std::string_view stem) {
-    return name.starts_with(stem) &&
-           is_one_of(name.substr(stem.size()), {"", "kg", "g", "msun", "msol", "solar", "amu"});
-  };
+std::regex names_of_axis(int axis) {
+  return std::regex(fmt::format("{0}{1}|{1}{0}|points{2}", value_names[axis],
+                                "(pos|position|coord|coordinate)?", axis));
+}
+
+bool is_name_of(std::size_t value, std::string_view name) {
   // Mg and m_g may be magnesium and a magnitude.
-  return name != "mg" &&
-         std::ranges::any_of(std::array{"m", "mass", "masses", "weight"}, is_with_unit);
+  static const std::array patterns{
+      names_of_axis(0), names_of_axis(1), names_of_axis(2),
+      std::regex("(?!mg$)(particle)?(m|mass|masses|weight)(kg|g|msun|msol|solar|amu)?")};
+  return std::regex_match(bare_name(name), patterns[value]);
 }
 
 bool may_be_mass(std::string_view name) {
-  const std::string bare = bare_name(name);
-  const auto has = [&](const char* word) { return bare.find(word) != bare.npos; };
-  return has("mass") || has("weight") || has("msun") || name.starts_with("m_") ||
-         name.starts_with("M_");
-}
-
-/// `name` is bare.
-bool is_name_of(std::size_t value, std::string_view name) {
-  if (value == mass) return is_name_of_mass(name);
-  const auto is_position = [](std::string_view word) {
-    return is_one_of(word, {"", "pos", "position", "coord", "coordinate"});
-  };
-  return (name.starts_with(value_names[value]) && is_position(name.substr(1))) ||
-         (name.ends_with(value_names[value]) && is_position(name.substr(0, name.size() - 1))) ||
-         (name.starts_with("points") && parse_count(name.substr(6)) == value);  // ParaView's
+  static const std::regex pattern("mass(?!ive)|weight(?!ed)|msun|^mstar|^m_(?![xyz]$)",
+                                  std::regex::icase);
+  return std::regex_search(name.begin(), name.end(), pattern);
 }
 
 /// The flag for a table of this width, with x, y and z from column `first`.
@@ -47,27 +39,31 @@ std::string example(std::size_t first, std::size_t width) {
   return "name each, as in --columns " + list;
 }
 
-void refuse_repeats(const Columns& columns, const Fields& names) {
-  for (std::size_t column = 0; column < columns.width; ++column) {
-    for (std::size_t value = 0; value < value_names.size(); ++value) {
-      if (columns.places[value] == column || !is_name_of(value, bare_name(names[column]))) continue;
-      refuse("two columns are named as {}: choose one with --columns", value_names[value]);
-    }
-  }
-}
-
-Columns checked(Columns columns, const Fields& names) {
+/// Refuses names that do not have x, y and z, or have a value twice.
+Columns complete(Columns columns, const Fields& names) {
   if (columns.axes() != 3) {
     refuse("the header does not name x, y and z: {}",
            example(columns.width > 3 ? 1 : 0, columns.width));
   }
-  refuse_repeats(columns, names);
+  for (std::size_t value = 0; value < value_names.size(); ++value) {
+    if (std::ranges::count_if(names, std::bind_front(is_name_of, value)) > 1)
+      refuse("two columns are named as {}: choose one with --columns", value_names[value]);
+  }
+  return columns;
+}
+
+/// Also refuses names that leave the mass in doubt.
+Columns from_header(Columns columns, const Fields& names) {
+  columns = complete(columns, names);
+  columns.names.assign(names.begin(), names.end());
   const auto doubtful = std::ranges::find_if(names, may_be_mass);
-  if (!columns.places[mass] && doubtful != names.end()) {
+  if (columns.places[mass] || doubtful == names.end()) return columns;
+  if (std::ranges::count_if(names, may_be_mass) > 1 ||
+      !is_one_of(bare_name(*doubtful), {"mstar", "stellarmass"})) {
     refuse("the column {} may be the mass: name each, as in --columns x,y,z,mass or x,y,z,_",
            excerpt(*doubtful));
   }
-  columns.names.assign(names.begin(), names.end());
+  columns.places[mass] = doubtful - names.begin();
   return columns;
 }
 
@@ -84,9 +80,8 @@ std::string bare_name(std::string_view name) {
 Columns named_columns(const Fields& names) {
   Columns columns{filled_width(names)};
   for (std::size_t column = columns.width; column-- > 0;) {
-    const std::string name = bare_name(names[column]);
     for (std::size_t value = 0; value < value_names.size(); ++value) {
-      if (is_name_of(value, name)) columns.places[value] = column;
+      if (is_name_of(value, names[column])) columns.places[value] = column;
     }
   }
   return columns;
@@ -107,10 +102,9 @@ Columns lettered_columns(const Fields& names) {
 }
 
 Columns header_columns(const Fields& names, const std::optional<Columns>& given) {
-  if (!given) return checked(named_columns(names), names);
-  if (given->width != names.size())
+  if (given && given->width != names.size())
     refuse("it has {} columns, but --columns names {}", names.size(), given->width);
-  return *given;
+  return given ? *given : from_header(named_columns(names), names);
 }
 
 Columns table_header_columns(const Fields& names) {
@@ -121,7 +115,7 @@ Columns table_header_columns(const Fields& names) {
     const std::string name = bare_name(names[column]);
     if (is_one_of(name, {"id", "index", "t", "time", "step", "theta", "phi", "ra", "dec"})) {
       has_only_coordinates = false;
-    } else if (column != columns.places[mass] && !name.empty()) {
+    } else if (column != columns.places[mass] && !name.empty() && !may_be_mass(names[column])) {
       others.push_back(column);
     }
   }
@@ -132,16 +126,13 @@ Columns table_header_columns(const Fields& names) {
       std::ranges::copy(others, columns.places.begin());
     }
   }
-  return checked(columns, names);
+  return from_header(columns, names);
 }
 
 Columns given_columns(const std::string& list) {
   const Fields names = fields_of(list, ',');
-  Columns columns = named_columns(names);
-  if (columns.axes() != 3) refuse("--columns must name x, y and z");
-  refuse_repeats(columns, names);
-  columns.width = names.size();
-  return columns;
+  if (named_columns(names).axes() != 3) refuse("--columns must name x, y and z");
+  return complete({names.size(), named_columns(names).places}, names);
 }
 
 std::optional<Columns> property_columns(std::string_view comment) {
@@ -160,14 +151,11 @@ std::optional<Columns> property_columns(std::string_view comment) {
       names.insert(names.end(), {"x", "y", "z"});
     } else {
       // No other name is an axis: Z is the atomic number.
-      const bool is_mass = width == 1 && is_name_of_mass(bare_name(parts[i]));
+      const bool is_mass = width == 1 && is_name_of(mass, parts[i]);
       names.insert(names.end(), width, is_mass ? parts[i] : "_");
     }
   }
-  Columns columns = named_columns(names);
-  if (columns.axes() != 3) refuse("Properties= has no pos:R:3: {}", example(1, names.size()));
-  refuse_repeats(columns, names);
-  return columns;
+  return complete(named_columns(names), names);
 }
 
 Columns plain_columns(std::size_t first, std::size_t width) {

@@ -8,7 +8,6 @@ namespace morton {
 namespace {
 
 bool is_blank(char c) { return c == ' ' || c == '\t' || c == '\r'; }
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 std::optional<double> parse_plain(std::string_view text) {
   double value = 0;
@@ -88,11 +87,8 @@ std::optional<double> parse_number(std::string_view field, char mark) {
     field.remove_prefix(1);
   }
   plain.append(field);
-  for (std::size_t i = 0; i < plain.size(); ++i) {
-    if (plain[i] == mark) plain[i] = '.';
-    const bool follows_number = i > 0 && (is_digit(plain[i - 1]) || plain[i - 1] == '.');
-    if (follows_number && (plain[i] == 'D' || plain[i] == 'd')) plain[i] = 'e';
-  }
+  std::ranges::replace(plain, mark, '.');
+  std::ranges::replace_if(plain, [](char c) { return c == 'D' || c == 'd'; }, 'e');
   return parse_plain(plain);
 }
 

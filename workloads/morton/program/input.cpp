@@ -35,6 +35,45 @@ Array<Point> read_binary(Context& context, const InputFile& file, const Records&
   return points;
 }
 
+/// A total without a label shows only in its numbers: it is the last point, and the sum of the
+/// rest.
+void settle_last_row(Context& context, const InputFile& file, const Layout& layout,
+                     Array<Point>& points) {
+  std::array<double, 3> sums{};
+  std::array<Index, 3> terms{};  // that are not zero
+  for (const Point& point : points.host()) {
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      sums[axis] += point.position[axis];
+      terms[axis] += point.position[axis] != 0 ? 1 : 0;
+    }
+  }
+  int last_rank = points.size() == 0 ? -1 : context.rank();
+  context.communicate([&](auto& comm) {
+    comm.all_reduce(sums, stretto::sum);
+    comm.all_reduce(terms, stretto::sum);
+    last_rank = comm.all_reduce(last_rank, stretto::max);
+  });
+  context.together([&] {
+    if (context.rank() != last_rank) return;
+    Point& last = points.data()[points.size() - 1];
+    // A corner of a parallelogram is the sum of two others, so two terms count only beside labels.
+    const Index fewest = layout.columns.places[0] == 0 ? 3 : 2;
+    bool is_sum = true;
+    bool has_enough_terms = false;
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      const double value = last.position[axis];
+      // The rows may have been rounded after they were added.
+      is_sum = is_sum && std::abs(sums[axis] - 2 * value) <= std::abs(value) / 1000;
+      has_enough_terms = has_enough_terms || (value != 0 && terms[axis] > fewest);
+    }
+    if (!is_sum || !has_enough_terms) return;
+    if (layout.doubtful_rows == DoubtfulRows::refuse)
+      file.fail(
+          fmt::format("the last row may be a point, or the total of the rest: {}", how_to_settle));
+    last.mass = NAN;
+  });
+}
+
 /// Removes the points without a mass, which stand for skipped rows. Returns how many all ranks had.
 Index remove_skipped(Context& context, Array<Point>& points) {
   const auto is_skipped = [](const Point& point) { return std::isnan(point.mass); };
@@ -70,6 +109,8 @@ void read_text(Context& context, const InputFile& file, const Layout& layout, Po
           }};
   if (layout.count) reader.limit = *layout.count;
   const RowsRead rows = read_rows(context, file, layout.start, reader);
+  if (layout.doubtful_rows != DoubtfulRows::keep)
+    settle_last_row(context, file, layout, read.points);
   const Index skipped = remove_skipped(context, read.points);
   context.together([&] {
     if (skipped != 0 && skipped == rows.count)
