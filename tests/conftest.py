@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -14,6 +15,7 @@ EXAMPLES = BUILD / "docs/examples"
 FAKE_GPU = BUILD / "tests/libfake-gpu.so"
 BRIEF = ["--rounds", "1", "--batch-ms", "0"]
 QUICK_BUILD = ["-Dunity=on", "-Dunity_size=16", "-Dcpp_args=-O0"]
+FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 LOOPBACK = dict(line.split("=") for line in (ROOT / "tests/loopback.env").read_text().split())
 
 
@@ -37,6 +39,19 @@ def run(*command, status=0, timeout=600, cwd=None, **variables):
 
 def mpirun(ranks, *command, **options):
     return run("mpirun", "-n", ranks, *command, **options)
+
+
+def paste(page, heading, folder, tools, **variables):
+    """Follows a section of the manual: saves its program, runs its commands, finds its output."""
+    section = (ROOT / "docs" / page).read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    if saved := re.search(r"Save this as `(.+?)`:\n\n", section):
+        (folder / saved[1]).write_text(FENCED.match(section, saved.end())[2])
+    blocks = FENCED.findall(section)
+    output = [language for language, _ in blocks].index("text")
+    path = f"{tools}:{os.environ['PATH']}"
+    printed = run("bash", "-ec", blocks[output - 1][1], cwd=folder, PATH=path, **variables)
+    for line in blocks[output][1].splitlines():
+        assert line in printed
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import BUILD, mpirun, run
+from conftest import BUILD, mpirun, paste, run
 
 RANKS = Path(__file__).with_name("pytorch") / "ranks.py"
 PYTHONS = os.environ.get("TORCH_PYTHONS", "").split()
@@ -18,10 +18,14 @@ VARIABLES = {"TORCH_EXTENSIONS_DIR": CACHE, "OMP_NUM_THREADS": 1, "PYTHONDONTWRI
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not PYTHONS, reason="TORCH_PYTHONS is not set")]
 
 
-def torchrun(python, ranks, *command, before=(), **options):
+def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+        return probe.getsockname()[1]
+
+
+def torchrun(python, ranks, *command, before=(), **options):
+    port = free_port()
     launcher = ["-m", "torch.distributed.run", "--master-addr=127.0.0.1", f"--master-port={port}"]
     launcher.append(f"--nproc-per-node={ranks}")
     return run(*before, python, *launcher, *command, **VARIABLES | options)
@@ -48,6 +52,11 @@ class TestCompiled:
         output = torchrun(python, ranks, RANKS, "cpu", "training")
         assert output.count("passed check_") == 4
         assert "compiling" not in output
+
+    def test_the_first_program_of_the_manual(self, tmp_path):
+        variables = VARIABLES | {"PET_MASTER_PORT": free_port()}
+        tools = Path(PYTHONS[-1]).parent
+        paste("getting-started.md", "A PyTorch program", tmp_path, tools, **variables)
 
     def test_spawn_a_second_group_and_a_missing_rank(self, tmp_path):
         assert "rank 1 did not arrive" in run(
