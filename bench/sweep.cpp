@@ -30,6 +30,14 @@ auto as_rival(const Config& config, const Step& step) try {
   throw std::runtime_error("the rival, " + config.against + ", gave a " + error.what());
 }
 
+/// Slow calls get few rounds. All ranks have the same times, so they agree.
+bool has_enough_for_survey(const std::vector<double>& means,
+                           const std::vector<double>& rival_means) {
+  constexpr double slow_call_seconds = 0.02;
+  return means.size() == 3 &&
+         std::max(quantile(means, 0.5), quantile(rival_means, 0.5)) > slow_call_seconds;
+}
+
 template <class T>
 Row measure(const Config& config, stretto::Communicator& comm, const Case& which,
             PlainContender& plain) {
@@ -56,8 +64,9 @@ Row measure(const Config& config, stretto::Communicator& comm, const Case& which
   for (int round = 0; round < config.rounds; ++round) {
     means.push_back(time_batch(ours, workload, calls));
     if (rival) rival_means.push_back(as_rival(config, rival));
+    if (!config.survey.empty() && has_enough_for_survey(means, rival_means)) break;
   }
-  for (int round = 0; round < (config.rounds + 2) / 3; ++round) {
+  for (std::size_t round = 0; round < (means.size() + 2) / 3; ++round) {
     time_each(ours, workload, calls, singles);
   }
   row.median = quantile(means, 0.5);
