@@ -30,7 +30,7 @@ def parse_options() -> argparse.Namespace:
     add("--results", type=Path, help="the folder of cpu.json and gpu.json; bench/results")
     add("--python", default=sys.executable, help="one that has torch")
     add("--package", type=Path, help="where Stretto's package is, if that Python lacks it")
-    add("--programs", type=Path, help="a file with a line NAME=COMMAND for each MPI program")
+    add("--programs", type=Path, help="a file with one argument of programs.py on each line")
     add(
         "--only",
         nargs="+",
@@ -88,3 +88,5 @@ if __name__ == "__main__":
         main()
     except (InputError, OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"figures.py: {error}")
+    except KeyboardInterrupt:
+        sys.exit("figures.py: interrupted; the results so far are kept")

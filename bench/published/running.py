@@ -82,7 +82,8 @@ class Setup:
             return outcome | {"error": "no time was left"}
         start = time.monotonic()
         with tempfile.TemporaryDirectory() as output:
-            limit = min(benchmark.most_seconds, seconds_left)
+            # A mere trial may be on a busy machine.
+            limit = min(benchmark.most_seconds * (20 if self.is_brief else 1), seconds_left)
             status, lines = self.execute(benchmark, output, limit)
             files = {
                 path.stem: json.loads(path.read_text()) for path in Path(output).glob("*.json")
