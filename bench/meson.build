@@ -80,6 +80,7 @@ if mpi.found()
     override_options: standard,
   )
   executable('preload-calls', 'preload_calls.cpp', dependencies: mpi, override_options: standard)
+  shared_module('collective-timer', 'collective_timer.cpp', dependencies: [mpi, dl], override_options: standard)
   executable(
     'creation',
     'creation.cpp',
