@@ -18,7 +18,6 @@ namespace {
 
 #define CALL(name, ...) (is_host ? PMPI_##name : MPI_##name)(__VA_ARGS__)
 
-constexpr int turns = 21;
 constexpr double batch_seconds = 5e-4;
 
 /// Makes one call on `count` doubles a block, each of which is `value`. Returns whether it was
@@ -49,9 +48,7 @@ struct Comparison {
   double added;
 };
 
-Comparison compare(const Call& call, int count) {
-  const int calls =
-      std::max(static_cast<int>(batch_seconds / time_batch(call, true, count, 50)), 20);
+Comparison compare_in_turns(const Call& call, int count, int calls, int turns) {
   std::vector<double> ratios;
   std::vector<double> ours;
   std::vector<double> added;
@@ -64,9 +61,15 @@ Comparison compare(const Call& call, int count) {
   return {median(ratios), median(ours), median(added)};
 }
 
+Comparison compare(const Call& call, int count) {
+  const int calls = static_cast<int>(batch_seconds / time_batch(call, true, count, 50));
+  return compare_in_turns(call, count, std::max(calls, 20), 21);
+}
+
 class Calls {
  public:
   static constexpr int most = 32768;
+  static constexpr int held = 1000;
 
   Calls() {
     MPI_Comm_rank(world_, &rank_);
@@ -117,6 +120,20 @@ class Calls {
     CALL(Send, &value, 1, MPI_DOUBLE, rank_, 0, world_);
     CALL(Wait, &request, MPI_STATUS_IGNORE);
     return received == value;
+  }
+
+  /// Makes many copies of the world, holds them all, and frees them. `is_used` puts one call on
+  /// each.
+  bool held_copies(bool is_host, bool is_used, double value) {
+    std::vector<MPI_Comm> copies(held, MPI_COMM_NULL);
+    for (MPI_Comm& copy : copies) CALL(Comm_dup, world_, &copy);
+    bool is_right = true;
+    for (MPI_Comm& copy : copies) {
+      if (is_used) CALL(Allreduce, filled(1, value), out_.data(), 1, MPI_DOUBLE, MPI_SUM, copy);
+      is_right &= !is_used || out_[0] == value * size_;
+    }
+    for (MPI_Comm& copy : copies) CALL(Comm_free, &copy);
+    return is_right;
   }
 
  private:
@@ -277,6 +294,16 @@ void compare_all(const std::vector<std::string>& wanted) {
     return calls.message(is_host, value);
   };
   std::printf("a send and a wait lose %.1f ns\n", compare(message, 1).added * 1e9);
+  for (const bool is_used : {false, true}) {
+    if (!wanted.empty() && std::ranges::count(wanted, "held") == 0) break;
+    const auto hold = [&](bool is_host, int, double value) {
+      return calls.held_copies(is_host, is_used, value);
+    };
+    const Comparison result = compare_in_turns(hold, 1, 1, 3);
+    std::printf("holding %d copies with %s call on each: %.2f, and each adds %.1f us\n",
+                Calls::held, is_used ? "one" : "no", result.ratio,
+                result.added * 1e6 / Calls::held);
+  }
 }
 
 }  // namespace

@@ -248,6 +248,7 @@ if mpi.found()
       'bindings/mpi/random_calls.cpp',
       'bindings/mpi/requests.cpp',
       'bindings/mpi/situations.cpp',
+      'bindings/mpi/skipping.cpp',
       'bindings/mpi/types.cpp',
     ),
     dependencies: [mpi, threads],

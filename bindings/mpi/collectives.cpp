@@ -1,11 +1,28 @@
 // MPI's collectives, each in its blocking, non-blocking and persistent forms.
 #include "bindings/mpi/entry.hpp"
+#include "bindings/mpi/pairwise.hpp"
 #include "bindings/mpi/requests.hpp"
 #include "bindings/mpi/serve.hpp"
 #include "bindings/mpi/shortcuts.hpp"
 
 namespace stretto::preload {
 namespace {
+
+template <Kind kind, class Describe>
+[[gnu::always_inline]] inline int take_counted_shortcut(Communicator& comm, Describe describe) {
+  // A shortcut that throws has taken part.
+  struct Counter {
+    Ledger& ledger;
+    int status = STRETTO_OK;
+
+    [[gnu::always_inline]] ~Counter() {
+      current_shortcut.ledger = nullptr;
+      if (status != declined) ledger.count_joint(kind);
+    }
+  } counter{comm.ledger};
+  current_shortcut = {&comm.ledger, kind};
+  return counter.status = take_shortcut<kind>(comm.channel, describe);
+}
 
 template <Kind kind, Form form, class Describe, class PassOn>
 [[gnu::always_inline]] inline int enter(MPI_Comm handle, MPI_Request* request, Describe describe,
@@ -16,8 +33,11 @@ template <Kind kind, Form form, class Describe, class PassOn>
         !has_running_requests()) {
       comm->keep_house();
       try {
-        const int status = take_shortcut<kind>(comm->channel, describe);
-        if (status == STRETTO_OK) return MPI_SUCCESS;
+        const int status = take_counted_shortcut<kind>(*comm, describe);
+        if (status == STRETTO_OK) {
+          end_joint_call(*comm, kind);
+          return MPI_SUCCESS;
+        }
         if (status != declined) throw_last_error(status);
       } catch (...) {
         return report(handle, current_failure(), Name{kind, form});

@@ -7,7 +7,9 @@
 #include <utility>
 
 #include "bindings/mpi/entry.hpp"
+#include "bindings/mpi/inquiries.hpp"
 #include "bindings/mpi/memory.hpp"
+#include "bindings/mpi/pairwise.hpp"
 #include "bindings/mpi/process.hpp"
 #include "bindings/mpi/serve.hpp"
 #include "support/variables.hpp"
@@ -38,6 +40,7 @@ int on_free(MPI_Comm /*comm*/, int /*key*/, void* value, void* /*state*/) {
   generation.fetch_add(1);
   if (auto node = all.live.extract(static_cast<Communicator*>(value))) {
     node.mapped()->handle = MPI_COMM_WORLD;
+    if (node.mapped()->copy_of != nullptr) --*node.mapped()->copy_of;
     all.freed.push_back(std::move(node.mapped()));
   }
   return MPI_SUCCESS;
@@ -49,15 +52,15 @@ void release_freed() {
   freed.swap(communicators().freed);
 }
 
-/// The ranks in `other` of the first `count` ranks of `comm`.
-std::vector<int> translate_ranks(MPI_Comm comm, int count, MPI_Comm other) {
+/// The ranks in `other` of `count` ranks of `comm`, from `first` on.
+std::vector<int> translate_ranks(MPI_Comm comm, int first, int count, MPI_Comm other) {
   MPI_Group group{};
   MPI_Group other_group{};
   check(PMPI_Comm_group(comm, &group), "MPI_Comm_group");
   check(PMPI_Comm_group(other, &other_group), "MPI_Comm_group");
   std::vector<int> ranks(count);
   std::vector<int> other_ranks(count);
-  std::iota(ranks.begin(), ranks.end(), 0);
+  std::iota(ranks.begin(), ranks.end(), first);
   check(PMPI_Group_translate_ranks(group, count, ranks.data(), other_group, other_ranks.data()),
         "MPI_Group_translate_ranks");
   check(PMPI_Group_free(&group), "MPI_Group_free");
@@ -97,6 +100,7 @@ void open_channel(Communicator& comm, stretto_comm* opened) {
 /// The host MPI's progress cannot wake a sleeper, so the thread stays awake, as it would in there.
 int while_waiting(void* /*context*/) {
   advance_host_mpi();
+  PairWait::tend();
   return 1;
 }
 
@@ -134,37 +138,48 @@ int all_gather_on(const void* mine, void* all, std::size_t bytes, void* comm) {
 /// Null unless the program has just freed a copy of `original`, and nothing is pending on that.
 std::shared_ptr<Communicator> take_freed_copy(const Communicator& original) {
   const std::scoped_lock lock(communicators().mutex);
-  for (std::shared_ptr<Communicator>& comm : communicators().freed) {
-    if (comm.use_count() == 1 && comm->owed == nullptr && comm->original.lock().get() == &original)
-      return std::move(comm);
-  }
-  return nullptr;
+  std::vector<std::shared_ptr<Communicator>>& freed = communicators().freed;
+  const auto found = std::ranges::find_if(freed, [&](const std::shared_ptr<Communicator>& comm) {
+    return comm.use_count() == 1 && comm->copy_of == original.copies &&
+           comm->fate == Fate::served && comm->owed == nullptr;
+  });
+  if (found == freed.end()) return nullptr;
+  std::shared_ptr<Communicator> taken = std::move(*found);
+  freed.erase(found);
+  return taken;
 }
 
 /// Libraries copy a communicator for one task, and free the copy. Opening a channel would take as
 /// long again as that, so the next copy gets the last one's, if all ranks still have it.
+///
+/// A program that holds very many copies mostly keeps messages apart with them. So those get no
+/// channel here, and `made` stays null.
 int copy_channel(Communicator& original, Communicator& copy, stretto_comm** made) {
-  copy.original = original.weak_from_this();
-  copy.copy_number = ++original.copies_made;
+  constexpr int most_derived_copies = 32;
+  if (original.copies == nullptr) original.copies = std::make_shared<std::atomic<int>>();
+  copy.copy_of = original.copies;
+  const bool holds_many = ++*original.copies > most_derived_copies;
   const std::shared_ptr<Communicator> freed = take_freed_copy(original);
   release_freed();
-  const std::uint64_t number = freed != nullptr ? freed->copy_number : 0;
-  const std::array<std::uint64_t, 2> mine{number, ~number};
-  std::array<std::uint64_t, 2> greatest{};
+  const std::uint64_t id = freed != nullptr ? freed->ledger.id.load() : 0;
+  const std::array<std::uint64_t, 3> mine{id, ~id, holds_many ? 1U : 0U};
+  std::array<std::uint64_t, 3> greatest{};
   stretto_comm* from = original.channel.comm.get();
   const int status = stretto_all_reduce(from, mine.data(), greatest.data(), mine.size(),
                                         STRETTO_U64, stretto_builtin(STRETTO_MAX), nullptr);
   if (status != STRETTO_OK) return status;
-  if (number != 0 && greatest == mine) {
+  if (id != 0 && greatest[0] == id && greatest[1] == ~id) {
     // It fails unless the ranks have agreed in all their calls on it.
     if (stretto_barrier(freed->channel.comm.get(), nullptr) == STRETTO_OK) {
+      warn_of_strays(*freed);
+      copy.ledger.joint_calls = freed->ledger.joint_calls.load();
       *made = freed->channel.comm.release();
       return STRETTO_OK;
     }
     if (copy.channel.rank == 0)
       warn(std::string("on a freed communicator, ") + stretto_last_error());
   }
-  return stretto_duplicate(from, made);
+  return greatest[2] != 0 ? STRETTO_OK : stretto_duplicate(from, made);
 }
 
 enum class Kinship { copy, part };
@@ -179,17 +194,20 @@ int derive(int result, MPI_Comm parent, const MPI_Comm* made, Kinship kinship) t
   // A callback that copies an attribute may have set it up already.
   const bool joins = child != nullptr && child->fate == Fate::not_set_up;
   catch_up(*origin);
+  // Parts that are made together share it, but no rank is in two of them.
+  const std::uint64_t id = (origin->ledger.id + ++origin->children_made) * 0x9e3779b97f4a7c15U;
+  if (joins) child->ledger.id = id;
   stretto_comm* derived = nullptr;
   int status = STRETTO_OK;
   if (kinship == Kinship::part) {
     release_freed();
-    const int color = joins ? translate_ranks(handle, 1, parent)[0] : -1;
+    const int color = joins ? translate_ranks(handle, 0, 1, parent)[0] : -1;
     status =
         stretto_split(origin->channel.comm.get(), color, joins ? child->channel.rank : 0, &derived);
   } else if (joins) {
     status = copy_channel(*origin, *child, &derived);
   }
-  if (status == STRETTO_OK && joins) open_channel(*child, derived);
+  if (status == STRETTO_OK && derived != nullptr) open_channel(*child, derived);
   return result;
 } catch (...) {
   return report(parent, current_failure());
@@ -208,10 +226,21 @@ int free_with(int (*function)(MPI_Comm*), MPI_Comm* place) {
 
 }  // namespace
 
+Communicator::~Communicator() {
+  try {
+    if (channel.comm != nullptr) warn_of_strays(*this);
+  } catch (...) {  // NOLINT(bugprone-empty-catch): only a warning is lost
+  }
+}
+
+int Communicator::rank_in_world(int rank) const {
+  return translate_ranks(handle, rank, 1, MPI_COMM_WORLD)[0];
+}
+
 void Communicator::set_up() {
   release_freed();
   // Processes of another job may run without this library.
-  if (std::ranges::count(translate_ranks(handle, channel.size, MPI_COMM_WORLD), MPI_UNDEFINED) >
+  if (std::ranges::count(translate_ranks(handle, 0, channel.size, MPI_COMM_WORLD), MPI_UNDEFINED) >
       0) {
     fate = Fate::other_job;
     return;
@@ -220,6 +249,11 @@ void Communicator::set_up() {
   create_channel(*this, [&](const stretto_options* options, stretto_comm** created) {
     return stretto_bootstrap(channel.rank, channel.size, all_gather_on, this, options, created);
   });
+  if (fate != Fate::served) return;
+  static std::atomic<std::uint32_t> set_ups = 0;
+  std::uint64_t id = std::uint64_t{++set_ups} << 32U | static_cast<unsigned>(process.rank);
+  check(stretto_bcast(channel.comm.get(), &id, 1, STRETTO_U64, 0, nullptr));
+  ledger.id = id;
 }
 
 void Communicator::do_chores(std::int64_t tick) noexcept {
@@ -234,6 +268,7 @@ std::string start_communicators() {
   check(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_free, &communicators().key, nullptr),
         "MPI_Comm_create_keyval");
   Communicator& world = record(MPI_COMM_WORLD);
+  world.ledger.id = 1;
   if (world.fate != Fate::not_set_up || process.skipped == NameSet::all()) return "";
   create_channel(world, [](const stretto_options* options, stretto_comm** created) {
     return stretto_adopt(MPI_Comm_c2f(MPI_COMM_WORLD), options, created);
@@ -248,6 +283,16 @@ void finish_communicators() {
   const std::scoped_lock lock(communicators().mutex);
   generation.fetch_add(1);
   live.swap(communicators().live);
+}
+
+void visit_communicator(std::uint64_t id, const std::function<void(Communicator&, bool)>& visit) {
+  const std::scoped_lock lock(communicators().mutex);
+  for (const auto& [address, comm] : communicators().live) {
+    if (comm->ledger.id == id) return visit(*comm, false);
+  }
+  for (const std::shared_ptr<Communicator>& comm : communicators().freed) {
+    if (comm->ledger.id == id) return visit(*comm, true);
+  }
 }
 
 Communicator* look_up(MPI_Comm handle, Recent& recent) noexcept try {

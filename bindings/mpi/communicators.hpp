@@ -9,10 +9,12 @@
 #include <atomic>
 #include <cstdint>
 #include <ctime>
+#include <functional>
 #include <memory>
 #include <string>
 
 #include "bindings/mpi/channel.hpp"
+#include "bindings/mpi/ledger.hpp"
 #include "bindings/mpi/summary.hpp"
 
 namespace stretto::preload {
@@ -32,14 +34,20 @@ struct Communicator : std::enable_shared_from_this<Communicator> {
   /// This rank's part in a call that it refused as the root, and that the others have made.
   std::shared_ptr<Transfer> owed;
   std::uint32_t calls = 0;
+  Ledger ledger;
 
-  /// If this is a copy: of which communicator, and which of its copies, counting from 1.
-  std::weak_ptr<Communicator> original;
-  std::uint64_t copy_number = 0;
-  std::uint64_t copies_made = 0;
+  /// How many copies of this communicator the program holds, once it has made one.
+  std::shared_ptr<std::atomic<int>> copies;
+  /// If this is a copy: the `copies` of its original.
+  std::shared_ptr<std::atomic<int>> copy_of;
+  std::uint64_t children_made = 0;
 
-  /// Opens the channel of a communicator that could not be derived. Collective.
+  ~Communicator();
+
+  /// Opens the channel of a communicator that was not derived. Collective.
   void set_up();
+
+  [[nodiscard]] int rank_in_world(int rank) const;
 
   /// Precedes each served call, and now and then does what needs no doing every time. A rank that
   /// always comes last never waits, and so would never advance the host MPI without this.
@@ -61,6 +69,10 @@ struct Communicator : std::enable_shared_from_this<Communicator> {
 /// Sets up the world, and returns the name of its transport. Collective.
 std::string start_communicators();
 void finish_communicators();
+
+/// Calls `visit` for the communicator whose ledger has this id, if this rank still has its channel.
+/// It is told whether the program has freed that, and may call neither MPI nor Stretto.
+void visit_communicator(std::uint64_t id, const std::function<void(Communicator&, bool)>& visit);
 
 /// Grows whenever a communicator is freed, since MPI reuses handles.
 inline std::atomic<std::uint64_t> generation = 1;

@@ -61,7 +61,9 @@ bool ends_the_job(MPI_Comm comm) {
 }  // namespace
 
 void throw_last_error(int status) {
-  const bool is_misuse = status == STRETTO_INVALID_ARGUMENT || status == STRETTO_MISMATCH;
+  // This library aborts a communicator only when ranks disagree in a pairwise call.
+  const bool is_misuse =
+      status == STRETTO_INVALID_ARGUMENT || status == STRETTO_MISMATCH || status == STRETTO_ABORTED;
   throw Failure{is_misuse ? MPI_ERR_ARG : MPI_ERR_OTHER, stretto_last_error()};
 }
 

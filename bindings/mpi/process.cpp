@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <utility>
 
 #include "bindings/mpi/communicators.hpp"
 #include "bindings/mpi/datatypes.hpp"
 #include "bindings/mpi/entry.hpp"
 #include "bindings/mpi/imports.hpp"
+#include "bindings/mpi/inquiries.hpp"
 #include "bindings/mpi/requests.hpp"
 #include "stretto/error.hpp"
 #include "support/any_mpi/libraries.hpp"
@@ -69,13 +71,17 @@ std::string find_bypass() {
   if (!cause.empty()) warn_once_in_job("libstretto-mpi.so was bypassed: " + cause);
 }
 
-int finish(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*state*/) {
+int finish(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*state*/) try {
   process.is_serving = false;
   finish_requests();
+  // A rank that still waits for this one learns from this that it has left.
   finish_communicators();
+  finish_inquiries();
   if (wants_summary) print_summary(process.rank);
-  const int result = PMPI_Comm_free(&process.silent);
+  const int result = PMPI_Comm_free(&process.inquiries);
   return result == MPI_SUCCESS ? PMPI_Comm_free(&process.self) : result;
+} catch (...) {
+  return report(MPI_COMM_WORLD, current_failure());
 }
 
 /// A call that one rank passed on and another served would wait for ever, so whatever one rank
@@ -102,13 +108,19 @@ bool refuses_short_broadcasts(const std::string& host_name) {
          PMPI_Allreduce(&word, &word, 1, MPI_INT, MPI_SUM, process.self) != MPI_SUCCESS;
 }
 
+bool sends_empty_blocks(const std::string& host_name) {
+  return host_name.starts_with("Open MPI v") &&
+         strverscmp(host_name.c_str(), "Open MPI v4.1.6") < 0;
+}
+
 void start_serving(const std::string& host_name) {
   read_summary_setting();
   check(PMPI_Comm_rank(MPI_COMM_WORLD, &process.rank), "MPI_Comm_rank");
   check(PMPI_Comm_split(MPI_COMM_SELF, 0, 0, &process.self), "MPI_Comm_split");
   check(PMPI_Comm_set_errhandler(process.self, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
-  check(PMPI_Comm_dup(MPI_COMM_WORLD, &process.silent), "MPI_Comm_dup");
+  check(PMPI_Comm_dup(MPI_COMM_WORLD, &process.inquiries), "MPI_Comm_dup");
   process.refuses_short_broadcasts = refuses_short_broadcasts(host_name);
+  process.sends_empty_blocks = sends_empty_blocks(host_name);
   const bool has_threads = agree_on_what_is_served();
   start_datatypes();
   const std::string transport = start_communicators();
@@ -148,8 +160,9 @@ int start(int result) noexcept {
 // Probing makes an MPI progress as long as nothing is found. MPICH skips that on `self`.
 void advance_host_mpi() noexcept {
   int is_found = 0;
-  // A failure goes to the error handler that `silent` was born with, which ends the job.
-  PMPI_Iprobe(MPI_ANY_SOURCE, 0, process.silent, &is_found, MPI_STATUS_IGNORE);
+  // A failure goes to the error handler that the communicator was born with, which ends the job.
+  PMPI_Iprobe(MPI_ANY_SOURCE, 0, process.inquiries, &is_found, MPI_STATUS_IGNORE);
+  if (is_found != 0) answer_inquiries();
 }
 
 ENTRY(MPI_Init, (int* argc, char*** argv)) {

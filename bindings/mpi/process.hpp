@@ -20,15 +20,19 @@ struct Process {
   bool may_use_thread = false;
   /// Whether the host MPI takes a broadcast that is shorter than its receiver's count for an error.
   bool refuses_short_broadcasts = false;
+  /// Whether its Alltoallv has a message for every pair. Then no rank can skip the call, but one
+  /// may send nothing to a rank that has room for something.
+  bool sends_empty_blocks = false;
   /// A private communicator of this process alone, which returns its errors.
   MPI_Comm self = {};
-  /// A copy of the world on which nothing is sent.
-  MPI_Comm silent = {};
+  /// A copy of the world, for those of inquiries.hpp.
+  MPI_Comm inquiries = {};
 };
 
 inline constinit Process process;
 
-/// Lets the host MPI move the program's own messages, for which a peer may be waiting.
+/// Lets the host MPI move the program's own messages, for which a peer may be waiting, and answers
+/// peers' inquiries.
 void advance_host_mpi() noexcept;
 
 }  // namespace stretto::preload

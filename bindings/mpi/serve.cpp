@@ -1,5 +1,6 @@
 #include "bindings/mpi/serve.hpp"
 
+#include "bindings/mpi/pairwise.hpp"
 #include "bindings/mpi/requests.hpp"
 #include "support/per_thread.hpp"
 
@@ -21,6 +22,12 @@ void note_refusal(Communicator& comm, Name name, Call call) {
       (!gathers && name.kind != STRETTO_REDUCE)) {
     return;
   }
+  if (is_pairwise(name) && comm.channel.size > 2) {
+    comm.ledger.may_have_strays = comm.ledger.has_refused = true;
+    return;
+  }
+  const PerRank counts = call.receive.counts;
+  if (is_pairwise(name) && counts.address() != nullptr && counts[1 - call.root] == 0) return;
   const bool is_in_place = gathers && call.send.address == MPI_IN_PLACE;
   if (is_in_place) call.send = {};
   call.receive = {};
@@ -33,9 +40,9 @@ void note_refusal(Communicator& comm, Name name, Call call) {
   comm.owed = std::move(owed);
 }
 
-/// Reads the call, and says whether it is served. Only one that may wait sets the communicator up.
-Fate admit(Transfer& transfer, Name name, const Call& call, Communicator& comm) {
-  const Fate fate = transfer.describe(static_cast<stretto_kind>(name.kind), call, comm.channel);
+/// Says whether a call that has been described is served. Only one that may wait for all ranks sets
+/// the communicator up.
+Fate admit(Fate fate, const Transfer& transfer, Name name, const Call& call, Communicator& comm) {
   if (fate == Fate::served && transfer.is_empty()) return fate;
   if (comm.owed != nullptr) {
     const bool is_made_again = name.kind == comm.owed->kind && call.root == comm.owed->root;
@@ -44,17 +51,24 @@ Fate admit(Transfer& transfer, Name name, const Call& call, Communicator& comm) 
   if (fate == Fate::bad_arguments) note_refusal(comm, name, call);
   if (fate != Fate::served) return fate;
   if (comm.fate == Fate::not_set_up && name.form != non_blocking) comm.set_up();
-  if (comm.fate == Fate::served) comm.keep_house();
-  return comm.fate;
+  if (comm.fate != Fate::served) return comm.fate;
+  comm.keep_house();
+  comm.ledger.count_joint(name.kind);
+  return Fate::served;
 }
 
-Fate run_blocking(Name name, const Call& call, Communicator& comm) {
-  Transfer& transfer = detail::per_thread<Transfer, Call>();
-  const Fate fate = admit(transfer, name, call, comm);
-  if (fate == Fate::served && !transfer.is_empty()) run_to_end(transfer);
-  transfer.finish();
-  if (transfer.failure) throw Failure(*transfer.failure);
-  return fate;
+/// Runs a call that has been described, unless it is a joint one: then it returns false.
+bool run_if_pairwise(Transfer& transfer, Name name, Communicator& comm) {
+  if (!is_pairwise(name)) return false;
+  if (comm.channel.size == 2) {
+    if (has_partners(transfer)) return false;
+    transfer.move_own_block(transfer.source());
+    return true;
+  }
+  if ((has_running_requests() || comm.owed != nullptr) && has_partners(transfer)) catch_up(comm);
+  comm.keep_house();
+  run_pairwise(transfer, comm);
+  return true;
 }
 
 /// False if the ranks lack what a new channel takes.
@@ -75,7 +89,8 @@ bool give_own_channel(Request& request) {
 Fate prepare(Request& request, const Call& call) {
   Transfer& transfer = request.transfer;
   const Name name = request.name;
-  const Fate fate = admit(transfer, name, call, *request.comm);
+  Fate fate = transfer.describe(static_cast<stretto_kind>(name.kind), call, request.comm->channel);
+  fate = admit(fate, transfer, name, call, *request.comm);
   if (fate != Fate::served || transfer.is_empty()) return fate;
   if (name.form == persistent && !give_own_channel(request)) return Fate::no_resources;
   if (transfer.reduction.user != nullptr && predefined(call.send.type).layout == nullptr) {
@@ -96,10 +111,37 @@ Request* make_request(Name name, const Call& call, Communicator& comm, Fate& fat
   return request.release();
 }
 
+/// Returns its error code, and may change `fate` as `serve` does.
+int run_blocking(Name name, const Call& call, Communicator& comm, Fate& fate) {
+  Transfer& transfer = detail::per_thread<Transfer, Call>();
+  fate = transfer.describe(static_cast<stretto_kind>(name.kind), call, comm.channel);
+  if (fate != Fate::served || !run_if_pairwise(transfer, name, comm)) {
+    if (has_running_requests()) {
+      // The call takes its turn as a request, and its wait advances the others.
+      transfer.finish();
+      Request* made = make_request(name, call, comm, fate);
+      if (made == nullptr) return MPI_SUCCESS;
+      advance_until([made] { return made->has_ended(); });
+      MPI_Request unused{};
+      return complete(*made, &unused);
+    }
+    fate = admit(fate, transfer, name, call, comm);
+    if (fate == Fate::served && !transfer.is_empty()) {
+      run_to_end(transfer);
+      end_joint_call(comm, name.kind);
+    }
+  }
+  transfer.finish();
+  if (transfer.failure) throw Failure(*transfer.failure);
+  return MPI_SUCCESS;
+}
+
 Fate fate_on(const Communicator* comm, Name name, const MPI_Request* request) {
   if (process.skipped.contains(name)) return Fate::skipped;
   if (comm == nullptr || (name.form != blocking && request == nullptr)) return Fate::bad_arguments;
   if (comm->fate != Fate::served && comm->fate != Fate::not_set_up) return comm->fate;
+  // Setting up takes all ranks, and some may skip this call.
+  if (comm->fate == Fate::not_set_up && is_pairwise(name)) return Fate::not_set_up;
   return name.form == blocking || process.may_use_thread ? Fate::served : Fate::needs_threads;
 }
 
@@ -118,7 +160,10 @@ void finish_framed(Kind kind, const Call& call, Channel& channel, const std::byt
 
 void catch_up(Communicator& comm) {
   await_requests_on(comm.channel);
-  if (const std::shared_ptr<Transfer> owed = std::move(comm.owed)) run_to_end(*owed);
+  if (const std::shared_ptr<Transfer> owed = std::move(comm.owed)) {
+    comm.ledger.count_joint(owed->kind);
+    run_to_end(*owed);
+  }
 }
 
 int serve(Name name, const Call& call, MPI_Comm handle, MPI_Request* request, Fate& fate) noexcept
@@ -126,20 +171,9 @@ int serve(Name name, const Call& call, MPI_Comm handle, MPI_Request* request, Fa
   Communicator* comm = find(handle);
   fate = fate_on(comm, name, request);
   if (fate != Fate::served) return MPI_SUCCESS;
-  if (name.form == blocking && !has_running_requests()) {
-    fate = run_blocking(name, call, *comm);
-    return MPI_SUCCESS;
-  }
-  // A blocking call then takes its turn as a request, and its wait advances the others.
-  Request* made = make_request(name, call, *comm, fate);
-  if (made == nullptr) return MPI_SUCCESS;
-  if (name.form != blocking) {
-    made->handle.store(request);
-    return MPI_SUCCESS;
-  }
-  advance_until([made] { return made->has_ended(); });
-  MPI_Request unused{};
-  return complete(*made, &unused);
+  if (name.form == blocking) return run_blocking(name, call, *comm, fate);
+  if (const Request* made = make_request(name, call, *comm, fate)) made->handle.store(request);
+  return MPI_SUCCESS;
 } catch (...) {
   fate = Fate::served;
   return report(handle, current_failure(), name);

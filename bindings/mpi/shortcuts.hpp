@@ -4,6 +4,7 @@
 #pragma once
 
 #include "bindings/mpi/frames.hpp"
+#include "bindings/mpi/pairwise.hpp"
 #include "bindings/mpi/serve.hpp"
 
 namespace stretto::preload {
@@ -199,6 +200,7 @@ template <Kind kind, template <Blocks> class SideOf, class Describe>
   const Call call = describe();
   constexpr Shape shape = shapes[kind];
   if (has_gpu_runtime || call.root < 0 || call.root >= channel.size) return declined;
+  if (is_pairwise({kind, blocking}) && channel.size != 2) return declined;
   const Frames frames(kind, call.root, channel);
   SideOf<shape.in> in{call.send};
   SideOf<shape.out> out{call.receive};
@@ -215,6 +217,11 @@ template <Kind kind, template <Blocks> class SideOf, class Describe>
   const bool may_be_empty =
       kind == STRETTO_BCAST || kind == STRETTO_SCATTER || kind == STRETTO_GATHER;
   if (may_be_empty && (frames.gives || moves_own ? in.longest : out.longest) == 0) return declined;
+  if (const int peer = 1 - channel.rank; is_pairwise({kind, blocking}) &&
+                                         (!frames.gives || in.block_for(peer).bytes == 0) &&
+                                         (!frames.takes || out.block_for(peer).bytes == 0)) {
+    return declined;
+  }
   const Block own_in = moves_own ? in.block_for(channel.rank) : Block{};
   const Block own_out = moves_own ? out.block_for(channel.rank) : Block{};
   if (moves_own && (own_in.address == own_out.address || own_in.bytes > own_out.bytes))

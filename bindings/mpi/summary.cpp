@@ -22,7 +22,7 @@ constexpr std::array<const char*, static_cast<std::size_t>(Fate::count)> fate_te
     "passed on (an intercommunicator)",
     "passed on (processes of another job)",
     "passed on (the communicator could not be set up)",
-    "passed on (the communicator awaits its first blocking collective)",
+    "passed on (the communicator is not set up yet)",
     "passed on (between hosts it needs MPI_THREAD_MULTIPLE)"};
 
 struct Tally {

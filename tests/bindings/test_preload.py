@@ -15,6 +15,7 @@ ALL_OF_FORTRAN = re.compile(r"served 21 calls .* and passed on 0 calls")
 # Situations of tests/bindings/mpi, which share a job to save starting one for each.
 GROUPS = {
     "bending": "aliased overlapping roomy signs empty truncated refused",
+    "skipping": "sparse root-alone nothing-to-all",
     "requests": "waits blocked persistent freed statuses",
     "types": "types no-copy operators locations",
     "communicators": "always-last idup pending-send constructors communicators addresses",
@@ -59,10 +60,30 @@ def test_situations(group):
 
 
 def test_situations_without_a_summary_or_threads():
-    groups = [GROUPS[name] for name in ["bending", "requests", "types"]]
+    groups = [GROUPS[name] for name in ["bending", "skipping", "requests", "types"]]
     situations = " ".join([*groups, "always-last copies callbacks handlers"])
     output = preloaded(2, PROGRAM, *situations.split(), STRETTO_LOG="off", SINGLE_THREAD=1)
     assert passes(output, situations)
+
+
+@pytest.mark.parametrize(("ranks", "transport"), [(4, "auto"), (3, "mpi")])
+def test_skipped_calls_pass_without_a_warning(ranks, transport):
+    situations = GROUPS["skipping"] + " late-giver"
+    options = {"STRETTO_LOG": "off", "STRETTO_TRANSPORT": transport}
+    output = preloaded(ranks, PROGRAM, *situations.split(), **options)
+    assert passes(output, situations)
+    assert "warning" not in output
+
+
+@pytest.mark.parametrize("log", ["off", "summary"])
+def test_ranks_that_disagree_in_a_call_that_may_be_skipped_get_an_error(log):
+    assert passes(preloaded(3, PROGRAM, "disagreements", STRETTO_LOG=log), "disagreements")
+
+
+def test_of_many_copies_held_at_once_only_the_first_are_derived():
+    output = preloaded(2, PROGRAM, "held")
+    assert "rank 0   Ibarrier: 66 served" in output
+    assert "rank 0   Ibarrier: 14 passed on (the communicator is not set up yet)" in output
 
 
 def test_requests_over_the_host_mpi_need_threads():
@@ -242,8 +263,8 @@ def test_across_hosts(hosts):
     assert "passed progress" in run(*hosts.mpirun([0, 0, 1], command), timeout=120)
 
 
-def under_mpich(*command, **options):
-    start = ["mpirun.mpich", "-n", 2, BUILD / "stretto-run"]
+def under_mpich(*command, ranks=2, **options):
+    start = ["mpirun.mpich", "-n", ranks, BUILD / "stretto-run"]
     return run(*start, *command, **{"STRETTO_LOG": "summary", "timeout": 300} | options)
 
 
@@ -255,12 +276,15 @@ class TestMpich:
         whole = tmp_path / "whole.cpp"  # which compiles in a third of the time
         whole.write_text("".join(f'#include "{source}"\n' for source in HERE.glob("*.cpp")))
         run("mpicxx.mpich", "-std=c++20", whole, "-o", program)
-        groups = [GROUPS[name] for name in ["bending", "requests", "types"]]
+        groups = [GROUPS[name] for name in ["bending", "skipping", "requests", "types"]]
         others = "progress always-last idup constructors addresses callbacks handlers passed-on"
         situations = " ".join(["late-handler", *groups, others, "copies random"])
         assert passes(under_mpich(program, *situations.split(), STRETTO_LOG="off"), situations)
         output = under_mpich(program, "pending-send", "blocked", STRETTO_TRANSPORT="mpi")
         assert output.count("passed on 0 calls") == 2
+        situations = GROUPS["skipping"] + " late-giver disagreements"
+        output = under_mpich(program, *situations.split(), ranks=3, STRETTO_LOG="off")
+        assert passes(output, situations)
 
     @pytest.mark.parametrize("binding", [1, 2, 3], ids=["mpif.h", "mpi", "mpi_f08"])
     def test_fortran(self, binding, tmp_path):

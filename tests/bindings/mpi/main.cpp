@@ -16,7 +16,8 @@ int main(int argc, char** argv) {
   const bool is_single = std::getenv("SINGLE_THREAD") != nullptr;
   MPI_Init_thread(&argc, &argv, is_single ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, &provided);
   Situations situations;
-  for (auto some : {general_situations, bending_situations, request_situations, type_situations}) {
+  for (auto some : {general_situations, bending_situations, request_situations, skipping_situations,
+                    type_situations}) {
     situations.merge(some());
   }
   for (const char* name : std::span(argv + 1, argc - 1)) {

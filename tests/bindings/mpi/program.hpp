@@ -45,6 +45,13 @@ inline int class_of(int code) {
   return error_class;
 }
 
+inline std::string text_of(int code) {
+  std::string text(MPI_MAX_ERROR_STRING, '\0');
+  int length = 0;
+  MPI_Error_string(code, text.data(), &length);
+  return text.substr(0, length);
+}
+
 /// A copy of the world whose errors are returned.
 inline MPI_Comm forgiving_world() {
   MPI_Comm comm = MPI_COMM_NULL;
@@ -61,4 +68,5 @@ using Situations = std::map<std::string, std::function<void()>>;
 Situations general_situations();
 Situations bending_situations();
 Situations request_situations();
+Situations skipping_situations();
 Situations type_situations();

@@ -268,10 +268,7 @@ void error_handlers() {
 
   const int code =
       MPI_Allreduce(MPI_IN_PLACE, data.data(), rank_in() == 0 ? 2 : 1, MPI_INT, MPI_SUM, comm);
-  std::array<char, MPI_MAX_ERROR_STRING> text{};
-  int length = 0;
-  MPI_Error_string(code, text.data(), &length);
-  const std::string message = text.data();
+  const std::string message = text_of(code);
   expect(handled == 4 && class_of(code) == MPI_ERR_ARG &&
              message.find("count is") != message.npos &&
              message.find("STRETTO_MPI_SKIP=Allreduce") != message.npos,
@@ -332,6 +329,27 @@ void copies_after_freed_ones() {
   }
 }
 
+/// Only the first 32 are derived. The last is set up by its sum, and not by what one rank skips.
+void many_copies_held() {
+  std::vector<MPI_Comm> copies(40);
+  const std::vector<int> zeros(size_of());
+  for (int turn = 0; turn < 2; ++turn) {
+    for (MPI_Comm& copy : copies) MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+    int unused = 0;
+    if (rank_in() == 0) {
+      MPI_Gatherv(nullptr, 0, MPI_INT, &unused, zeros.data(), zeros.data(), MPI_INT, 0,
+                  copies.back());
+    }
+    expect(sum_of_ones(copies.back()) == size_of(), "a sum on the last of many copies");
+    for (MPI_Comm& copy : copies) {
+      MPI_Request request = MPI_REQUEST_NULL;
+      MPI_Ibarrier(copy, &request);
+      MPI_Wait(&request, MPI_STATUS_IGNORE);
+      MPI_Comm_free(&copy);
+    }
+  }
+}
+
 void two_operators() {
   int word = 0;
   MPI_Allreduce(MPI_IN_PLACE, &word, 1, MPI_INT, rank_in() == 0 ? MPI_MIN : MPI_MAX,
@@ -359,6 +377,7 @@ Situations general_situations() {
       {"long", past_two_gibibytes},
       {"communicators", many_communicators},
       {"copies", copies_after_freed_ones},
+      {"held", many_copies_held},
       {"callbacks", collectives_in_attribute_callbacks},
       {"handlers", error_handlers},
       {"late-handler", handler_set_after_a_copy},
