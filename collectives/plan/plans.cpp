@@ -4,7 +4,13 @@ namespace stretto::detail {
 
 [[gnu::noinline]] void Plans::find_or_make(const Call& call) {
   const auto hash = static_cast<std::uint32_t>(call.input_count + call.output_count) * 0x9e3779b1U;
-  Entry& entry = entries_[(call.kind + call.peer + (hash >> 29U)) % entries_.size()];
+  const std::size_t place = call.kind + call.peer + (hash >> 29U);
+  Entry& first = entries_[place % entries_.size()];
+  Entry& second = entries_[(place + 1) % entries_.size()];
+  // Two calls that alternate must not evict each other.
+  const bool takes_second =
+      !first.key.matches(call) && (&first == recent_ || second.key.matches(call));
+  Entry& entry = takes_second ? second : first;
   recent_ = &entry;
   if (entry.key.matches(call)) return;
   entry.key.kind = Key::no_kind;
