@@ -18,7 +18,7 @@ std::size_t length_in(const Frames& frames, const std::byte* frame) {
 Framed::Framed(Transfer& transfer)
     : transfer_(transfer),
       in_(transfer.source()),
-      frames_(transfer.kind, transfer.root, *transfer.channel) {}
+      frames_(transfer.kind, transfer.root, *transfer.channel, transfer.channel->size) {}
 
 Framed::Framed(Transfer& transfer, const std::byte* taken, std::uint16_t longest_given)
     : Framed(transfer) {

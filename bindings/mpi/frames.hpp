@@ -30,22 +30,22 @@ class Frames {
   static constexpr std::uint16_t one_piece = UINT16_MAX - 1;
   static constexpr std::uint16_t many_pieces = UINT16_MAX;
 
-  [[gnu::always_inline]] Frames(Kind kind, int root, Channel& channel)
-      : kind_(kind), root_(root), channel_(channel) {
+  [[gnu::always_inline]] Frames(Kind kind, int root, Channel& channel, int size)
+      : kind_(kind), root_(root), size_(size), channel_(channel) {
     const bool is_root = channel.rank == root;
     const bool is_rooted = kind != STRETTO_ALL_TO_ALL_V;
     gives = !is_rooted || is_root != gathers();
     takes = !is_rooted || !gives;
     const bool has_all = !is_rooted || (is_root && kind != STRETTO_BCAST);
     first = has_all ? 0 : kind == STRETTO_BCAST && is_root ? -1 : root;
-    count = has_all ? channel.size : 1;
+    count = has_all ? size : 1;
     bytes = is_adaptable() ? shortest + channel.frame_growth[kind] : unadapted;
   }
 
   [[nodiscard]] bool gathers() const {
     return kind_ == STRETTO_GATHER || kind_ == STRETTO_GATHER_V;
   }
-  [[nodiscard]] bool is_adaptable() const { return !gathers() || channel_.size == 2; }
+  [[nodiscard]] bool is_adaptable() const { return !gathers() || size_ == 2; }
   [[nodiscard]] bool fits(std::size_t length) const { return length + sizeof(Trailer) <= bytes; }
 
   /// Calls `visit(peer, offset)` for each frame that this rank gives or takes. The peer of a
@@ -59,7 +59,7 @@ class Frames {
 
   [[nodiscard]] std::uint16_t code_for(std::size_t length) const {
     if (length <= shortest_piece) return length;
-    return length <= piece_bytes(channel_.size) ? one_piece : many_pieces;
+    return length <= piece_bytes(size_) ? one_piece : many_pieces;
   }
 
   [[gnu::always_inline]] void seal(std::byte* frame, std::size_t length,
@@ -94,7 +94,7 @@ class Frames {
   [[gnu::always_inline]] void adapt(std::size_t longest) const {
     if (fits(longest) && bytes <= 2 * longest + 2 * shortest) return;
     const std::size_t wanted = std::max(detail::round_up(longest + sizeof(Trailer), 8), shortest);
-    const int blocks = kind_ == STRETTO_BCAST ? 1 : channel_.size;
+    const int blocks = kind_ == STRETTO_BCAST ? 1 : size_;
     channel_.frame_growth[kind_] = is_short(longest, blocks) ? wanted - shortest : 0;
   }
 
@@ -111,6 +111,7 @@ class Frames {
 
   Kind kind_;
   int root_;
+  int size_;  // the channel's, which a caller may know as a constant
   Channel& channel_;
 };
 

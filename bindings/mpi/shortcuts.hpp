@@ -196,12 +196,11 @@ struct PackedSide {
 
 /// For a rank whose own blocks fit in the frames. If those that come do not, a task takes over.
 template <Kind kind, template <Blocks> class SideOf, class Describe>
-[[gnu::always_inline]] inline int exchange_frames(Channel& channel, Describe describe) {
+[[gnu::always_inline]] inline int exchange_frames(Channel& channel, int size, Describe describe) {
   const Call call = describe();
   constexpr Shape shape = shapes[kind];
-  if (has_gpu_runtime || call.root < 0 || call.root >= channel.size) return declined;
-  if (is_pairwise({kind, blocking}) && channel.size != 2) return declined;
-  const Frames frames(kind, call.root, channel);
+  if (has_gpu_runtime || call.root < 0 || call.root >= size) return declined;
+  const Frames frames(kind, call.root, channel, size);
   SideOf<shape.in> in{call.send};
   SideOf<shape.out> out{call.receive};
   const bool has_both = frames.count > 1;
@@ -209,8 +208,8 @@ template <Kind kind, template <Blocks> class SideOf, class Describe>
                            (frames.gives ? call.receive : call.send).address == MPI_IN_PLACE;
   const bool moves_own = has_both && !is_in_place;
   alignas(detail::cache_line) std::array<StackBuffer, kind == STRETTO_ALL_TO_ALL_V ? 2 : 1> buffers;
-  if (((frames.gives || moves_own) && !in.read(channel.size)) ||
-      ((frames.takes || moves_own) && !out.read(channel.size)) || !frames.fits(in.longest) ||
+  if (((frames.gives || moves_own) && !in.read(size)) ||
+      ((frames.takes || moves_own) && !out.read(size)) || !frames.fits(in.longest) ||
       frames.count * frames.bytes > sizeof(StackBuffer)) {
     return declined;
   }
@@ -229,10 +228,10 @@ template <Kind kind, template <Blocks> class SideOf, class Describe>
 
   std::byte* given = buffers.front().data();
   std::byte* taken = buffers.back().data();
-  std::uint16_t longest_given = 0;
+  std::size_t longest_given = 0;
   if (frames.gives) {
     frames.for_each([&](int peer, std::size_t /*offset*/) __attribute__((always_inline)) {
-      longest_given = std::max<std::uint16_t>(longest_given, in.block_for(peer).bytes);
+      longest_given = std::max(longest_given, in.block_for(peer).bytes);
     });
     frames.for_each([&](int peer, std::size_t offset) __attribute__((always_inline)) {
       const Block block = in.block_for(peer);
@@ -242,12 +241,12 @@ template <Kind kind, template <Blocks> class SideOf, class Describe>
   }
   if (const int status = frames.exchange(given, taken, nullptr); status != STRETTO_OK)
     return status;
-  std::uint16_t longest = longest_given;
+  std::size_t longest = longest_given;
   bool are_as_expected = true;
   if (frames.takes) {
     frames.for_each([&](int peer, std::size_t offset) __attribute__((always_inline)) {
       const Frames::Trailer trailer = frames.trailer_of(taken + offset);
-      longest = std::max(longest, trailer.longest);
+      longest = std::max<std::size_t>(longest, trailer.longest);
       are_as_expected &= trailer.length == out.block_for(peer).bytes;
     });
   }
@@ -282,10 +281,13 @@ template <Kind kind, class Describe>
     return exchange_directly<kind>(channel, call);
   } else if constexpr (kind == STRETTO_BCAST) {
     return predefined(call.send.type).dense_bytes != 0
-               ? exchange_frames<kind, PlainSide>(channel, describe)
-               : exchange_frames<kind, PackedSide>(channel, describe);
+               ? exchange_frames<kind, PlainSide>(channel, channel.size, describe)
+               : exchange_frames<kind, PackedSide>(channel, channel.size, describe);
   } else {
-    return exchange_frames<kind, PlainSide>(channel, describe);
+    // With a pair's size as a constant, the loops over ranks disappear.
+    if (channel.size == 2) return exchange_frames<kind, PlainSide>(channel, 2, describe);
+    if (is_pairwise({kind, blocking})) return declined;
+    return exchange_frames<kind, PlainSide>(channel, channel.size, describe);
   }
 }
 
