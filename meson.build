@@ -71,11 +71,12 @@ if is_wheel
   library_version = {}
 endif
 
+# GCC clears a struct with `rep stos`, which costs a short message a twentieth of its time.
+quick_clearing = cpp.get_supported_arguments('-mmemset-strategy=libcall:-1:noalign')
+
 subdir('collectives')
 subdir('transports')
 
-# GCC clears a struct with `rep stos`, which costs a short message a twentieth of its time.
-quick_clearing = cpp.get_supported_arguments('-mmemset-strategy=libcall:-1:noalign')
 libstretto = shared_library(
   'stretto',
   core_sources + built_in_transport_sources,
@@ -83,7 +84,7 @@ libstretto = shared_library(
   # Calls within the library then go straight to their functions.
   link_args: '-Wl,-Bsymbolic-functions',
   cpp_args: quick_clearing + ['-fno-semantic-interposition'] + in_units + gpu_loader_arguments + (tbb.found() ? ['-DSTRETTO_HAS_TBB'] : []),
-  link_whole: [arithmetic, schedules],
+  link_whole: [arithmetic, schedules, team],
   dependencies: [threads, dl, fmt, highway, hwloc_headers, tbb],
   gnu_symbol_visibility: 'inlineshidden',
   # Its many small files share their headers, which take most of the time to compile.

@@ -1,46 +1,69 @@
-// The sizes from which thresholds follow. Each is a power of two, within bounds that also cover a
-// system that reports none.
+// The sizes from which thresholds follow.
 #pragma once
 
-#include <unistd.h>
-
 #include <algorithm>
+#include <atomic>
 #include <bit>
+#include <cstdint>
 
 #include "support/bytes.hpp"
 
 namespace stretto::detail {
 
-inline std::size_t cache_bytes(int level, std::size_t least, std::size_t most) {
-  return std::clamp(std::bit_floor(static_cast<std::size_t>(std::max(sysconf(level), 0L))), least,
-                    most);
-}
-
-inline std::size_t l1_bytes() { return cache_bytes(_SC_LEVEL1_DCACHE_SIZE, 32 * kib, 64 * kib); }
-inline std::size_t l2_bytes() { return cache_bytes(_SC_LEVEL2_CACHE_SIZE, 256 * kib, mib); }
-
-#ifdef __x86_64__
-inline const bool has_intel_server_cores =
-    (__builtin_cpu_init(), __builtin_cpu_is("intel") && __builtin_cpu_supports("avx512f"));
+/// What different cores write is kept this far apart. Some Arm processors have lines of 128 bytes.
+#ifdef __aarch64__
+inline constexpr std::size_t widest_line = 2 * cache_line;
 #else
-inline constexpr bool has_intel_server_cores = false;
+inline constexpr std::size_t widest_line = cache_line;
 #endif
 
-/// In Intel's servers the last cache is hardly faster than memory, and stores wait long for their
-/// lines unless those are claimed ahead.
-inline bool is_intel_server() { return has_intel_server_cores; }
+/// One core's caches. Each size is a power of two, within bounds that also cover a system that
+/// reports none.
+class alignas(8) Caches {
+ public:
+  constexpr Caches() : Caches(0, 0, 0, false) {}
+  constexpr Caches(std::size_t l1, std::size_t l2, std::size_t l3, bool is_xeon)
+      : is_intel_server_(is_xeon && l2 >= mib ? 1 : 0),
+        l1_kib_(kib_within(l1, 32 * kib, 64 * kib)),
+        l2_kib_(kib_within(l2, 256 * kib, mib)),
+        // Some systems report a socket's total, of which one core reaches a part.
+        l3_kib_(kib_within(l3, 16 * mib, 32 * mib)) {}
+
+  [[nodiscard]] std::size_t l1_bytes() const { return l1_kib_ * kib; }
+  [[nodiscard]] std::size_t l2_bytes() const { return l2_kib_ * kib; }
+
+  /// In Xeons with an L2 of 1 MiB or more the last cache is hardly faster than memory, and stores
+  /// wait long for their lines unless those are claimed ahead.
+  [[nodiscard, gnu::always_inline]] bool is_intel_server() const { return is_intel_server_ != 0; }
+
+  /// Outputs this long bypass the cache, since two ranks' inputs and outputs would fill it.
+  [[nodiscard]] std::size_t streaming_bytes() const {
+    return is_intel_server() ? 2 * l2_bytes() : l3_kib_ * kib / 4;
+  }
+
+ private:
+  static constexpr std::uint16_t kib_within(std::size_t bytes, std::size_t least,
+                                            std::size_t most) {
+    return static_cast<std::uint16_t>(std::clamp(std::bit_floor(bytes), least, most) / kib);
+  }
+
+  std::uint16_t is_intel_server_;
+  std::uint16_t l1_kib_;
+  std::uint16_t l2_kib_;
+  std::uint16_t l3_kib_;
+};
+
+/// Set when this process first shares memory with another rank. Only speed depends on it.
+inline constinit std::atomic<Caches> host_caches{Caches()};
+
+[[gnu::always_inline]] inline Caches caches() {
+  return host_caches.load(std::memory_order_relaxed);
+}
+[[gnu::always_inline]] inline bool is_intel_server() { return caches().is_intel_server(); }
+inline std::size_t streaming_bytes() { return caches().streaming_bytes(); }
 
 /// A ring that one core writes and another reads. By the time the writer comes round, the lines
 /// have left the reader's L2, and need not be taken back.
-inline std::size_t one_way_ring_bytes() { return std::min(2 * l2_bytes(), mib); }
-
-/// Outputs this long bypass the cache, since two ranks' inputs and outputs would fill it.
-inline std::size_t streaming_bytes() {
-  // Some systems report a socket's total, of which one core reaches a part.
-  static const std::size_t bytes = is_intel_server()
-                                       ? 2 * l2_bytes()
-                                       : cache_bytes(_SC_LEVEL3_CACHE_SIZE, 16 * mib, 32 * mib) / 4;
-  return bytes;
-}
+inline std::size_t one_way_ring_bytes() { return std::min(2 * caches().l2_bytes(), mib); }
 
 }  // namespace stretto::detail

@@ -6,6 +6,7 @@ one_unit = unoptimised + ['unity=on', 'unity_size=16']
 support = static_library(
   'support',
   files(
+    '../transports/shared/topology.cpp',
     'support/main.cpp',
     'support/processes.cpp',
     'support/ranks.cpp',
@@ -13,7 +14,7 @@ support = static_library(
     'support/trial.cpp',
   ),
   include_directories: all_headers,
-  dependencies: [gtest, stretto_dep],
+  dependencies: [gtest, stretto_dep, hwloc_headers, dl],
   override_options: standard + ['optimization=1'],
 )
 support_dep = declare_dependency(
@@ -234,6 +235,7 @@ test(
   suite: ['quick', 'address', 'thread'],
 )
 subdir('model')
+subdir('traffic')
 subdir('parts')
 add_test_setup('quick', exclude_suites: ['slow'], is_default: true)
 add_test_setup('all')

@@ -11,7 +11,7 @@ from pathlib import Path
 build, target = map(Path, sys.argv[1:])
 commands = []
 for entry in json.loads((build / "compile_commands.json").read_text()):
-    command = re.sub(r" -mmemset-strategy=\S*| -Wno-subobject-linkage", "", entry["command"])
+    command = re.sub(r" (-mmemset-strategy|--param|-Wno-subobject)\S*", "", entry["command"])
     files = [entry["file"]]
     if re.search(r"-unity\d+\.cpp$", entry["file"]):
         files += map(normpath, re.findall(r"#include<(.*)>", (build / entry["file"]).read_text()))

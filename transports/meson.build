@@ -1,17 +1,35 @@
-built_in_transport_sources = files(
-  'catalog.cpp',
+# The tests compile these once more, with every access recorded.
+team_sources = files(
   'shared/control.cpp',
-  'shared/endpoint.cpp',
-  'shared/messages/rendezvous.cpp',
-  'shared/messages/spill.cpp',
   'shared/team/block.cpp',
   'shared/team/direct.cpp',
+  'shared/team/duties.cpp',
   'shared/team/eager_ring.cpp',
+  'shared/team/eager_tree.cpp',
   'shared/team/pair_exchange.cpp',
+  'shared/team/piped_tree.cpp',
   'shared/team/rounds.cpp',
   'shared/team/staged.cpp',
   'shared/team/team.cpp',
+  'shared/team/tree.cpp',
   'shared/team/workspace.cpp',
+)
+# A unit of its own, so that what is inlined in a short call does not depend on unrelated sources.
+team = static_library(
+  'team',
+  team_sources,
+  cpp_args: in_units + quick_clearing + cpp.get_supported_arguments('--param=inline-unit-growth=200'),
+  include_directories: all_headers,
+  dependencies: fmt,
+  gnu_symbol_visibility: 'inlineshidden',
+  override_options: library_options + ['unity=on', 'unity_size=16'],
+)
+built_in_transport_sources = files(
+  'catalog.cpp',
+  'shared/endpoint.cpp',
+  'shared/messages/rendezvous.cpp',
+  'shared/messages/spill.cpp',
+  'shared/topology.cpp',
   'shm/handover.cpp',
   'shm/shm.cpp',
   'threads/threads.cpp',

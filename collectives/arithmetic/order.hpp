@@ -1,22 +1,12 @@
-// The promised order of a reduction over P ranks. With q the largest power of two up to P, the
-// first P - q pairs of ranks combine, and the q values left form a perfect binary tree.
+// The promised orders of reductions and of scans.
 #pragma once
 
-#include <algorithm>
-#include <bit>
-#include <cstddef>
+#include "support/promised_order.hpp"
 
 namespace stretto::detail {
 
-/// How many of `ranks` (two or more) form the left operand of the last combination. Each side is
-/// the promised tree of its own size, so this one function defines the whole order.
-constexpr std::size_t left_subtree(std::size_t ranks) {
-  const std::size_t half = std::bit_floor(ranks) / 2;
-  return half + std::min(ranks - 2 * half, half);
-}
-
-/// The same for the `ranks` (two or more) that one result of a scan covers. Its right operand is a
-/// perfect tree of the last of them.
+/// `left_subtree` for the `ranks` (two or more) that one result of a scan covers. Its right operand
+/// is a perfect tree of the last of them.
 constexpr std::size_t left_subtree_of_scan(std::size_t ranks) {
   return ranks - std::bit_floor(ranks - 1);
 }

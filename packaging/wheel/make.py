@@ -21,7 +21,7 @@ TARGET = "x86_64-conda-linux-gnu"
 # Packages of conda-forge, by folder. The tests make a whole system of all but the compiler itself.
 TOOLS = {
     "compiler": ["gxx_impl_linux-64=12.4", "sysroot_linux-64=2.28", "fmt=9.1"],
-    "hwloc": ["libhwloc=2.12"],
+    "hwloc": ["libhwloc=2.12", "libxml2-16 ==2.15.4 hbdfff7e_1"],  # the build without ICU
     "old-runtime": ["libstdcxx-ng=7.3", "libgcc-ng=7.3"],
     "python": ["python=3.11", "pip"],
     "newer-python": ["python=3.14", "pip"],
@@ -29,6 +29,12 @@ TOOLS = {
 # The old headers lack these, and an old kernel refuses them without harm.
 NEWER_CONSTANTS = "-DMADV_POPULATE_READ=22 -DMADV_POPULATE_WRITE=23"
 UCX = Path(sysconfig.get_path("platlib")) / "libucx"
+# hwloc and what it links to, by package.
+HWLOC_LIBRARIES = {
+    "libhwloc": "libhwloc.so.15",
+    "libxml2-16": "libxml2.so.16",
+    "libiconv": "libiconv.so.2",
+}
 # The driver, torch, the extra and the package itself supply these.
 NOT_BUNDLED = ["libcuda.so.*", "libc10.so", "libtorch_cpu.so", "libuc[mpst].so.*", "libstretto.so"]
 
@@ -118,6 +124,20 @@ def build_package(tools: Path, compiler: Path, scratch: Path) -> Path:
     return next(path for path in scratch.iterdir() if path.is_dir())
 
 
+def copy_licences(environment: Path, name: str, licences: Path) -> None:
+    records = (json.loads(file.read_text()) for file in environment.glob("conda-meta/*.json"))
+    [folder] = (record["extracted_package_dir"] for record in records if record["name"] == name)
+    shutil.copytree(Path(folder) / "info/licenses", licences / name)
+
+
+def add_hwloc(tools: Path, package: Path, licences: Path) -> None:
+    """libstretto opens it at run time, so auditwheel would not see that it is needed."""
+    for name, file in HWLOC_LIBRARIES.items():
+        folder = package / "stretto" if name == "libhwloc" else tools / "libraries"
+        shutil.copy(tools / "hwloc/lib" / file, folder)
+        copy_licences(tools / "hwloc", name, licences)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tools", type=Path, help="where the compiler is kept")
@@ -142,8 +162,8 @@ def main() -> None:
         licences = next(package.glob("*.dist-info")) / "licenses"
         licences.mkdir(exist_ok=True)
         shutil.copy(ROOT / "LICENSE", licences)  # which is Highway's too
-        record = json.loads(next((tools / "compiler/conda-meta").glob("fmt-*.json")).read_text())
-        shutil.copytree(Path(record["extracted_package_dir"]) / "info/licenses", licences / "fmt")
+        copy_licences(tools / "compiler", "fmt", licences)
+        add_hwloc(tools, package, licences)
         run("wheel", "pack", "--dest-dir", scratch, package)
         run(
             *[sys.executable, "-m", "auditwheel", "repair", "--wheel-dir", options.output],

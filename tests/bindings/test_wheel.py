@@ -62,6 +62,13 @@ def test_it_is_for_glibc_2_28_and_every_python_from_3_11(wheel):
     assert "manylinux_2_28_x86_64" in wheel.name
 
 
+def test_it_brings_an_hwloc_that_loads(root):
+    library = "/python/lib/python3.11/site-packages/stretto/libhwloc.so.15"
+    # Its libxml2 needs zlib, which every manylinux system has, and here only Python.
+    script = f"import ctypes, zlib; print(ctypes.CDLL('{library}').hwloc_get_api_version() >> 16)"
+    assert run_in(root, "/python/bin/python", "-c", script).strip() == "2"
+
+
 @pytest.mark.parametrize("python", ["python", "newer-python"])
 @pytest.mark.parametrize("transport", ["shm", "ucx"])
 def test_numpy(root, python, transport):

@@ -3,8 +3,8 @@
 #include <bit>
 #include <cmath>
 
-#include "support/caches.hpp"
 #include "tests/support/trial.hpp"
+#include "transports/shared/topology.hpp"
 
 namespace test {
 namespace {
@@ -90,7 +90,8 @@ TEST_P(EachTarget, EveryPairOf8BitFloats) {
 }
 
 TEST_P(EachTarget, StreamingStoresAtAnyAlignment) {
-  const std::size_t count = stretto::detail::streaming_bytes() / 2 + 3;
+  const std::size_t count =
+      stretto::detail::Topology::of_this_host().caches.streaming_bytes() / 2 + 3;
   for (const char* transport : {"threads", "shm"}) {
     on_ranks(2,
              [count](Communicator& comm) {

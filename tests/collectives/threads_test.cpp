@@ -3,10 +3,9 @@
 #include <latch>
 #include <thread>
 
-#include "support/caches.hpp"
 #include "tests/support/trial.hpp"
 #include "tests/support/types.hpp"
-#include "transports/shared/team/rounds.hpp"
+#include "transports/shared/team/tree.hpp"
 
 namespace test {
 namespace {
@@ -14,17 +13,36 @@ namespace {
 using stretto::run_threads;
 
 TEST(Threads, RandomCallsInATreeOfThreeLevels) {
-  using stretto::detail::Rounds;
-  on_ranks(2 + Rounds::children_each * (Rounds::children_each + 1), [](Communicator& comm) {
-    for (std::uint64_t seed = 0; seed < 30; ++seed)
-      ASSERT_TRUE(passes(comm, random_trial(seed, comm.size(), 40)));
+  using stretto::detail::MemberTree;
+  on_ranks(2 + MemberTree::usually_joined * MemberTree::most_joined_at_once,
+           [](Communicator& comm) {
+             for (std::uint64_t seed = 0; seed < 30; ++seed)
+               ASSERT_TRUE(passes(comm, random_trial(seed, comm.size(), 40)));
+           });
+}
+
+// In a tree, partial results of every type travel between members, in bulletins and in pipes.
+TEST(Threads, EveryTypeAndOperatorIsReducedAlongATree) {
+  on_ranks(stretto::detail::MemberTree::largest_flat_team + 3, [](Communicator& comm) {
+    constexpr std::array kinds{STRETTO_ALL_REDUCE, STRETTO_REDUCE, STRETTO_REDUCE_SCATTER};
+    std::uint64_t seed = 0;
+    for (const stretto_type type : all_types()) {
+      for (const stretto::Operator op : operators_for(type)) {
+        const stretto_kind kind = kinds[mix(++seed) % kinds.size()];
+        const bool is_long = mix(seed) % 4 == 0;
+        const std::size_t count = is_long ? (kind == STRETTO_REDUCE_SCATTER ? 250 : 4500) : 3;
+        ASSERT_TRUE(passes(comm, {kind, count, type, op, static_cast<int>(seed % comm.size()),
+                                  Placing::mixed, Memory::ordinary, Mode::blocking, seed}));
+        EXPECT_EQ(comm.last_algorithm(), is_long ? "tree" : "eager");
+      }
+    }
   });
 }
 
 // Shares just over whole cache lines take the most room: here over a third of the root's arena,
 // which follows from the cache. The root runs ahead of a reader that has arrived but not yet read.
 TEST(Threads, AScatterToManyRanksSparesTheOneBefore) {
-  const std::size_t l2 = stretto::detail::l2_bytes();
+  const std::size_t l2 = stretto::detail::Topology::of_this_host().caches.l2_bytes();
   std::latch has_arrived(1);
   constexpr std::size_t share = 129;
   on_ranks(static_cast<int>(l2 / 16 / share) + 1, [&](Communicator& comm) {

@@ -134,7 +134,7 @@ std::set<std::size_t> around(std::initializer_list<std::size_t> sizes) {
 TEST(Collectives, AroundEachSharedMemoryThreshold) {
   on_sizes({2, 3, 9}, [](Communicator& comm) {
     const auto size = static_cast<std::size_t>(comm.size());
-    const TeamSizes sizes = TeamSizes::for_this_core(size);
+    const TeamSizes sizes = TeamSizes::of(Topology::of_this_host().caches, size);
     const std::size_t cell = sizes.cell;
     std::uint64_t seed = 0;
     for (const stretto_kind kind : data_kinds()) {
@@ -168,7 +168,7 @@ TEST(Collectives, EagerAtAnyLength) {
 
 // Ranks that only give run ahead, by as much as the slots and the arena let them.
 TEST(Collectives, RootedCallsBackToBackInSmallTeamsAndThoseWithATree) {
-  on_sizes({2, 3, Rounds::largest_flat_team + 3}, [](Communicator& comm) {
+  on_sizes({2, 3, MemberTree::largest_flat_team + 3}, [](Communicator& comm) {
     constexpr std::array kinds{STRETTO_BCAST, STRETTO_SCATTER, STRETTO_GATHER, STRETTO_REDUCE,
                                STRETTO_ALL_REDUCE};
     for (std::uint64_t call = 0; call < 300; ++call) {
@@ -205,9 +205,10 @@ TEST(Collectives, BroadcastAroundEachChunkFromEachRoot) {
   for (const char* algorithm : {"auto", "pipeline"}) {
     on_ranks(3,
              [&](Communicator& comm) {
-               for (const std::size_t count : around({inbox_payload_bytes, pipe_piece_bytes,
-                                                      TeamSizes::for_this_core(3).common_cell,
-                                                      pipe_bytes, piece, 2 * piece, 3 * piece})) {
+               for (const std::size_t count :
+                    around({inbox_payload_bytes, pipe_piece_bytes,
+                            TeamSizes::of(Topology::of_this_host().caches, 3).common_cell,
+                            pipe_bytes, piece, 2 * piece, 3 * piece})) {
                  for (int root = 0; root < comm.size(); ++root) {
                    EXPECT_TRUE(passes(
                        comm,

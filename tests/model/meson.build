@@ -16,6 +16,7 @@ model_test = executable(
   files(
     '../../transports/shared/control.cpp',
     '../../transports/shared/team/rounds.cpp',
+    '../../transports/shared/team/tree.cpp',
     'doorbell_test.cpp',
     'inbox_test.cpp',
     'rounds_test.cpp',

@@ -28,12 +28,15 @@ class LivingRanks : public SharedMemory {
 class TeamScenario : public Scenario {
  public:
   explicit TeamScenario(int size)
-      : control_(make_control(size)), block_{{1, allocate(BlockView::bytes_for(size))}, size} {}
+      : control_(make_control(size)), block_{{}, {size, size > MemberTree::largest_flat_team}} {
+    block_.range = {1, allocate(block_.shape.bytes())};
+  }
 
   void run(int thread) final {
-    std::vector<int> indices(block_.members);
+    std::vector<int> indices(block_.shape.members);
     std::iota(indices.begin(), indices.end(), 0);
-    Rounds rounds(block_, control_, thread, indices);
+    const MemberTree tree{std::vector<RankPlace>(indices.size())};
+    Rounds rounds(block_, control_, thread, indices, block_.shape.has_branches ? &tree : nullptr);
     act(rounds);
   }
 
@@ -56,6 +59,9 @@ class Calls : public TeamScenario {
       const stretto_signature call = random_call();
       calls_.resize(std::min(length, calls_.size() + 1 + choose(2 * slots_per_seat)), call);
     }
+    // Or the extra call might be the one before which all members of a tree meet.
+    if (twist == Twist::extra_call && block_.shape.has_branches)
+      calls_.back() = call_of(STRETTO_ALL_GATHER, 0);
     for (std::size_t index = 0; index < length; ++index) calls_[index].call = index + 1;
     odd_calls_ = calls_;
     if (twist == Twist::other_call) change_a_call();
@@ -64,7 +70,7 @@ class Calls : public TeamScenario {
       odd_calls_.back().call = first_odd_call_ = length + 1;
     }
     for (int member = 0; member < size && twist == Twist::weak_flags; ++member) {
-      for (const Slot& slot : block_.seats()[member].slots) weaken_stores(&slot.flag);
+      for (const Slot& slot : block_.seat(member).slots) weaken_stores(&slot.flag);
     }
   }
 
@@ -89,7 +95,8 @@ class Calls : public TeamScenario {
 
   [[nodiscard]] stretto_signature random_call() const {
     constexpr std::array kinds{STRETTO_BCAST, STRETTO_GATHER, STRETTO_ALL_GATHER, with_notes};
-    return call_of(kinds[choose(twist_ == Twist::other_call ? 3 : 4)], choose(block_.members));
+    return call_of(kinds[choose(twist_ == Twist::other_call ? 3 : 4)],
+                   choose(block_.shape.members));
   }
 
   void change_a_call() {
@@ -175,7 +182,7 @@ class Revocation : public TeamScenario {
  public:
   Revocation(int size, bool is_weakened)
       : TeamScenario(size), buffer_(reinterpret_cast<std::uint64_t*>(allocate(8 * size))) {
-    if (is_weakened) weaken_stores(&block_.seats()[1].accessing);
+    if (is_weakened) weaken_stores(&block_.seat(1).accessing);
   }
 
  private:
@@ -194,7 +201,7 @@ class Revocation : public TeamScenario {
 
 /// A pair trades slots, and the largest team uses the tree.
 void expect_no_fault(Calls::Twist twist, Ordering ordering = Ordering::as_written) {
-  static_assert(most_threads > Rounds::largest_flat_team);
+  static_assert(most_threads > MemberTree::largest_flat_team);
   for (const int size : {2, 3, most_threads}) {
     const Search search{size, size == most_threads ? 10 : 1000, ordering,
                         ordering != Ordering::sequential};

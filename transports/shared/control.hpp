@@ -10,6 +10,7 @@
 #include "stretto/transport.h"
 #include "support/bytes.hpp"
 #include "transports/shared/shared_memory.hpp"
+#include "transports/shared/topology.hpp"
 
 #ifndef STRETTO_INBOX_CELLS  // the model checker has fewer
 #define STRETTO_INBOX_CELLS 64
@@ -29,27 +30,27 @@ struct Label {
 };
 
 /// A message of up to 8 bytes shares one cache line with its stamp and label.
-struct alignas(cache_line) Cell {
+struct alignas(widest_line) Cell {
   std::atomic<std::uint64_t> stamp;  // the sender's ticket plus one, once the cell is full
   Label label;
   std::array<std::byte, inbox_payload_bytes> payload;
 };
 
 struct RankControl {
-  alignas(cache_line) std::atomic<std::uint32_t> doorbell;  // 1 while the rank may be asleep
+  alignas(widest_line) std::atomic<std::uint32_t> doorbell;  // 1 while the rank may be asleep
   std::atomic<std::uint32_t> is_in_sleep;  // until it runs again, which may be long after the ring
   std::atomic<std::int32_t> last_cpu;      // where it last went to sleep, plus one
   std::atomic<std::uint32_t> has_left;
   std::atomic<std::uint32_t> spills_begun;
-  alignas(cache_line) std::atomic<std::uint64_t> tickets_taken;
-  alignas(cache_line) std::atomic<std::uint64_t> tickets_read;
+  alignas(widest_line) std::atomic<std::uint64_t> tickets_taken;
+  alignas(widest_line) std::atomic<std::uint64_t> tickets_read;
   /// By cell: tickets below this must not be used, because an earlier one still has the cell.
-  alignas(cache_line) std::array<std::atomic<std::uint64_t>, inbox_cells> void_below;
+  alignas(widest_line) std::array<std::atomic<std::uint64_t>, inbox_cells> void_below;
   /// The top of a stack of this rank's offers that have been answered.
-  alignas(cache_line) std::atomic<std::uint32_t> last_answered;
+  alignas(widest_line) std::atomic<std::uint32_t> last_answered;
 };
 
-struct alignas(cache_line) IslandControl {
+struct alignas(widest_line) IslandControl {
   std::atomic<std::uint32_t> sleepers;
   std::atomic<std::uint32_t> departures;
 };
@@ -64,8 +65,7 @@ class Control {
         size_(size) {}
 
   static constexpr std::size_t bytes_for(std::size_t size) {
-    return sizeof(IslandControl) +
-           size * (sizeof(RankControl) + inbox_cells * sizeof(Cell) + size * sizeof(Address));
+    return topology_offset(size) + sizeof(Topology) + size * sizeof(RankPlace);
   }
 
   [[nodiscard]] int size() const { return size_; }
@@ -79,6 +79,14 @@ class Control {
     const auto size = static_cast<std::size_t>(size_);
     auto* table = reinterpret_cast<std::atomic<Address>*>(cells_ + size * inbox_cells);
     return table[receiver * size + sender];
+  }
+
+  /// Both are written while the island is being opened.
+  [[nodiscard]] Topology& topology() const {
+    return *reinterpret_cast<Topology*>(offset_by(island_, topology_offset(size_)));
+  }
+  [[nodiscard]] RankPlace& place(int index) const {
+    return reinterpret_cast<RankPlace*>(&topology() + 1)[index];
   }
 
   // A rank arms its doorbell, looks once more for work, and sleeps. Whoever gives it work rings.
@@ -95,6 +103,11 @@ class Control {
   }
 
  private:
+  static constexpr std::size_t topology_offset(std::size_t size) {
+    return sizeof(IslandControl) +
+           size * (sizeof(RankControl) + inbox_cells * sizeof(Cell) + size * sizeof(Address));
+  }
+
   void wake(int index) const;
 
   IslandControl* island_;

@@ -27,16 +27,30 @@ std::vector<int> indices_by_rank(const std::vector<int>& ranks, std::size_t rost
   return indices;
 }
 
+/// Learns the host's topology from the island's first rank, and shows where this one runs. Returns
+/// whether that is one of several NUMA nodes.
+bool settle_in(const stretto_roster& roster, const Control& control, int index) {
+  const bool is_alone = control.size() == 1;
+  if (index == 0 && !is_alone) control.topology() = Topology::of_this_host();
+  gather_from(roster, index);
+  if (is_alone) return false;
+  const Topology& topology = control.topology();
+  host_caches.store(topology.caches, std::memory_order_relaxed);
+  control.place(index) = topology.place_of_this_thread();
+  return topology.has_several_nodes && control.place(index).node != RankPlace::anywhere;
+}
+
 }  // namespace
 
-SharedEndpoint::SharedEndpoint(const stretto_host& host, int rank,
+SharedEndpoint::SharedEndpoint(const stretto_host& host, const stretto_roster& roster,
                                std::unique_ptr<SharedMemory> memory)
     : host_(host),
       memory_(std::move(memory)),
-      ranks_(island_ranks(memory_->islands(), rank)),
+      ranks_(island_ranks(memory_->islands(), roster.rank)),
       indices_(indices_by_rank(ranks_, memory_->islands().size())),
-      index_(indices_[rank]),
+      index_(indices_[roster.rank]),
       control_(memory_->control(), static_cast<int>(ranks_.size())),
+      claims_pages_(settle_in(roster, control_, index_)),
       inbox_writer_(control_, index_),
       inbox_reader_(control_, index_),
       spill_writer_(*memory_, control_, index_),
@@ -44,10 +58,13 @@ SharedEndpoint::SharedEndpoint(const stretto_host& host, int rank,
       parcels_(*memory_, control_.size()),
       rendezvous_(host, *memory_, control_, index_),
       blocks_(*memory_),
-      workspaces_(*memory_),
+      workspaces_(*memory_, claims_pages_),
       backlog_(ranks_.size()),
       presence_(ranks_.size()) {
   losses_.reserve(ranks_.size());
+  // Only the start of each cell is used often, since longer messages come in the sender's memory.
+  for (std::size_t cell = 0; claims_pages_ && cell < inbox_cells; ++cell)
+    claim_pages(&control_.cell(index_, cell), Parcels::least_bytes);
 }
 
 [[gnu::always_inline]] inline bool SharedEndpoint::post(int index, const stretto_envelope& envelope,
@@ -303,7 +320,7 @@ stretto_result SharedEndpoint::team_open(const stretto_roster* roster, const int
   std::vector<int> indices;
   indices.reserve(roster->size);
   for (int rank = 0; rank < roster->size; ++rank) indices.push_back(indices_[members[rank]]);
-  *team = new Team(host_, blocks_, workspaces_, control_, *roster, std::move(indices));
+  *team = new Team(host_, blocks_, workspaces_, control_, *roster, indices);
   return STRETTO_DONE;
 }
 

@@ -19,7 +19,9 @@ namespace stretto::detail {
 /// *index* the ranks of this island.
 class SharedEndpoint {
  public:
-  SharedEndpoint(const stretto_host& host, int rank, std::unique_ptr<SharedMemory> memory);
+  /// Collective over the roster.
+  SharedEndpoint(const stretto_host& host, const stretto_roster& roster,
+                 std::unique_ptr<SharedMemory> memory);
 
   stretto_result send(int rank, const stretto_envelope* envelope, const void* data,
                       std::size_t bytes, int eager, void* transfer);
@@ -80,6 +82,7 @@ class SharedEndpoint {
   std::vector<int> indices_;  // by rank
   int index_;
   Control control_;
+  bool claims_pages_;  // set if this rank stays on one of several NUMA nodes
   InboxWriter inbox_writer_;
   InboxReader inbox_reader_;
   SpillWriter spill_writer_;
@@ -105,7 +108,7 @@ template <class Memory>
 stretto_transport shared_table(const char* name) {
   return shared_table(name, [](const stretto_host* host, const stretto_roster* roster, void** end) {
     return explaining(*host, [&] {
-      *end = new SharedEndpoint(*host, roster->rank, std::make_unique<Memory>(*roster));
+      *end = new SharedEndpoint(*host, *roster, std::make_unique<Memory>(*roster));
       return STRETTO_DONE;
     });
   });

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "support/system.hpp"
+
 namespace stretto::detail {
 
 /// A place in shared memory, with the same meaning on every rank of an island. 0 is no place.
@@ -16,6 +18,13 @@ struct SharedRange {
 
   explicit operator bool() const { return address != 0; }
 };
+
+/// The kernel puts a page on the NUMA node of the first thread to touch it. This touches each page
+/// of a range that is still zero, and that nobody else uses yet.
+inline void claim_pages(void* memory, std::size_t bytes) {
+  for (std::size_t offset = 0; offset < bytes; offset += page_bytes())
+    *offset_by(memory, offset) = {};
+}
 
 /// All that differs between threads and processes: how an *island*, the ranks that can share
 /// memory, comes to do so. Any thread may call it.

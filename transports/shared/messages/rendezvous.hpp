@@ -66,7 +66,7 @@ class Rendezvous {
   enum State : std::uint64_t { open, taken, piped, finished, withdrawn, states };
 
   /// In the sender's shared memory. The serial in `state` tells this offer from the next.
-  struct alignas(cache_line) Answer {
+  struct alignas(widest_line) Answer {
     std::atomic<std::uint64_t> state;
     /// The pipe that the receiver lends, or the one that the sender owns from now on.
     Address pipe;
@@ -76,8 +76,8 @@ class Rendezvous {
 
   struct Pipe {
     static constexpr std::uint64_t abandoned = UINT64_MAX;
-    alignas(cache_line) std::atomic<std::uint64_t> filled;
-    alignas(cache_line) std::atomic<std::uint64_t> drained;
+    alignas(widest_line) std::atomic<std::uint64_t> filled;
+    alignas(widest_line) std::atomic<std::uint64_t> drained;
 
     /// Of the ring that follows, for a byte of the message.
     [[nodiscard]] std::byte* place(const Offer& offer, std::size_t byte) {
@@ -150,7 +150,7 @@ class Rendezvous {
   Pipe* abandoned_pipe_ = nullptr;  // this rank's own, while a receiver may still be in it
   // Lines that are claimed ahead are cheap to take back, and a short ring leaves L2 to the data.
   std::uint32_t own_ring_bytes_ =
-      is_intel_server() ? std::max(l2_bytes() / 4, pipe_bytes) : one_way_ring_bytes();
+      is_intel_server() ? std::max(caches().l2_bytes() / 4, pipe_bytes) : one_way_ring_bytes();
   std::uint32_t own_ring_start_ = 0;
   std::uint64_t serial_ = 0;
   SharedRange answers_;  // the latest batch

@@ -10,7 +10,9 @@
 
 #include "stretto/transport.h"
 #include "support/bytes.hpp"
+#include "support/caches.hpp"
 #include "support/short_lock.hpp"
+#include "support/system.hpp"
 #include "transports/shared/shared_memory.hpp"
 
 #ifndef STRETTO_SLOTS_PER_SEAT  // the model checker has fewer
@@ -25,14 +27,14 @@ inline constexpr std::size_t slots_per_seat = STRETTO_SLOTS_PER_SEAT;
 inline constexpr std::size_t slot_payload_bytes = 5 * cache_line - 16;
 
 /// What a member posts in one round. The first 48 bytes of payload travel with the flag.
-struct alignas(cache_line) Slot {
+struct alignas(widest_line) Slot {
   std::atomic<std::uint64_t> flag;
   Address data;  // where the data is, if it is not in the payload
   std::array<std::byte, slot_payload_bytes> payload;
 };
 
 /// Shown before a round, by a member that wants a meeting.
-struct alignas(cache_line) Note {
+struct alignas(widest_line) Note {
   std::atomic<std::uint64_t> round;
   stretto_signature signature;
   std::array<std::byte, STRETTO_NOTE_BYTES> bytes;
@@ -45,14 +47,11 @@ struct LogEntry {
 };
 
 struct Seat {
-  alignas(cache_line) std::atomic<std::uint32_t> accessing;  // see Rounds::Access
+  alignas(widest_line) std::atomic<std::uint32_t> accessing;  // see Rounds::Access
   std::atomic<std::uint32_t> waits_for_takers;
-  // In a tree: the last round that its subtree has posted, and the last that everyone has.
-  alignas(cache_line) std::atomic<std::uint64_t> gathered;
-  alignas(cache_line) std::atomic<std::uint64_t> released;
   // How far it has got in the eager ring.
-  alignas(cache_line) std::atomic<std::uint64_t> given;
-  alignas(cache_line) std::atomic<std::uint64_t> taken;
+  alignas(widest_line) std::atomic<std::uint64_t> given;
+  alignas(widest_line) std::atomic<std::uint64_t> taken;
   // Set when it leaves.
   std::atomic<std::uint64_t> rounds_posted;
   std::atomic<std::uint64_t> last_flag;
@@ -62,7 +61,30 @@ struct Seat {
   std::array<Slot, slots_per_seat> slots;
 };
 
-struct alignas(cache_line) TeamHeader {
+inline constexpr std::size_t bulletin_bytes = 8 * kib - 16;
+
+/// What a member shows its parent or its children. The flag is that of the round.
+struct alignas(widest_line) Bulletin {
+  std::atomic<std::uint64_t> flag;
+  alignas(16) std::array<std::byte, bulletin_bytes> data;
+};
+
+/// What follows each seat in a team that has a tree.
+struct Branch {
+  static constexpr int most_stages = 16;
+
+  struct alignas(widest_line) StageProgress {
+    std::atomic<std::uint64_t> pieces;
+  };
+
+  std::array<StageProgress, most_stages> stages;  // see PipedTree
+  Bulletin up;
+  Bulletin down;
+};
+
+inline Branch& branch_after(Seat& seat) { return *reinterpret_cast<Branch*>(&seat + 1); }
+
+struct alignas(widest_line) TeamHeader {
   std::atomic<std::uint32_t> revoked;
   /// Members that have left in good order.
   std::atomic<std::uint32_t> leavers;
@@ -72,20 +94,33 @@ struct alignas(cache_line) TeamHeader {
   std::atomic<std::uint32_t> is_surplus;
 };
 
+/// What all members know of a block beforehand.
+struct BlockShape {
+  [[nodiscard]] std::size_t first_seat() const { return padded(sizeof(TeamHeader)); }
+  [[nodiscard]] std::size_t seat_bytes() const {
+    return padded(sizeof(Seat) + (has_branches ? sizeof(Branch) : 0));
+  }
+  [[nodiscard]] std::size_t bytes() const { return first_seat() + members * seat_bytes(); }
+  [[nodiscard]] std::size_t padded(std::size_t length) const {
+    return has_own_pages ? round_up(length, page_bytes()) : length;
+  }
+  friend bool operator==(const BlockShape&, const BlockShape&) = default;
+
+  int members = 0;
+  bool has_branches = false;
+  /// Whether each seat has pages to itself, so that they can lie on its member's NUMA node.
+  bool has_own_pages = false;
+};
+
 /// A block as one rank sees it.
 struct BlockView {
-  static std::size_t bytes_for(std::size_t members) {
-    return sizeof(TeamHeader) + members * sizeof(Seat);
-  }
-
-  [[nodiscard]] std::size_t bytes() const { return bytes_for(members); }
   [[nodiscard]] TeamHeader& header() const { return *reinterpret_cast<TeamHeader*>(range.data); }
-  [[nodiscard]] Seat* seats() const {
-    return reinterpret_cast<Seat*>(range.data + sizeof(TeamHeader));
+  [[nodiscard]] Seat& seat(int member) const {
+    return *reinterpret_cast<Seat*>(range.data + shape.first_seat() + member * shape.seat_bytes());
   }
 
   SharedRange range;
-  int members = 0;
+  BlockShape shape;
 };
 
 /// The blocks of the teams whose first member is this rank. Members close a team one by one, so a
@@ -96,8 +131,8 @@ class BlockPool {
 
   [[nodiscard]] SharedMemory& memory() const { return memory_; }
 
-  /// Ready for `members` ranks to hold, each once.
-  Address allocate(int members);
+  /// Ready for all its members to hold, each once.
+  Address allocate(const BlockShape& shape);
   /// Ends one member's hold, which it got by mapping the block.
   void let_go(const BlockView& block, bool is_owner) noexcept;
   /// Takes back some of the blocks that nobody holds any more.
@@ -117,8 +152,8 @@ struct Workspace;
 /// One member's hold on a block.
 class HeldBlock : public BlockView {
  public:
-  HeldBlock(BlockPool& pool, Address address, int size, int rank)
-      : BlockView{{address, pool.memory().map(address, bytes_for(size))}, size},
+  HeldBlock(BlockPool& pool, Address address, const BlockShape& its_shape, int rank)
+      : BlockView{{address, pool.memory().map(address, its_shape.bytes())}, its_shape},
         pool_(pool),
         rank_(rank) {}
   HeldBlock(const HeldBlock&) = delete;

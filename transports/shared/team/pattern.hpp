@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <span>
 
@@ -18,6 +19,12 @@ namespace stretto::detail {
 struct Members {
   int first;
   int end;
+};
+
+/// Of one combination. A partial result has combined some members, and is not rounded yet.
+struct StepOperand {
+  const void* data;
+  bool is_partial;
 };
 
 /// One member's view of a collective: who *gives* data, who *takes* it, and where the blocks lie.
@@ -55,7 +62,11 @@ class Pattern {
     return has(Kind::root_gives | Kind::root_takes | Kind::scans);
   }
   /// Whether members may share the arithmetic of one block, a slice each.
-  [[nodiscard]] bool is_sliced() const { return reduces() && !is_personal() && !is_scan(); }
+  [[nodiscard]] bool is_sliced() const { return combines_all() && !is_personal(); }
+  /// Whether each result combines every member's operand.
+  [[nodiscard]] bool combines_all() const { return reduces() && !is_scan(); }
+  [[nodiscard]] bool can_reduce_in_steps() const { return call_.reduce_partial != nullptr; }
+  [[nodiscard]] bool has_user_operator() const { return signature().op == STRETTO_USER_OP; }
 
   [[nodiscard]] bool gives(int member) const { return !only_root_gives() || member == root(); }
   [[nodiscard]] bool takes(int member) const {
@@ -88,6 +99,10 @@ class Pattern {
   [[nodiscard]] std::size_t bytes(std::size_t units) const {
     return reduces() ? units * call_.element_bytes : units;
   }
+  /// The bytes of a unit, or of its partial result if those are more.
+  [[nodiscard]] std::size_t widest_unit() const {
+    return reduces() ? std::max(call_.element_bytes, call_.partial_bytes) : 1;
+  }
   /// Of every block, or in a _v form of this member's only one.
   [[nodiscard]] std::size_t count() const { return units(call_.count); }
   [[nodiscard]] std::size_t count_for(int taker) const {
@@ -113,9 +128,8 @@ class Pattern {
   }
 
   // Not for the _v forms.
-  [[nodiscard]] std::size_t input_bytes() const {
-    return bytes(count()) * (is_personal() ? size_ : 1);
-  }
+  [[nodiscard]] std::size_t input_units() const { return count() * (is_personal() ? size_ : 1); }
+  [[nodiscard]] std::size_t input_bytes() const { return bytes(input_units()); }
   [[nodiscard]] std::size_t output_bytes() const {
     return bytes(count()) * (collects() ? size_ : 1);
   }
@@ -150,10 +164,16 @@ class Pattern {
   [[gnu::always_inline]] void reduce(std::span<const void* const> sources,
                                      std::span<void* const> targets, std::size_t elements,
                                      std::size_t streaming) const {
-    if (call_.reduce(&call_, sources.data(), sources.size(), targets.data(), targets.size(),
-                     elements, streaming) != STRETTO_DONE) {
-      raise(ErrorCode::aborted, "the operator failed");
-    }
+    check_operator(call_.reduce(&call_, sources.data(), sources.size(), targets.data(),
+                                targets.size(), elements, streaming));
+  }
+  /// One step of a reduction.
+  void combine(StepOperand left, StepOperand right, void* target, bool is_target_partial,
+               std::size_t elements) const {
+    const std::array sources{left.data, right.data};
+    const unsigned partial = (left.is_partial ? 1U : 0U) | (right.is_partial ? 2U : 0U);
+    check_operator(call_.reduce_partial(&call_, sources.data(), sources.size(), partial, target,
+                                        static_cast<int>(is_target_partial), elements));
   }
 
   /// Whether the host cannot touch the caller's buffers, but only `copy` and `reduce` can.
@@ -203,6 +223,9 @@ class Pattern {
   }
 
  private:
+  [[gnu::always_inline]] static void check_operator(stretto_result result) {
+    if (result != STRETTO_DONE) raise(ErrorCode::aborted, "the operator failed");
+  }
   [[nodiscard]] bool has(unsigned some) const { return (traits_ & some) != 0; }
   [[nodiscard]] std::size_t units(std::size_t elements) const {
     return reduces() ? elements : elements * call_.element_bytes;

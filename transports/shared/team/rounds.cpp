@@ -60,44 +60,64 @@ stretto_result Rounds::fall_behind(int giver, stretto_result result) {
   return result;
 }
 
+// For each member to look at every other would take a number of lines quadratic in the members. So
+// in a tree all stop at the same round, and pass that one up and down.
+stretto_result Rounds::wait_for_room(stretto_report& report) {
+  if (!has_tree()) return catch_up(posted_ - lag / 2, report);
+  return posted_ < passed_down_ + lag ? STRETTO_DONE : await_tree(report);
+}
+
 stretto_result Rounds::await_tree(stretto_report& report) {
-  const auto wait_for = [&](int member, stretto_result result) {
-    awaited_ = {posted_, 0, size_, member};
-    return result;
-  };
-  const int end = first_child(rank_ + 1);
-  if (own_.gathered.load(std::memory_order_relaxed) < posted_) {
-    for (int child = first_child(rank_); child < end; ++child) {
-      const stretto_result result = check(child, posted_, report);
-      if (result != STRETTO_DONE) return wait_for(child, result);
-      if (first_child(child) < size_ &&
-          seats_[child].gathered.load(std::memory_order_acquire) < posted_) {
-        return wait_for(child, stall());
-      }
-    }
-    own_.gathered.store(posted_, std::memory_order_release);
-    control_.ring(indices_[parent()]);
+  const auto nothing = [] {};
+  return passed_down_ == posted_ ? STRETTO_DONE : await_tree(report, nothing, nothing);
+}
+
+stretto_result Rounds::await_children(stretto_report& report) {
+  for (const int child : children_) __builtin_prefetch(&branch(child).up);
+  for (const int child : children_) {
+    const stretto_result result = await_bulletin(child, branch(child).up, report);
+    if (result != STRETTO_DONE) return result;
   }
-  if (rank_ != 0) {
-    // A parent that is in another call would never release this one.
-    const stretto_result result = check(parent(), posted_, report);
-    if (result != STRETTO_DONE) return wait_for(parent(), result);
-    if (seats_[parent()].released.load(std::memory_order_acquire) < posted_)
-      return wait_for(parent(), stall());
-  }
-  own_.released.store(posted_, std::memory_order_release);
-  for (int child = first_child(rank_); child < end; ++child) control_.ring(indices_[child]);
-  verified_ = posted_;
   return STRETTO_DONE;
+}
+
+stretto_result Rounds::await_bulletin(int member, const Bulletin& bulletin,
+                                      stretto_report& report) {
+  const std::uint64_t flag = bulletin.flag.load(std::memory_order_acquire);
+  if (flag == flags_[posted_ % slots_per_seat]) return STRETTO_DONE;
+  // A member that is in another call may never show one. Its slot tells, but costs another line.
+  constexpr unsigned polls_between_slots = 2 * slots_per_seat;
+  if ((++polls_ % polls_between_slots == 0 || compare_rounds(flag, posted_) == 0) &&
+      check(member, posted_, report) == STRETTO_DIFFERS) {
+    return STRETTO_DIFFERS;
+  }
+  awaited_ = {posted_, 0, size_, member};
+  return stall();
+}
+
+void Rounds::pass_up() {
+  passed_up_ = posted_;
+  polls_ = 0;
+  if (parent_ == rank_) return;
+  branch(rank_).up.flag.store(flags_[posted_ % slots_per_seat], std::memory_order_release);
+  wake(parent_);
+}
+
+void Rounds::pass_down() {
+  passed_down_ = verified_ = posted_;
+  polls_ = 0;
+  if (children_.empty()) return;
+  branch(rank_).down.flag.store(flags_[posted_ % slots_per_seat], std::memory_order_release);
+  for (const int child : children_) wake(child);
 }
 
 // When all wait for all, only the last to post wakes the sleepers, or the tree does. But members
 // that show a note are waiting for any post without one, so those are woken at once.
-void Rounds::wake(bool all_wait) const {
-  const auto shows_note = [&](int member) { return seats_[member].note.round.load() == posted_; };
-  if (all_wait && size_ > largest_flat_team) {
+void Rounds::wake_after_post(bool all_wait) const {
+  const auto shows_note = [&](int member) { return seat(member).note.round.load() == posted_; };
+  if (all_wait && has_tree()) {
     // Only the parent's note is looked at. Others find out when their nap ends.
-    if (!shows_note(parent())) return control_.ring(indices_[parent()]);
+    if (!shows_note(parent_)) return;
   } else if (all_wait) {
     // A full barrier, so that of two who post last together at least one sees the other.
     slot(rank_, posted_).flag.fetch_add(0);
@@ -111,7 +131,7 @@ void Rounds::wake(bool all_wait) const {
 void Rounds::wake_givers() const {
   if (!control_.has_sleepers()) return;
   for (int member = 0; member < size_; ++member) {
-    if (seats_[member].waits_for_takers.load(std::memory_order_relaxed) != 0)
+    if (seat(member).waits_for_takers.load(std::memory_order_relaxed) != 0)
       control_.ring(indices_[member]);
   }
 }
@@ -134,7 +154,7 @@ stretto_result Rounds::await_notes(std::span<const void*> notes, stretto_report&
   }
   if (!has_all) return stall();
   for (int member = 0; member < size_; ++member) {
-    const Note& note = seats_[member].note;
+    const Note& note = seat(member).note;
     if (!are_equal(note.signature, own_.note.signature)) {
       report = {nullptr, member, own_.note.signature, note.signature};
       return STRETTO_DIFFERS;
@@ -146,7 +166,7 @@ stretto_result Rounds::await_notes(std::span<const void*> notes, stretto_report&
 
 stretto_signature Rounds::logged(int member, std::uint64_t round) const {
   SignatureWords words{};
-  const LogEntry& entry = seats_[member].log[round % slots_per_seat];
+  const LogEntry& entry = seat(member).log[round % slots_per_seat];
   for (std::size_t i = 0; i < words.size(); ++i)
     words[i] = entry.signature[i].load(std::memory_order_acquire);
   return std::bit_cast<stretto_signature>(words);
@@ -158,7 +178,7 @@ bool Rounds::find_difference(int member, stretto_report& report) const {
   for (std::size_t index = 0; index < slots_per_seat; ++index) {
     const std::uint64_t round = own_.log[index].round.load(std::memory_order_relaxed);
     const auto holds_round = [&](int one) {
-      return seats_[one].log[index].round.load(std::memory_order_relaxed) == round;
+      return seat(one).log[index].round.load(std::memory_order_relaxed) == round;
     };
     // Either may be posting, and overwrite an old entry while it is being compared.
     if (round != 0 && round < first && holds_round(member) &&
@@ -179,10 +199,10 @@ stretto_result Rounds::leave(stretto_report& report) {
   if (header_.leavers.fetch_add(1) + 1 != static_cast<unsigned>(size_) || is_revoked())
     return STRETTO_DONE;
   for (int member = 0; member < size_; ++member) {
-    if (seats_[member].last_flag.load(std::memory_order_relaxed) == flag) continue;
+    if (seat(member).last_flag.load(std::memory_order_relaxed) == flag) continue;
     if (find_difference(member, report)) return STRETTO_DIFFERS;
     // They agree as far as both went, so one has made more calls.
-    const std::uint64_t theirs = seats_[member].rounds_posted.load(std::memory_order_relaxed);
+    const std::uint64_t theirs = seat(member).rounds_posted.load(std::memory_order_relaxed);
     report = {nullptr, member, theirs < posted_ ? logged(rank_, theirs + 1) : stretto_signature{},
               theirs > posted_ ? logged(member, posted_ + 1) : stretto_signature{}};
     return STRETTO_DIFFERS;
@@ -196,7 +216,7 @@ bool Rounds::revoke(const SharedMemory& memory) {
   const Clock::time_point start = Clock::now();
   for (int member = 0; member < size_; ++member) {
     // This member's own accesses are another thread's, and touch nothing that it must take back.
-    while (const std::uint32_t patience = member == rank_ ? 0 : seats_[member].accessing.load()) {
+    while (const std::uint32_t patience = member == rank_ ? 0 : seat(member).accessing.load()) {
       if (!memory.is_alive(indices_[member])) break;
       const std::chrono::milliseconds limit(std::min(patience, Access::visit));
       if (!memory.exposes_everything() && Clock::now() - start > limit) return false;

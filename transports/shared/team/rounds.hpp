@@ -8,8 +8,8 @@
 // A member need not wait for those whose data it does not use, but never gets more than `lag`
 // rounds ahead of any. So a slot is never overwritten while in use.
 //
-// When all wait for all, the members of a small team read every slot. In a large one the news goes
-// up a tree and down again.
+// When all wait for all, the members of a small team read every slot. In a large one the flag goes
+// up a tree and down again, in *bulletins* that may carry data too.
 #pragma once
 
 #include <algorithm>
@@ -23,34 +23,40 @@
 #include "support/system.hpp"
 #include "transports/shared/control.hpp"
 #include "transports/shared/team/block.hpp"
+#include "transports/shared/team/tree.hpp"
 
 namespace stretto::detail {
 
 class Rounds {
  public:
   static constexpr std::uint64_t lag = slots_per_seat - 2;
-  /// A core has about this many misses in flight at once, so a level of the tree costs one.
-  static constexpr int children_each = 8;
-  /// Up to here, reading every slot is no slower than going up and down two levels.
-  static constexpr int largest_flat_team = 2 * children_each;
 
-  /// `indices` gives each member's index in the island.
-  Rounds(const BlockView& block, Control control, int rank, std::vector<int> indices)
+  /// `indices` gives each member's index in the island. A small team has no `tree`.
+  Rounds(const BlockView& block, Control control, int rank, std::vector<int> indices,
+         const MemberTree* tree)
       : header_(block.header()),
-        seats_(block.seats()),
-        own_(seats_[rank]),
+        seats_(&block.seat(0)),
+        seat_bytes_(block.shape.seat_bytes()),
+        own_(block.seat(rank)),
         rank_(rank),
-        size_(block.members),
+        size_(block.shape.members),
         trades_(size_ == 2 ? 1 : 0),
+        lead_(tree != nullptr ? 0 : lag),
         control_(control),
-        indices_(std::move(indices)) {}
+        indices_(std::move(indices)),
+        parent_(tree != nullptr ? tree->parent(rank) : no_tree),
+        children_(tree != nullptr ? tree->children(rank) : std::vector<int>()) {}
   Rounds(const Rounds&) = delete;
   Rounds& operator=(const Rounds&) = delete;
   ~Rounds();
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
-  [[nodiscard]] Seat& seat(int member) const { return seats_[member]; }
+  [[nodiscard]] Seat& seat(int member) const {
+    return *reinterpret_cast<Seat*>(offset_by(seats_, static_cast<unsigned>(member) * seat_bytes_));
+  }
+  [[nodiscard]] Branch& branch(int member) const { return branch_after(seat(member)); }
+  [[nodiscard]] const std::vector<int>& children() const { return children_; }
   [[nodiscard]] std::uint64_t posted() const { return posted_; }
   /// Everyone has posted this round, and so has finished with all before it.
   [[nodiscard]] std::uint64_t verified() const { return verified_; }
@@ -58,7 +64,7 @@ class Rounds {
   /// STRETTO_DONE once the next round's slot may be written.
   stretto_result make_room(stretto_report& report) {
     if (is_revoked()) return STRETTO_REVOKED;
-    return posted_ < verified_ + lag ? STRETTO_DONE : catch_up(posted_ - lag / 2, report);
+    return posted_ < verified_ + lead_ ? STRETTO_DONE : wait_for_room(report);
   }
   /// STRETTO_DONE once everyone has posted `round`. Polling a slot slows the member that is about
   /// to write it, so a member that is ahead should wait for a round well past the one it needs.
@@ -84,7 +90,7 @@ class Rounds {
     for (std::size_t i = 0; i < words.size(); ++i)
       entry.signature[i].store(words[i], std::memory_order_release);
     next.flag.store(flag, std::memory_order_release);
-    if (control_.has_sleepers()) wake(all_wait);
+    if (control_.has_sleepers()) wake_after_post(all_wait);
   }
 
   /// Stores leave a core in order, so one that runs ahead would wait for each line in turn.
@@ -106,10 +112,27 @@ class Rounds {
 
   /// All members must call it in this round.
   [[gnu::always_inline]] stretto_result await_all(stretto_report& report) {
-    if (size_ != 2) return size_ > largest_flat_team ? await_tree(report) : await(0, size_, report);
+    if (size_ != 2) return has_tree() ? await_tree(report) : await(0, size_, report);
     const stretto_result result = check(1 - rank_, posted_, report);
     if (result == STRETTO_DONE) verified_ = posted_;
     return result;
+  }
+  /// `await_all` in a team with a tree. It calls `gather` once the children's bulletins have come
+  /// up, and `spread` once the parent's has come down. Each may fill this member's own.
+  template <class Gather, class Spread>
+  stretto_result await_tree(stretto_report& report, Gather gather, Spread spread) {
+    if (passed_up_ != posted_) {
+      if (const stretto_result all = await_children(report); all != STRETTO_DONE) return all;
+      gather();
+      pass_up();
+    }
+    if (parent_ != rank_) {
+      const stretto_result result = await_bulletin(parent_, branch(parent_).down, report);
+      if (result != STRETTO_DONE) return result;
+      spread();
+    }
+    pass_down();
+    return STRETTO_DONE;
   }
   /// For a taker whose givers, `first` up to `end`, may be ahead of it.
   [[gnu::always_inline]] stretto_result await_givers(int first, int end, stretto_report& report) {
@@ -136,7 +159,10 @@ class Rounds {
   }
   /// For progress that is not a post.
   void wake_everyone() const {
-    if (control_.has_sleepers()) wake(false);
+    if (control_.has_sleepers()) wake_after_post(false);
+  }
+  void wake(int member) const {
+    if (control_.has_sleepers()) control_.ring(indices_[member]);
   }
   /// Only those that have said in their seats that they wait for takers.
   void wake_givers() const;
@@ -145,7 +171,7 @@ class Rounds {
   // without a note need know nothing of them.
   void show_note(const stretto_signature& signature, const void* note, std::size_t bytes);
   [[nodiscard]] bool has_note(int member) const {
-    return seats_[member].note.round.load(std::memory_order_acquire) == posted_ + 1;
+    return seat(member).note.round.load(std::memory_order_acquire) == posted_ + 1;
   }
   /// STRETTO_DECLINED once a member has posted the round without one.
   stretto_result await_notes(std::span<const void*> notes, stretto_report& report);
@@ -187,6 +213,8 @@ class Rounds {
   };
 
  private:
+  static constexpr int no_tree = -1;
+
   /// The posts of members `first` up to `end`, and perhaps something else from `member`.
   struct Awaited {
     std::uint64_t round = 0;
@@ -205,7 +233,7 @@ class Rounds {
   // last and still holds, which halves the traffic between their caches.
   [[nodiscard]] Slot& slot(int member, std::uint64_t round) const {
     const std::uint64_t place = static_cast<unsigned>(member) ^ (round / slots_per_seat & trades_);
-    return seats_[place].slots[round % slots_per_seat];
+    return seat(static_cast<int>(place)).slots[round % slots_per_seat];
   }
 
   /// Negative, zero or positive as the flag is of an earlier round, the same or a later one.
@@ -230,7 +258,7 @@ class Rounds {
   stretto_result examine(int member, std::uint64_t round, std::uint64_t flag,
                          stretto_report& report);
   stretto_result await(int first, int end, stretto_report& report);
-  stretto_result await_tree(stretto_report& report);
+  stretto_result wait_for_room(stretto_report& report);
   stretto_result fall_behind(int giver, stretto_result result);
 
   /// For a giver that was found posted with no waiting, and so is probably further ahead.
@@ -241,19 +269,24 @@ class Rounds {
     __builtin_prefetch(offset_by(&later, cache_line));
   }
 
-  [[nodiscard]] int parent() const { return (rank_ - 1) / children_each; }
-  [[nodiscard]] int first_child(int member) const {
-    return std::min(member * children_each + 1, size_);
-  }
+  [[nodiscard]] bool has_tree() const { return parent_ != no_tree; }
+  stretto_result await_tree(stretto_report& report);
+  stretto_result await_children(stretto_report& report);
+  stretto_result await_bulletin(int member, const Bulletin& bulletin, stretto_report& report);
+  void pass_up();
+  void pass_down();
+
   [[nodiscard]] stretto_signature logged(int member, std::uint64_t round) const;
-  void wake(bool all_wait) const;
+  void wake_after_post(bool all_wait) const;
 
   TeamHeader& header_;
   Seat* seats_;
+  std::size_t seat_bytes_;
   Seat& own_;
   int rank_;
   int size_;
   std::uint64_t trades_;  // 1 in a pair
+  std::uint64_t lead_;    // how far past `verified_` this member may post without a further look
   std::uint64_t posted_ = 0;
   std::uint64_t verified_ = 0;
   std::uint64_t history_ = 0;
@@ -263,6 +296,13 @@ class Rounds {
   Run run_;
   std::array<std::uint64_t, slots_per_seat> flags_{};  // this member's own
   std::vector<int> indices_;
+
+  int parent_;
+  std::vector<int> children_;
+  // The last rounds in which this member did so.
+  std::uint64_t passed_up_ = 0;
+  std::uint64_t passed_down_ = 0;
+  unsigned polls_ = 0;  // of bulletins, since the last of those
 };
 
 }  // namespace stretto::detail

@@ -5,6 +5,13 @@
 #include <utility>
 
 namespace stretto::detail {
+namespace {
+
+int partner_of(const Pattern& pattern, std::size_t sum) {
+  return (static_cast<int>(sum) + pattern.size() - pattern.rank()) % pattern.size();
+}
+
+}  // namespace
 
 std::byte* StagedAlgorithm::cell(int giver, int taker) const {
   if (!is_pairwise_) return rows_[giver] + (is_odd_round_ ? common_cell_bytes_ : 0);
@@ -29,9 +36,49 @@ void StagedAlgorithm::begin(const Pattern& pattern, std::byte* row) {
   is_streaming_ =
       pattern.outgrows_cache() && !(pattern.is_sliced() && pattern.input() == pattern.output());
   const bool has_one_giver = !is_pairwise_ && pattern.only_root_gives();
-  const std::size_t cell = (has_one_giver ? common_cell_bytes_ : cell_bytes_) / pattern.bytes(1);
+  const bool is_banded = pattern.is_personal() && !pattern.reduces() &&
+                         cell_bytes_ < std::min(pattern.count(), long_cell_bytes_);
+  const std::size_t room = is_pairwise_ && !is_banded ? cell_bytes_ : long_cell_bytes_;
+  const std::size_t cell = (has_one_giver ? common_cell_bytes_ : room) / pattern.bytes(1);
   piece_ = {0, std::min(pattern.count(), pattern.is_sliced() ? cell * pattern.size() : cell)};
-  give(pattern);
+  band_ = {0, is_banded ? staging_bytes / 2 / round_up(piece_.count, widest_line) : 0};
+  is_banded ? give_to_band(pattern) : give(pattern);
+}
+
+// Odd and even rounds have half of the row each.
+std::byte* StagedAlgorithm::band_cell(int giver, std::size_t sum) const {
+  const std::size_t stride = staging_bytes / 2 / band_.count / widest_line * widest_line;
+  return rows_[giver] + (is_odd_round_ ? staging_bytes / 2 : 0) + (sum - band_.first) * stride;
+}
+
+void StagedAlgorithm::give_to_band(const Pattern& pattern) const {
+  const int rank = pattern.rank();
+  if (!pattern.gives(rank)) return;
+  for (std::size_t sum = band_.first; sum < band_.within(pattern.size()).end(); ++sum) {
+    const int taker = partner_of(pattern, sum);
+    if (taker != rank)
+      pattern.copy(band_cell(rank, sum), pattern.block_for(taker, piece_.first), piece_.count);
+  }
+}
+
+// In place, a range that this overwrites was given to the same partner in the same round.
+bool StagedAlgorithm::turn_band(const Pattern& pattern) {
+  const int rank = pattern.rank();
+  for (std::size_t sum = band_.first; sum < band_.within(pattern.size()).end(); ++sum) {
+    const int giver = partner_of(pattern, sum);
+    if (!pattern.gives(giver)) continue;
+    pattern.copy(offset_by(pattern.output(), pattern.output_offset(giver) + piece_.first),
+                 giver == rank ? pattern.block_for(rank, piece_.first) : band_cell(giver, sum),
+                 piece_.count, is_streaming_);
+  }
+  is_odd_round_ = !is_odd_round_;
+  band_.first = band_.end();
+  if (std::cmp_greater_equal(band_.first, pattern.size())) {
+    band_.first = 0;
+    piece_ = Slice{piece_.end(), piece_.count}.within(pattern.count());
+  }
+  if (piece_.count != 0) give_to_band(pattern);
+  return piece_.count != 0;
 }
 
 void StagedAlgorithm::give(const Pattern& pattern) const {
@@ -80,6 +127,7 @@ void StagedAlgorithm::relay_slices(const Pattern& pattern, Slice next) const {
 }
 
 bool StagedAlgorithm::turn(const Pattern& pattern) {
+  if (band_.count != 0) return turn_band(pattern);
   const int rank = pattern.rank();
   if (pattern.is_sliced() && !is_odd_round_) {
     reduce_slice(pattern);

@@ -6,6 +6,9 @@
 //
 // A sliced reduction takes two rounds a piece: members hand out slices, and each reduces its slice
 // and writes the result over the operands, where their givers collect it.
+//
+// In a large team a cell for every peer would be short. So an all-to-all or a scatter serves one
+// *band* of pairs each round: those whose two numbers have one of a few sums, modulo the size.
 #pragma once
 
 #include <vector>
@@ -19,6 +22,7 @@ class StagedAlgorithm {
  public:
   StagedAlgorithm(int size, const TeamSizes& sizes)
       : cell_bytes_(sizes.cell),
+        long_cell_bytes_(std::max(sizes.cell, sizes.common_cell / 4)),
         common_cell_bytes_(sizes.common_cell),
         rows_(size),
         sources_(size),
@@ -37,15 +41,20 @@ class StagedAlgorithm {
  private:
   [[nodiscard]] std::byte* cell(int giver, int taker) const;
   void give(const Pattern& pattern) const;
+  void give_to_band(const Pattern& pattern) const;
+  bool turn_band(const Pattern& pattern);
+  [[nodiscard]] std::byte* band_cell(int giver, std::size_t sum) const;
   void reduce_slice(const Pattern& pattern);
   void relay_slices(const Pattern& pattern, Slice next) const;
 
   std::size_t cell_bytes_;
+  std::size_t long_cell_bytes_;  // for the calls that need no cell for every peer
   std::size_t common_cell_bytes_;
   std::vector<std::byte*> rows_;
   std::vector<const void*> sources_;
   std::vector<void*> targets_;
   Slice piece_{};
+  Slice band_{};  // of sums, and empty if the call has no bands
   bool is_odd_round_ = false;
   bool is_pairwise_ = false;  // otherwise all takers read one copy, double-buffered
   bool is_streaming_ = false;

@@ -17,29 +17,51 @@ constexpr int most_members_of_long_scan = 8;
 
 }  // namespace
 
-Team::Founding Team::found(BlockPool& blocks, const stretto_roster& roster) {
-  const Founding mine{roster.rank == 0 ? blocks.allocate(roster.size) : 0,
-                      TeamSizes::for_this_core(roster.size)};
-  return gather_from(roster, mine).front();
+Team::Founding Team::found(BlockPool& blocks, const stretto_roster& roster, const Control& control,
+                           std::span<const int> indices) {
+  std::unique_ptr<const MemberTree> tree;
+  if (roster.size > MemberTree::usually_joined) {
+    std::vector<RankPlace> places(indices.size());
+    std::ranges::transform(indices, places.begin(),
+                           [&](int index) { return control.place(index); });
+    if (MemberTree::is_needed(places)) tree = std::make_unique<MemberTree>(std::move(places));
+  }
+  const BlockShape shape{roster.size, tree != nullptr, tree != nullptr && tree->spans_nodes()};
+  struct Proposal {
+    Address block;
+    TeamSizes sizes;
+  };
+  const Proposal mine{roster.rank == 0 ? blocks.allocate(shape) : 0,
+                      TeamSizes::of(caches(), roster.size)};
+  const Proposal first = gather_from(roster, mine).front();
+  return {std::move(tree), shape, first.block, first.sizes};
 }
 
 Team::Team(const stretto_host& host, BlockPool& blocks, WorkspacePool& workspaces, Control control,
-           const stretto_roster& roster, std::vector<int> indices)
-    : Team(host, blocks, workspaces, control, roster.rank, std::move(indices),
-           found(blocks, roster)) {}
+           const stretto_roster& roster, const std::vector<int>& indices)
+    : Team(host, blocks, workspaces, control, roster, indices,
+           found(blocks, roster, control, indices)) {}
 
 Team::Team(const stretto_host& host, BlockPool& blocks, WorkspacePool& workspaces, Control control,
-           int rank, std::vector<int> indices, const Founding& founding)
-    : block_(std::make_shared<HeldBlock>(blocks, founding.block, static_cast<int>(indices.size()),
-                                         rank)),
-      rounds_(*block_, control, rank, std::move(indices)),
+           const stretto_roster& roster, const std::vector<int>& indices, Founding founding)
+    : tree_(std::move(founding.tree)),
+      block_(std::make_shared<HeldBlock>(blocks, founding.block, founding.shape, roster.rank)),
+      rounds_(*block_, control, roster.rank, indices, tree_.get()),
       sources_(rounds_.size()),
       sizes_(founding.sizes),
       loan_(workspaces, block_),
       ring_(rounds_, loan_, sizes_, sources_),
       pair_(rounds_, loan_, sizes_, sources_),
       host_(host),
-      workspaces_(workspaces) {}
+      workspaces_(workspaces) {
+  if (tree_ == nullptr) return;
+  const bool may_regroup = roster.any_order != 0;
+  tree_calls_ = std::make_unique<TreeCalls>(EagerTree(*tree_, rounds_, sources_, may_regroup),
+                                            PipedTree(*tree_, rounds_, loan_, sizes_, may_regroup));
+  if (!founding.shape.has_own_pages) return;
+  claim_pages(&rounds_.seat(roster.rank), founding.shape.seat_bytes());
+  gather_from(roster, roster.rank);  // so that no other member touches them first
+}
 
 Team::~Team() {
   if (!is_staging_safe_) loan_.abandon_staging();
@@ -84,12 +106,35 @@ template <unsigned Traits, bool IsPair>
   return STRETTO_DONE;
 }
 
+template <class Algorithm>
+[[gnu::always_inline]] inline stretto_result Team::advance(Algorithm& algorithm, const char* name,
+                                                           const stretto_collective& call,
+                                                           stretto_report& report) {
+  const Pattern pattern(call, rounds_.rank(), rounds_.size());
+  if (std::exchange(phase_, Phase::eager) == Phase::idle) algorithm.begin(pattern);
+  const stretto_result result = algorithm.advance(pattern, report);
+  return result == STRETTO_DONE ? finish(name, report) : result;
+}
+
 template <auto Algorithm>
 stretto_result Team::run_eagerly(const stretto_collective* call, stretto_report* report) {
-  const Pattern pattern(*call, rounds_.rank(), rounds_.size());
-  if (std::exchange(phase_, Phase::eager) == Phase::idle) (this->*Algorithm).begin(pattern);
-  const stretto_result result = (this->*Algorithm).advance(pattern, *report);
-  return result == STRETTO_DONE ? finish("eager", *report) : result;
+  return advance(this->*Algorithm, "eager", *call, *report);
+}
+
+template <auto Algorithm>
+stretto_result Team::run_on_tree(const stretto_collective* call, stretto_report* report) {
+  auto& algorithm = (*tree_calls_).*Algorithm;
+  return advance(algorithm, algorithm.name, *call, *report);
+}
+
+/// Null if the call has no use for the tree.
+stretto_team_routine Team::routine_on_tree(const Pattern& pattern) const {
+  if (tree_calls_ == nullptr || pattern.count() == 0 || prefers(pattern, "staged")) return nullptr;
+  if (tree_calls_->eager.fits(pattern)) return entry<&Team::run_on_tree<&TreeCalls::eager>>;
+  // The root of a short broadcast does better to run ahead.
+  const bool is_piped = pattern.preference() == nullptr && tree_calls_->piped.fits(pattern) &&
+                        (pattern.reduces() || !is_short(pattern));
+  return is_piped ? entry<&Team::run_on_tree<&TreeCalls::piped>> : nullptr;
 }
 
 /// Whether the call is too short to be worth an opening round.
@@ -122,6 +167,8 @@ stretto_team_routine Team::prepare(const stretto_collective* call) noexcept {
   const bool prefers_staged = prefers(pattern, "staged");
   if (pattern.preference() != nullptr && !prefers_eager && !prefers_staged && !is_empty)
     return nullptr;
+
+  if (const stretto_team_routine routine = routine_on_tree(pattern)) return routine;
 
   stretto_team_routine eager = nullptr;
   if (!pattern.is_variable() &&
@@ -181,7 +228,7 @@ stretto_result Team::open(const Pattern& pattern, bool may_be_direct, stretto_re
   opening.is_direct = may_be_direct;
   long_calls_->is_staging = !may_be_direct && !falls_back_to_ring(pattern);
   if (long_calls_->is_staging) {
-    const SharedRange& staging = loan_.provide(loan_.get().staging, staging_bytes);
+    const SharedRange& staging = loan_.staging();
     opening.staging = staging.address;
     long_calls_->staged.begin(pattern, staging.data);
   }

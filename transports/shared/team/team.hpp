@@ -1,9 +1,10 @@
-// Collectives among ranks that share memory. Three algorithms carry the same patterns:
+// Collectives among ranks that share memory. Four algorithms carry the same patterns:
 //   eager   Givers copy their data out without asking, and takers copy it in. A few bytes go
-//   through
-//           the slots, a pair's exchange through traded buffers, and the rest through the ring.
+//           through the slots or along a large team's tree, a pair's exchange through traded
+//           buffers, and the rest through the ring.
 //   direct  An opening round gives addresses. Members then work in each other's buffers.
 //   staged  A round for each cache-sized piece. Members share the arithmetic of a reduction.
+//   tree    A large team's long reductions and broadcasts flow from member to member.
 #pragma once
 
 #include <memory>
@@ -12,7 +13,9 @@
 #include "stretto/transport.h"
 #include "transports/shared/team/direct.hpp"
 #include "transports/shared/team/eager_ring.hpp"
+#include "transports/shared/team/eager_tree.hpp"
 #include "transports/shared/team/pair_exchange.hpp"
+#include "transports/shared/team/piped_tree.hpp"
 #include "transports/shared/team/staged.hpp"
 
 namespace stretto::detail {
@@ -20,7 +23,7 @@ namespace stretto::detail {
 class Team {
  public:
   Team(const stretto_host& host, BlockPool& blocks, WorkspacePool& workspaces, Control control,
-       const stretto_roster& roster, std::vector<int> indices);
+       const stretto_roster& roster, const std::vector<int>& indices);
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
   ~Team();
@@ -42,8 +45,10 @@ class Team {
     meeting
   };
 
-  /// What the first member tells the others when the team is opened.
+  /// What the members have agreed on when the team is opened.
   struct Founding {
+    std::unique_ptr<const MemberTree> tree;
+    BlockShape shape;
     Address block;
     TeamSizes sizes;
   };
@@ -63,9 +68,16 @@ class Team {
     bool is_staging = false;
   };
 
-  static Founding found(BlockPool& blocks, const stretto_roster& roster);
+  /// What only a team with a tree needs.
+  struct TreeCalls {
+    EagerTree eager;
+    PipedTree piped;
+  };
+
+  static Founding found(BlockPool& blocks, const stretto_roster& roster, const Control& control,
+                        std::span<const int> indices);
   Team(const stretto_host& host, BlockPool& blocks, WorkspacePool& workspaces, Control control,
-       int rank, std::vector<int> indices, const Founding& founding);
+       const stretto_roster& roster, const std::vector<int>& indices, Founding founding);
 
   // The entries of the table.
   stretto_team_routine prepare(const stretto_collective* call) noexcept;
@@ -81,8 +93,14 @@ class Team {
   stretto_result run_in_slots(const stretto_collective* call, stretto_report* report);
   template <auto Algorithm>
   stretto_result run_eagerly(const stretto_collective* call, stretto_report* report);
+  template <auto Algorithm>
+  stretto_result run_on_tree(const stretto_collective* call, stretto_report* report);
   stretto_result run_long(const stretto_collective* call, stretto_report* report);
 
+  template <class Algorithm>
+  stretto_result advance(Algorithm& algorithm, const char* name, const stretto_collective& call,
+                         stretto_report& report);
+  [[nodiscard]] stretto_team_routine routine_on_tree(const Pattern& pattern) const;
   [[nodiscard]] bool is_short(const Pattern& pattern) const;
   [[nodiscard]] bool falls_back_to_ring(const Pattern& pattern) const;
   [[nodiscard]] bool gains_from_direct(const Pattern& pattern) const;
@@ -90,6 +108,7 @@ class Team {
   Phase choose_algorithm(const Pattern& pattern);
   stretto_result finish(const char* algorithm, stretto_report& report);
 
+  std::unique_ptr<const MemberTree> tree_;  // null in a small team
   std::shared_ptr<HeldBlock> block_;
   Rounds rounds_;
   Phase phase_ = Phase::idle;
@@ -99,6 +118,7 @@ class Team {
   EagerRing ring_;
   PairExchange pair_;
   std::unique_ptr<LongCalls> long_calls_;
+  std::unique_ptr<TreeCalls> tree_calls_;
 
   const stretto_host& host_;
   WorkspacePool& workspaces_;

@@ -11,11 +11,11 @@ inline constexpr std::size_t arena_bytes = mib;
 inline constexpr std::size_t staging_bytes = 512 * kib;
 inline constexpr std::size_t traded_bytes = 128 * kib;
 
-/// A team's thresholds, in bytes. Cores may differ, so all members take the first one's caches.
+/// A team's thresholds, in bytes. All members take the first one's.
 struct TeamSizes {
-  static TeamSizes for_this_core(std::size_t members) {
-    static const std::size_t l1 = l1_bytes();
-    static const std::size_t l2 = l2_bytes();
+  static TeamSizes of(Caches caches, std::size_t members) {
+    const std::size_t l1 = caches.l1_bytes();
+    const std::size_t l2 = caches.l2_bytes();
     const auto narrow = [](std::size_t bytes) { return static_cast<std::uint32_t>(bytes); };
     const std::size_t share = std::max<std::size_t>(l1 / members / cache_line, 5) * cache_line;
     return {narrow(members == 2 ? l1 : share), narrow(l2 / 2), narrow(l2 / 8),

@@ -11,8 +11,8 @@ constexpr std::size_t most_kept_workspaces = 2;
 constexpr std::size_t most_free = 2;
 
 bool has_been_taken(const Arena::Piece& piece, const HeldBlock& block) {
-  for (int member = 0; member < block.members; ++member) {
-    const Seat& seat = block.seats()[member];
+  for (int member = 0; member < block.shape.members; ++member) {
+    const Seat& seat = block.seat(member);
     const bool takes =
         piece.taker == Arena::everyone ? member != block.rank() : member == piece.taker;
     if (takes && !has_reached(seat.taken.load(std::memory_order_acquire), piece.mark) &&
@@ -31,6 +31,12 @@ bool is_drained(Workspace& workspace) {
 }
 
 }  // namespace
+
+SharedRange WorkspacePool::allocate_staging() const {
+  const SharedRange staging = memory_.allocate(staging_bytes);
+  if (claims_pages_) claim_pages(staging.data, staging_bytes);
+  return staging;
+}
 
 WorkspacePool::~WorkspacePool() {
   for (List<Workspace>* list : {&parked_, &free_, &bare_}) {

@@ -56,12 +56,17 @@ struct Workspace : Listed<Workspace> {
 /// One rank's workspaces. Any thread may call it.
 class WorkspacePool {
  public:
-  explicit WorkspacePool(SharedMemory& memory) : memory_(memory) {}
+  /// `claims_pages` says that this rank stays on one of several NUMA nodes.
+  WorkspacePool(SharedMemory& memory, bool claims_pages)
+      : memory_(memory), claims_pages_(claims_pages) {}
   WorkspacePool(const WorkspacePool&) = delete;
   WorkspacePool& operator=(const WorkspacePool&) = delete;
   ~WorkspacePool();
 
   [[nodiscard]] SharedMemory& memory() const { return memory_; }
+
+  /// Peers write to staging too, so its pages are not left to whoever comes first.
+  [[nodiscard]] SharedRange allocate_staging() const;
 
   /// A few teams keep theirs between calls, which spares them this lock. `is_kept` says whether.
   std::unique_ptr<Workspace> borrow(const std::shared_ptr<HeldBlock>& block, bool& is_kept);
@@ -74,6 +79,7 @@ class WorkspacePool {
   void set_free(Workspace* workspace) noexcept;
 
   SharedMemory& memory_;
+  bool claims_pages_;
   ShortLock mutex_;
   std::size_t kept_ = 0;
   List<Workspace> parked_;  // with pieces that may not have been taken
@@ -102,6 +108,11 @@ class WorkspaceLoan {
   const SharedRange& provide(SharedRange& part, std::size_t bytes) const {
     if (!part) part = memory().allocate(bytes);
     return part;
+  }
+  const SharedRange& staging() {
+    SharedRange& range = get().staging;
+    if (!range) range = pool_.allocate_staging();
+    return range;
   }
   void end_call() {
     if (!is_kept_ && workspace_ != nullptr) pool_.give_back(std::move(workspace_), false);
