@@ -1,14 +1,20 @@
-// The time and memory that each rank spends on making communicators. Start it with mpirun.
+// What communicators cost to make.
+//   creation N...      The processor time and memory of each rank, in jobs of N processes.
+//   mpirun creation    Duplicating, one short call and freeing, beside MPI.
 #include <array>
+#include <ctime>
 #include <fstream>
 #include <iostream>
 #include <stretto/mpi.hpp>
 #include <stretto/stretto.hpp>
 
+#include "bench/forked_ranks.hpp"
 #include "bench/mpi_contender.hpp"
 #include "bench/timing.hpp"
 
 namespace {
+
+using bench::ForkedRanks;
 
 /// Private pages, and this process's share of shared ones. Code is left out.
 double resident_kib() {
@@ -21,21 +27,35 @@ double resident_kib() {
   return total;
 }
 
+/// The ranks may share a few cores, so only the processor's time says what each costs.
 template <class Make>
-void measure(const char* name, int times, std::vector<stretto::Communicator>& made, Make make) {
-  MPI_Barrier(MPI_COMM_WORLD);
+void measure(const char* name, int times, const ForkedRanks& ranks,
+             std::vector<stretto::Communicator>& made, Make make) {
+  ranks.barrier();
   const double before = resident_kib();
-  MPI_Barrier(MPI_COMM_WORLD);
-  const auto start = bench::Clock::now();
+  ranks.barrier();
+  const std::clock_t start = std::clock();
   for (int i = 0; i < times; ++i) made.push_back(make());
-  const std::chrono::duration<double, std::milli> elapsed = bench::Clock::now() - start;
-  MPI_Barrier(MPI_COMM_WORLD);
-  std::array means{elapsed.count() / times, (resident_kib() - before) / times};
-  made.front().all_reduce(means, stretto::average);
-  if (made.front().rank() == 0) {
-    std::cout << name << " on " << made.back().transport() << ": " << means[0] << " ms, "
-              << means[1] << " KiB a rank\n";
+  const double milliseconds = 1e3 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+  ranks.barrier();
+  std::array means{milliseconds / times, (resident_kib() - before) / times};
+  ranks.barrier();
+  made.back().all_reduce(means, stretto::average);
+  if (made.back().rank() == 0) {
+    std::cout << name << " of " << made.back().size() << " ranks on " << made.back().transport()
+              << ": " << means[0] << " ms, " << means[1] << " KiB a rank" << std::endl;
   }
+}
+
+void measure_growth(int size) {
+  const ForkedRanks ranks(size);
+  ranks.run([&](const stretto::Bootstrap& bootstrap) {
+    std::vector<stretto::Communicator> made;
+    measure("the first communicator", 1, ranks, made,
+            [&] { return stretto::Communicator(bootstrap); });
+    measure("a duplicate", 10, ranks, made, [&] { return made.front().duplicate(); });
+    ranks.barrier();
+  });
 }
 
 /// Microseconds for one `cycle` on the slowest rank, in a batch.
@@ -79,14 +99,20 @@ void measure_lives(stretto::Communicator& comm) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
+  for (const char* argument : std::span(argv + 1, argc - 1)) {
+    const int size = std::atoi(argument);
+    if (size < 1 || size > 1000) throw std::runtime_error("a number of ranks is from 1 to 1000");
+    measure_growth(size);
+  }
+  if (argc > 1) return 0;
   MPI_Init(&argc, &argv);
   {
-    std::vector<stretto::Communicator> made;
-    measure("the first communicator", 1, made, [] { return stretto::adopt(MPI_COMM_WORLD); });
-    measure("a duplicate", 100, made, [&] { return made.front().duplicate(); });
-    made.erase(made.begin() + 1, made.end());
-    measure_lives(made.front());
+    stretto::Communicator world = stretto::adopt(MPI_COMM_WORLD);
+    measure_lives(world);
   }
   MPI_Finalize();
+} catch (const std::exception& error) {
+  std::cerr << "creation: " << error.what() << '\n';
+  return 1;
 }

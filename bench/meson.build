@@ -85,7 +85,7 @@ if mpi.found()
     'creation',
     'creation.cpp',
     include_directories: all_headers,
-    dependencies: [stretto_dep, mpi],
+    dependencies: [stretto_dep, mpi, fmt],
     override_options: standard + ['optimization=1'],
   )
 endif

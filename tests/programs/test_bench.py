@@ -148,8 +148,8 @@ def test_compare_runs_against_the_host_mpi_and_the_report_reads_it(tmp_path):
 
 
 def test_creation_costs_are_measured():
+    assert "a duplicate of 3 ranks on shm" in run(BUILD / "bench/creation", 3)
     output = mpirun(2, BUILD / "bench/creation")
-    assert "a duplicate on shm" in output
     assert re.search(r"duplicate, all-reduce and free: \S+ us, and in MPI \S+ us", output)
 
 
