@@ -71,7 +71,8 @@ def changed_paths() -> list[str]:
 def quick_tests(build: Path) -> list[str]:
     in_meson = json.loads(output_of("meson", "introspect", "--tests", build))
     files = sorted(path.relative_to(ROOT).as_posix() for path in ROOT.glob("tests/**/test_*.py"))
-    return [test["name"] for test in in_meson if "stretto:quick" in test["suite"]] + files
+    suites = {"stretto:quick", "stretto:workloads"}
+    return [test["name"] for test in in_meson if suites & set(test["suite"])] + files
 
 
 def affected(path: str, tests: list[str]) -> list[str]:

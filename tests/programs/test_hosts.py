@@ -18,7 +18,11 @@ def run_on(hosts, placement, *command, **options):
 
 @pytest.mark.parametrize(
     ("placement", "transport"),
-    [([0, 0, 1, 1], "shm+ucx"), ([0, 1, 0, 1, 2], "shm+ucx"), ([0, 1, 2, 3], "ucx")],
+    [
+        ([0, 0, 1, 1], "shm+ucx"),
+        pytest.param([0, 1, 0, 1, 2], "shm+ucx", marks=pytest.mark.slow),
+        pytest.param([0, 1, 2, 3], "ucx", marks=pytest.mark.slow),
+    ],
 )
 def test_conformance_in_brief(hosts, placement, transport):
     output = run_on(hosts, placement, CONFORMANCE, f"--gtest_filter={BRIEFLY}")

@@ -26,6 +26,7 @@ def test_a_program_prints_what_the_page_says(page, heading, prefix, libdir, tmp_
     paste(page, heading, tmp_path, prefix / "bin", PKG_CONFIG_PATH=tmp_path)
 
 
+@pytest.mark.slow
 def test_the_python_program_prints_what_the_page_says(tmp_path):
     pytest.importorskip("stretto")
     paste("python.md", "A first program", tmp_path, Path(sys.executable).parent)

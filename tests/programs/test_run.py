@@ -27,7 +27,10 @@ def test_installed_and_moved_to_a_path_with_a_space(prefix, tmp_path):
 @pytest.mark.slow
 def test_in_the_python_package():
     pytest.importorskip("stretto")
-    assert is_served_under(Path(sys.executable).with_name("stretto-run"))
+    launcher = Path(sys.executable).with_name("stretto-run")
+    assert is_served_under(launcher)
+    for name, soname in [("nccl", "libnccl.so.2"), ("rccl", "librccl.so.1")]:
+        assert f"stretto/{soname}" in run(launcher, f"--{name}", "cat", "/proc/self/maps")
 
 
 def test_the_program_keeps_its_arguments_status_and_preloads():

@@ -60,6 +60,7 @@ def test_the_trace(tmp_path):
     assert_same_structure("trace.json", tmp_path)
 
 
+@pytest.mark.slow
 def test_mortons_results_are_the_same(tmp_path):
     outputs = [
         "--npy",

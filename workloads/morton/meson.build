@@ -80,5 +80,6 @@ stretto_morton = executable(
   override_options: standard + ['optimization=2'],
   build_rpath: morton_rpath,
   install: true,
+  install_tag: 'workloads',
   install_rpath: program_rpath,
 )

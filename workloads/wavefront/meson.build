@@ -53,6 +53,6 @@ executable(
   dependencies: [wavefront_dep, cli11],
   override_options: standard + ['optimization=1'],
   install: true,
-  install_tag: 'wavefront',
+  install_tag: 'workloads',
   install_rpath: program_rpath,
 )

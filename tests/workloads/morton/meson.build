@@ -10,7 +10,7 @@ test(
   morton_test,
   env: {'MALLOC_PERTURB_': '85'},
   depends: [modules, morton_modules],
-  suite: 'quick',
+  suite: 'workloads',
   protocol: 'gtest',
   timeout: 900,
 )

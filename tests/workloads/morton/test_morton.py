@@ -7,7 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from conftest import BUILD, mpirun, run
+from conftest import BUILD, install, mpirun, run
 
 MORTON = BUILD / "workloads/morton/stretto-morton"
 TRANSPORTS = ["shm", "ucx", "mpi", "cclo"]
@@ -294,7 +294,9 @@ def test_a_point_takes_under_120_bytes():
     assert usage.ru_maxrss * 1024 < 120 * count
 
 
-def test_the_installed_program_needs_no_gpu_library(prefix, libdir):
+def test_the_installed_program_needs_no_gpu_library(tmp_path):
+    prefix = install(tmp_path)
+    libdir = next(prefix.rglob("libstretto.so")).parent
     program = prefix / "bin/stretto-morton"
     assert not {"libcuda", "libamdhip64"} & set(run("ldd", program).replace(".", " ").split())
     assert "leaves" in run(program, "--generate", "uniform", "--count", 9, LD_LIBRARY_PATH=libdir)
