@@ -143,10 +143,32 @@ class Calls : public TeamScenario {
       require(word_at(notes[member], 0) == data_of(member, call.call), "a note is this call's");
   }
 
+  /// Nothing comes down the tree, so a member may be a call ahead of its parent.
+  stretto_result sum_upwards(Rounds& rounds, const stretto_signature& call,
+                             stretto_report& report) {
+    const auto gather = [&] {
+      std::uint64_t sum = call.call;
+      for (const int child : rounds.children())
+        sum += word_at(rounds.branch(child).up.data.data(), 0);
+      std::memcpy(rounds.branch(rounds.rank()).up.data.data(), &sum, sizeof sum);
+    };
+    rounds.post(call, true);
+    const stretto_result result =
+        finish(rounds, [&] { return rounds.await_way_up(call.root, report, gather); });
+    if (result == STRETTO_DONE && rounds.rank() == call.root) {
+      require(
+          word_at(rounds.branch(0).up.data.data(), 0) == std::uint64_t{call.call} * rounds.size(),
+          "the root's bulletin holds this round's sum");
+    }
+    return result;
+  }
+
   stretto_result make_call(Rounds& rounds, const stretto_signature& call, stretto_report& report) {
     const stretto_result room = finish(rounds, [&] { return rounds.make_room(report); });
     if (room != STRETTO_DONE) return room;
     if (call.kind == with_notes) exchange_notes(rounds, call, report);
+    if (call.kind == STRETTO_GATHER && block_.shape.has_branches)
+      return sum_upwards(rounds, call, report);
     const bool all_wait = call.kind != STRETTO_BCAST && call.kind != STRETTO_GATHER;
     const std::uint64_t data = data_of(rounds.rank(), call.call);
     std::memcpy(rounds.next_slot().payload.data(), &data, sizeof data);

@@ -19,7 +19,7 @@ std::string describe(const Setting& setting) {
 
 void print_short(const Setting& setting, stretto_kind kind) {
   // Ranks that do not wait for each other meet once in so many calls.
-  const bool runs_ahead = stretto::detail::kind_of(kind).has(stretto::detail::Kind::root_gives);
+  const bool runs_ahead = stretto::detail::kind_of(kind).has_root();
   const int calls = runs_ahead ? 54 : 1;
   Host host(setting);
   const Call call{.kind = kind};

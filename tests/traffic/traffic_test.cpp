@@ -132,6 +132,12 @@ TEST(Placements, RandomCallsKeepTheOrder) {
   }
 }
 
+TEST(Placements, RunsOfCallsThatOnlyGoUpTheTreeOverwriteNothing) {
+  Host host({.ranks = 20, .mapping = Mapping::shuffled});
+  for (const stretto_kind kind : {STRETTO_REDUCE, STRETTO_GATHER, STRETTO_BCAST, STRETTO_REDUCE})
+    EXPECT_NO_THROW(make_calls(host, {.kind = kind, .root = 3 * static_cast<int>(kind)}, 60));
+}
+
 TEST(Placements, ACallThatDiffersIsFoundAnywhereInTheTree) {
   for (int odd_rank = 0; odd_rank < 20; ++odd_rank) {
     Host host({.ranks = 20, .mapping = Mapping::by_socket});

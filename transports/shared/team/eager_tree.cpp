@@ -121,17 +121,15 @@ void EagerTree::gather_family(const Pattern& pattern) const {
 
 void EagerTree::pass_down(const Pattern& pattern) const {
   const int rank = pattern.rank();
-  const bool has_takers_below =
-      pattern.only_root_takes() ? pattern.root() != rank && tree_.is_in_family(pattern.root(), rank)
-                                : tree_.family_size(rank) > 1;
-  if (!has_takers_below) return;
+  if (rounds_.children().empty()) return;
   copy_data(rounds_.branch(rank).down.data.data(),
             rounds_.branch(tree_.parent(rank)).down.data.data(), bytes_going_down(pattern));
 }
 
 void EagerTree::take(const Pattern& pattern) const {
   const int rank = pattern.rank();
-  const std::byte* data = rounds_.branch(tree_.parent(rank)).down.data.data();
+  const int source = pattern.only_root_takes() ? tree_.root() : tree_.parent(rank);
+  const std::byte* data = rounds_.branch(source).down.data.data();
   if (pattern.combines_all())
     return pattern.copy(pattern.output(), data + pattern.input_offset(rank), pattern.count());
   const std::size_t bytes = pattern.bytes(pattern.count());
@@ -145,9 +143,12 @@ stretto_result EagerTree::advance(const Pattern& pattern, stretto_report& report
     rounds_.post(pattern.signature(), true);
     has_posted_ = true;
   }
-  const stretto_result result = rounds_.await_tree(
-      report, [&] { pattern.combines_all() ? reduce_family(pattern) : gather_family(pattern); },
-      [&] { pass_down(pattern); });
+  const auto gather = [&] {
+    pattern.combines_all() ? reduce_family(pattern) : gather_family(pattern);
+  };
+  const stretto_result result =
+      pattern.only_root_takes() ? rounds_.await_way_up(pattern.root(), report, gather)
+                                : rounds_.await_tree(report, gather, [&] { pass_down(pattern); });
   if (result == STRETTO_DONE && pattern.takes(pattern.rank())) take(pattern);
   return result;
 }

@@ -3,7 +3,8 @@
 // In a reduction, each member combines every operand that the order lets it, and passes the rest
 // up side by side. The root finishes, and the result comes down. In a gather, an all-gather or a
 // scan all blocks go up, and come down to those that take them. Either way a member reads only its
-// children's and its parent's lines.
+// children's and its parent's lines. If only one member takes, nothing comes down: that one reads
+// the root's bulletin, and the others go on.
 #pragma once
 
 #include <optional>

@@ -75,19 +75,21 @@ stretto_result Rounds::await_tree(stretto_report& report) {
 stretto_result Rounds::await_children(stretto_report& report) {
   for (const int child : children_) __builtin_prefetch(&branch(child).up);
   for (const int child : children_) {
-    const stretto_result result = await_bulletin(child, branch(child).up, report);
+    const stretto_result result = await_bulletin(child, branch(child).up, own_flag(), report);
     if (result != STRETTO_DONE) return result;
   }
-  return STRETTO_DONE;
+  if (passed_down_ == passed_up_ || parent_ == rank_) return STRETTO_DONE;
+  // The last bulletin only went up. The parent has read it once it has passed up its own.
+  return await_bulletin(parent_, branch(parent_).up, flags_[passed_up_ % slots_per_seat], report);
 }
 
-stretto_result Rounds::await_bulletin(int member, const Bulletin& bulletin,
+stretto_result Rounds::await_bulletin(int member, const Bulletin& bulletin, std::uint64_t expected,
                                       stretto_report& report) {
   const std::uint64_t flag = bulletin.flag.load(std::memory_order_acquire);
-  if (flag == flags_[posted_ % slots_per_seat]) return STRETTO_DONE;
+  if (flag == expected) return STRETTO_DONE;
   // A member that is in another call may never show one. Its slot tells, but costs another line.
   constexpr unsigned polls_between_slots = 2 * slots_per_seat;
-  if ((++polls_ % polls_between_slots == 0 || compare_rounds(flag, posted_) == 0) &&
+  if ((++polls_ % polls_between_slots == 0 || compare_rounds(flag, expected) == 0) &&
       check(member, posted_, report) == STRETTO_DIFFERS) {
     return STRETTO_DIFFERS;
   }
@@ -98,16 +100,20 @@ stretto_result Rounds::await_bulletin(int member, const Bulletin& bulletin,
 void Rounds::pass_up() {
   passed_up_ = posted_;
   polls_ = 0;
-  if (parent_ == rank_) return;
-  branch(rank_).up.flag.store(flags_[posted_ % slots_per_seat], std::memory_order_release);
-  wake(parent_);
+  branch(rank_).up.flag.store(own_flag(), std::memory_order_release);
+  if (parent_ != rank_) wake(parent_);
+}
+
+void Rounds::wake_after_way_up(int taker) const {
+  for (const int child : children_) wake(child);
+  if (rank_ == root_ && taker != rank_) wake(taker);
 }
 
 void Rounds::pass_down() {
   passed_down_ = verified_ = posted_;
   polls_ = 0;
   if (children_.empty()) return;
-  branch(rank_).down.flag.store(flags_[posted_ % slots_per_seat], std::memory_order_release);
+  branch(rank_).down.flag.store(own_flag(), std::memory_order_release);
   for (const int child : children_) wake(child);
 }
 
@@ -193,7 +199,7 @@ bool Rounds::find_difference(int member, stretto_report& report) const {
 }
 
 stretto_result Rounds::leave(stretto_report& report) {
-  const std::uint64_t flag = flags_[posted_ % slots_per_seat];
+  const std::uint64_t flag = own_flag();
   own_.rounds_posted.store(posted_, std::memory_order_relaxed);
   own_.last_flag.store(flag, std::memory_order_relaxed);
   if (header_.leavers.fetch_add(1) + 1 != static_cast<unsigned>(size_) || is_revoked())

@@ -44,6 +44,7 @@ class Rounds {
         lead_(tree != nullptr ? 0 : lag),
         control_(control),
         indices_(std::move(indices)),
+        root_(tree != nullptr ? tree->root() : no_tree),
         parent_(tree != nullptr ? tree->parent(rank) : no_tree),
         children_(tree != nullptr ? tree->children(rank) : std::vector<int>()) {}
   Rounds(const Rounds&) = delete;
@@ -121,18 +122,25 @@ class Rounds {
   /// up, and `spread` once the parent's has come down. Each may fill this member's own.
   template <class Gather, class Spread>
   stretto_result await_tree(stretto_report& report, Gather gather, Spread spread) {
-    if (passed_up_ != posted_) {
-      if (const stretto_result all = await_children(report); all != STRETTO_DONE) return all;
-      gather();
-      pass_up();
-    }
+    if (const stretto_result up = go_up(report, gather); up != STRETTO_DONE) return up;
     if (parent_ != rank_) {
-      const stretto_result result = await_bulletin(parent_, branch(parent_).down, report);
+      const stretto_result result =
+          await_bulletin(parent_, branch(parent_).down, own_flag(), report);
       if (result != STRETTO_DONE) return result;
       spread();
     }
     pass_down();
     return STRETTO_DONE;
+  }
+  /// Only the way up. `taker` alone waits until it has ended, and may then read the root's
+  /// bulletins.
+  template <class Gather>
+  stretto_result await_way_up(int taker, stretto_report& report, Gather gather) {
+    const bool has_passed_up = passed_up_ == posted_;
+    if (const stretto_result up = go_up(report, gather); up != STRETTO_DONE) return up;
+    if (!has_passed_up) wake_after_way_up(taker);
+    return rank_ == taker ? await_bulletin(root_, branch(root_).up, own_flag(), report)
+                          : STRETTO_DONE;
   }
   /// For a taker whose givers, `first` up to `end`, may be ahead of it.
   [[gnu::always_inline]] stretto_result await_givers(int first, int end, stretto_report& report) {
@@ -269,10 +277,21 @@ class Rounds {
     __builtin_prefetch(offset_by(&later, cache_line));
   }
 
+  [[nodiscard]] std::uint64_t own_flag() const { return flags_[posted_ % slots_per_seat]; }
   [[nodiscard]] bool has_tree() const { return parent_ != no_tree; }
   stretto_result await_tree(stretto_report& report);
   stretto_result await_children(stretto_report& report);
-  stretto_result await_bulletin(int member, const Bulletin& bulletin, stretto_report& report);
+  stretto_result await_bulletin(int member, const Bulletin& bulletin, std::uint64_t expected,
+                                stretto_report& report);
+  template <class Gather>
+  stretto_result go_up(stretto_report& report, Gather gather) {
+    if (passed_up_ == posted_) return STRETTO_DONE;
+    if (const stretto_result all = await_children(report); all != STRETTO_DONE) return all;
+    gather();
+    pass_up();
+    return STRETTO_DONE;
+  }
+  void wake_after_way_up(int taker) const;
   void pass_up();
   void pass_down();
 
@@ -297,6 +316,7 @@ class Rounds {
   std::array<std::uint64_t, slots_per_seat> flags_{};  // this member's own
   std::vector<int> indices_;
 
+  int root_;
   int parent_;
   std::vector<int> children_;
   // The last rounds in which this member did so.
