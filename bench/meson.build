@@ -93,6 +93,13 @@ endif
 simgrid = dependency('simgrid', method: 'pkg-config', required: false, include_type: 'system')
 if simgrid.found()
   shared_module(
+    'fat-tree',
+    'fat_tree.cpp',
+    include_directories: all_headers,
+    dependencies: simgrid,
+    override_options: standard + ['optimization=0'],
+  )
+  shared_module(
     'replay',
     'replay.cpp',
     include_directories: all_headers,
