@@ -1,14 +1,16 @@
-// The model. A rank spends a third of the latency on each message that it sends. A message then
-// holds its sender's and its receiver's port for its bytes over the bandwidth, and lands the rest
-// of the latency later. Between hosts, a host's ranks share one port each way. Copies and
+// The model. Each end of a message spends an overhead on it, which is part of the latency. The
+// message holds its sender's and its receiver's port for its bytes over the bandwidth. Between
+// hosts, a host's ranks share one port each way, and the switches never limit it. Copies and
 // reductions take their source bytes over the compute rate.
 #include "bench/simulator.hpp"
 
 #include <queue>
 #include <unordered_map>
+#include <utility>
 
 #include "bench/report.hpp"
 #include "bench/shape.hpp"
+#include "collectives/schedules/machine.hpp"
 
 namespace bench {
 namespace {
@@ -30,6 +32,7 @@ struct Rank {
   std::size_t repeat = 0;
   double clock = 0;
   double transfers_end = 0;
+  double receiving = 0;  // the overheads of the receives since the last wait
   int unmatched_receives = 0;
   bool is_waiting = false;
 
@@ -124,8 +127,17 @@ class Simulation {
     Rank& rank = ranks_[id];
     if (!rank.is_waiting || rank.unmatched_receives != 0) return;
     rank.is_waiting = false;
-    rank.clock = std::max(rank.clock, rank.transfers_end);
+    rank.clock = std::max(rank.clock + std::exchange(rank.receiving, 0), rank.transfers_end);
     runnable_.emplace(rank.clock, id);
+  }
+
+  [[nodiscard]] double latency_between(int one, int other) const {
+    const bool is_local = placement_.host_of(one) == placement_.host_of(other);
+    return (is_local ? model_.local_latency_us : model_.latency_us) / 1e6;
+  }
+
+  static double overhead_in(double latency) {
+    return std::min(overhead_of({latency}), latency / 2);
   }
 
   void send(int from, int to, double bytes) {
@@ -133,16 +145,16 @@ class Simulation {
     const auto port = [&](int rank) -> Port& {
       return ports_[is_local ? rank : model_.ranks + placement_.host_of(rank)];
     };
-    const double latency = (is_local ? model_.local_latency_us : model_.latency_us) / 1e6;
+    const double latency = latency_between(from, to);
     const double duration =
         bytes / (is_local ? model_.local_gigabytes_per_second : model_.gigabytes_per_second) / 1e9;
     Rank& sender = ranks_[from];
-    sender.clock += latency / 3;
+    sender.clock += overhead_in(latency);
     const double start = std::max(sender.clock, port(from).outgoing_free);
     port(from).outgoing_free = start + duration;
     port(to).incoming_free = std::max(start, port(to).incoming_free) + duration;
     sender.transfers_end = std::max(sender.transfers_end, start + duration);
-    const double landing = port(to).incoming_free + latency * 2 / 3;
+    const double landing = port(to).incoming_free + latency - overhead_in(latency);
 
     const auto entry = balances_[to].try_emplace(from).first;
     if (entry->second.receives == 0) {
@@ -156,6 +168,7 @@ class Simulation {
   }
 
   void receive(int id, int from) {
+    ranks_[id].receiving += overhead_in(latency_between(id, from));
     const auto entry = balances_[id].try_emplace(from).first;
     std::vector<float>& landings = entry->second.landings;
     if (landings.empty()) {

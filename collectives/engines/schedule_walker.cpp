@@ -1,5 +1,7 @@
 #include "collectives/engines/schedule_walker.hpp"
 
+#include <cstring>
+
 namespace stretto::detail {
 
 std::byte* ScheduleWalker::locate(const Work& work, const Region& region) const {
@@ -87,8 +89,28 @@ void ScheduleWalker::end_wait() {
   added_ = posted_ = 0;
 }
 
+void ScheduleWalker::use_count(const Work& work) {
+  const Step& step = cursor_.step();
+  std::byte* place = scratch_ + step.region.offset;
+  stretto_signature ours = work.collective.signature;
+  ours.count = step.length.count;
+  if (step.action == Action::write_count) {
+    std::memcpy(place, &ours.count, sizeof ours.count);
+    return;
+  }
+  stretto_signature theirs = ours;
+  std::memcpy(&theirs.count, place, sizeof theirs.count);
+  if (theirs.count == ours.count) return;
+  const Lock lock = messenger_.fabric().lock();
+  Monitor& monitor = messenger_.monitor();
+  monitor.fail(ErrorCode::mismatch,
+               describe_mismatch(monitor.members().rank(), ours, step.peer, theirs));
+}
+
 void ScheduleWalker::compute(const Work& work) {
   const Step& step = cursor_.step();
+  if (step.action == Action::write_count || step.action == Action::check_count)
+    return use_count(work);
   if (cursor_.count() == 0) return;
   void* target = locate(work, step.region);
   const std::size_t bytes = cursor_.count() * step.region.element_bytes;

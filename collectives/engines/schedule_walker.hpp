@@ -54,6 +54,7 @@ class ScheduleWalker final : private TransferOwner {
   /// Starts the messages that have been added. With `waits`, returns whether all have ended.
   bool post_messages(bool waits, bool& advanced);
   void end_wait();
+  void use_count(const Work& work);
   void compute(const Work& work);
   [[nodiscard]] std::byte* locate(const Work& work, const Region& region) const;
   [[nodiscard]] int device_of(const Work& work, const Region& region) const;

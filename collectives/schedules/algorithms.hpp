@@ -17,7 +17,6 @@ void binomial_all_reduce(Builder& steps);
 void dissemination_barrier(Builder& steps);
 void doubling_all_reduce(Builder& steps);
 void doubling_reduce_scatter(Builder& steps);
-void doubling_scan(Builder& steps);
 void halving_doubling_all_reduce(Builder& steps);
 
 void direct_scatter(Builder& steps);
@@ -32,18 +31,32 @@ void ring_all_gather(Builder& steps);
 void ring_all_reduce(Builder& steps);
 
 void rails_bcast(Builder& steps);
-void rails_reduce(Builder& steps);
 void rails_all_gather(Builder& steps);
 void rails_reduce_scatter(Builder& steps);
+/// Also reduces to a root.
 void rails_all_reduce(Builder& steps);
-// How many groups meet in each stage of the rails.
-std::vector<int> radices_on_host(const Placement& placement);
-std::vector<int> radices_between_hosts(const Placement& placement);
+
+void doubling_scan(Builder& steps);
+void sliced_scan(Builder& steps);
+/// How many values the doubling scan combines in its step at `distance`: 2, or `wide`.
+int scan_radix(const Placement& placement, int distance, int wide);
+
+void counted_scatter(Builder& steps);
+void counted_gather(Builder& steps);
+void counted_all_gather(Builder& steps);
+void counted_all_to_all(Builder& steps);
+void counted_reduce_scatter(Builder& steps);
+/// The collective in which those send their counts.
+Shape shape_of_slots(const Shape& shape);
 
 void rails_all_to_all(Builder& steps);
 void direct_all_to_all(Builder& steps);
 void pairwise_all_to_all(Builder& steps);
 void bruck_all_to_all(Builder& steps);
+/// For algorithms that hold every rank's block in scratch, perhaps a few times over.
+bool all_blocks_fit(const Problem& problem);
+/// Whether `rails_all_to_all` can send blocks through other ranks, which saves messages.
+bool may_hop(const Problem& problem);
 
 /// Direct exchange cuts a whole segment into no more.
 inline constexpr std::size_t most_slices = 256;

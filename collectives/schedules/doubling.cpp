@@ -125,31 +125,6 @@ void halving_doubling(Builder& steps, const Peers& peers, Region from, Region to
   });
 }
 
-/// At each distance d, rank i puts the value of rank i - d to the left of its own.
-void inclusive_scan(Builder& steps, Region from, Region to, std::size_t count) {
-  const int rank = steps.rank();
-  const Region landing = steps.scratch(count, true);
-  Region sum = steps.scratch(count, true);
-  Region spare = steps.scratch(count, true);
-  Region mine = from;
-  for (int distance = 1; distance < steps.size(); distance *= 2) {
-    Region theirs = landing;
-    if (distance == 1 || rank == distance) theirs = {landing.offset, from.element_bytes};
-    if (rank >= distance) steps.receive(rank - distance, theirs, count);
-    if (rank + distance < steps.size()) steps.send(rank + distance, mine, count);
-    steps.wait();
-    if (rank < distance) continue;
-    // A finished rank still passes on its value unrounded.
-    const bool is_finished = rank < 2 * distance;
-    if (!is_finished || rank + 2 * distance < steps.size())
-      steps.reduce({theirs, mine}, sum, count);
-    if (is_finished) steps.reduce({theirs, mine}, to, count);
-    mine = sum;
-    std::swap(sum, spare);
-  }
-  if (rank == 0) steps.reduce({from}, to, count);
-}
-
 }  // namespace
 
 // After the step at distance d, a rank has heard, perhaps at second hand, from the 2d - 1 before
@@ -190,22 +165,6 @@ void halving_doubling_all_reduce(Builder& steps) {
       steps.shape().count, steps.segment(), [&](std::size_t first, std::size_t count) {
         halving_doubling(steps, everyone, steps.input(first), steps.output(first), count);
       });
-}
-
-void doubling_scan(Builder& steps) {
-  steps.in_segments(steps.shape().count, steps.segment(4),
-                    [&](std::size_t first, std::size_t count) {
-                      if (steps.shape().kind == STRETTO_SCAN) {
-                        inclusive_scan(steps, steps.input(first), steps.output(first), count);
-                        return;
-                      }
-                      const Region inclusive = steps.scratch(count, false);
-                      inclusive_scan(steps, steps.input(first), inclusive, count);
-                      if (steps.rank() > 0)
-                        steps.receive(steps.rank() - 1, steps.output(first), count);
-                      if (steps.rank() + 1 < steps.size())
-                        steps.send(steps.rank() + 1, inclusive, count);
-                    });
 }
 
 }  // namespace stretto::detail

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <vector>
 
 namespace stretto::detail {
+
+class RailMap;
 
 /// Some of a communicator's ranks, among which an algorithm runs. It knows them by position.
 struct Peers {
@@ -55,6 +58,9 @@ class Placement {
   /// All ranks from `root` on, with each host's together, so that a chain enters a host once.
   [[nodiscard]] Peers by_host(int rank, int root) const;
 
+  /// It is made when first asked for, so only one thread at a time may ask.
+  [[nodiscard]] const RailMap& rail_map() const;
+
  private:
   void find_subtrees(int begin, int end);
 
@@ -65,6 +71,7 @@ class Placement {
   int largest_host_ = 0;
   int smallest_host_ = 0;
   bool is_regular_ = true;
+  mutable std::shared_ptr<const RailMap> rail_map_;
 };
 
 }  // namespace stretto::detail

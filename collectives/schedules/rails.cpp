@@ -1,336 +1,347 @@
-// Rails: the ranks of a host share out the data, and each deals with its share between the hosts,
-// together with the ranks that have that share there. So all of a host's ranks work, and none has a
-// message for every other.
+// Rails: every group of the RailMap holds the data in equal shares, one for each of its ranks. When
+// groups merge, their ranks cut what they hold into the shares of the larger group. So a host's
+// ranks first share out the data, and each then deals with its share between the hosts. All of them
+// work, and none has a message for every other.
 //
-// There are as many rails as the largest host has ranks; on a smaller one a rank serves several.
-// The work goes in stages. In each, a few neighbouring groups become one, and their ranks cut what
-// they hold into a part for each. The groups are of a host's ranks at first, and then of hosts.
+// Every rank waits once in every stage, busy or not, as Builder::overlap needs.
 #include <functional>
 #include <ranges>
-#include <utility>
 
 #include "collectives/schedules/algorithms.hpp"
-#include "collectives/schedules/subtrees.hpp"
+#include "collectives/schedules/rail_map.hpp"
+#include "collectives/schedules/variants.hpp"
 
 namespace stretto::detail {
 namespace {
 
-/// One rank's view of the rails. The data is cut into a *spot* for each rail on each host.
+using RailGroup = RailMap::Group;
+
+/// One rank's part in moving a range of elements through the stages.
 class Rails {
  public:
-  /// `length_of(host, rail, spot)` is in elements.
-  Rails(Builder& steps, const std::function<std::size_t(int, int, int)>& length_of)
-      : plan_(steps),
-        placement_(steps.placement()),
-        host_(placement_.host_of(steps.rank())),
-        rails_(placement_.largest_host()),
-        radices_on_host_(radices_on_host(placement_)),
-        radices_(radices_between_hosts(placement_)),
-        offsets_(static_cast<std::size_t>(rails_) * placement_.hosts() + 1) {
-    for (int host = 0; host < placement_.hosts(); ++host) {
-      for (int rail = 0; rail < rails_; ++rail)
-        offsets_[spot_of(host, rail) + 1] = length_of(host, rail, spot_of(host, rail));
-    }
-    for (std::size_t spot = 1; spot < offsets_.size(); ++spot) offsets_[spot] += offsets_[spot - 1];
-    int group = 1;
-    for (const int radix : radices_on_host_) {
-      radices_on_host_.size() == 1 ? list_whole_host() : list_stage(true, group, radix);
-      group *= radix;
-    }
-    group = 1;
-    for (const int radix : radices_) list_stage(false, std::exchange(group, group * radix), radix);
+  Rails(Builder& steps, std::size_t count)
+      : steps_(steps), map_(steps.placement().rail_map()), me_(steps.rank()), count_(count) {}
+
+  /// The range is the ranks' blocks, packed so that each rank's last share is its own block.
+  Rails(Builder& steps, const std::function<std::size_t(int)>& length_of) : Rails(steps, 0) {
+    block_starts_.push_back(0);
+    for (const int rank : map_.group_with(me_, stages()).ranks)
+      block_starts_.push_back(count_ += length_of(rank));
   }
 
-  /// Equal shares of a range.
-  static Rails of_range(Builder& steps, std::size_t count) {
-    const std::size_t spots =
-        static_cast<std::size_t>(steps.placement().largest_host()) * steps.placement().hosts();
-    return {steps, [=](int /*host*/, int /*rail*/, std::size_t spot) {
-              return count * (spot + 1) / spots - count * spot / spots;
-            }};
+  [[nodiscard]] int stages() const { return map_.stages(); }
+  [[nodiscard]] std::size_t count() const { return count_; }
+  [[nodiscard]] Block share(int rank, int tier) const {
+    const RailGroup& group = map_.group_with(rank, tier);
+    const int position = map_.tier(tier).position_of[rank];
+    return {start(group, position), start(group, position + 1) - start(group, position)};
   }
 
-  /// So much of each rank's block, which is its spot.
-  static Rails of_blocks(Builder& steps, std::size_t count) {
-    return {steps, [&steps, count](int host, std::size_t rail, int /*spot*/) {
-              return rail < steps.placement().ranks_on(host).size() ? count : 0;
-            }};
-  }
-
-  [[nodiscard]] std::size_t offset_of(int rank) const {
-    return offsets_[spot_of(placement_.host_of(rank), placement_.position_on_host(rank))];
-  }
-
-  /// Leaves each spot's result with its rank, at `target(offset)`.
-  void reduce(Region from, const std::function<Region(std::size_t)>& target) {
-    std::vector<std::vector<Operand>> held(rails_);
-    std::vector<std::size_t> starts(rails_);
-    const std::vector<Operand> own{{plan_.rank(), plan_.rank() + 1, from}};
-    for (const Stage& stage : stages_) {
-      const bool is_first = &stage == &stages_.front();
-      const auto part_of = [&](int rail, Block part) {
-        std::vector<Operand> operands = is_first ? own : held[rail];
-        for (Operand& one : operands) one.region = one.region.at(part.offset - starts[rail]);
-        return operands;
-      };
-      std::vector<std::vector<Operand>> gathered(rails_);
-      for (const auto& [rail, part] : stage.kept) gathered[rail] = part_of(rail, part);
-      for (const Swap& swap : stage.swaps) {
-        for (const Operand& one : part_of(swap.rail, swap.given))
-          plan_.send(swap.peer, one.region, swap.given.count);
-        if (swap.kept.count == 0) continue;
-        for (Operand one : operands_of(swap.peer, stage)) {
-          one.region = plan_.scratch(swap.kept.count, one.is_partial());
-          plan_.receive(swap.peer, one.region, swap.kept.count);
-          gathered[swap.rail].push_back(one);
-        }
+  /// Leaves the result of each share of `tier` with its holders, at `to`. That is the top tier, or
+  /// the one below it, whose groups then each reduce the whole range.
+  void reduce(Region from, int tier, Region to) {
+    std::vector<Operand> held{{me_, me_ + 1, from}};
+    for (int stage = 0; stage < stages(); ++stage) {
+      const int next = std::min(stage + 1, tier);
+      const Block kept = share(me_, next);
+      std::vector<Operand> gathered = collect(stage, held, kept);
+      const RailGroup& merged = map_.group_with(me_, stage + 1);
+      const Block own = share(me_, stage);
+      std::vector<Piece> given;
+      if (next > stage) given = pieces(merged, own);
+      for (const RailGroup& part : parts_of(merged, stage + 1)) {
+        if (next == stage) std::ranges::copy(pieces(part, own), std::back_inserter(given));
       }
-      plan_.wait();
-      for (const auto& [rail, part] : stage.kept) {
-        held[rail].clear();
-        starts[rail] = part.offset;
-        if (part.count == 0) continue;
-        for (const std::span<const Operand> run : whole_subtrees(plan_, gathered[rail])) {
-          &stage == &stages_.back() ? combine_run(plan_, run, target(part.offset), part.count)
-                                    : held[rail].push_back(reduce_run(plan_, run, part.count));
-        }
+      for (const Piece& piece : from_next_peer(given)) {
+        for (const Operand& one : held)
+          steps_.send(piece.rank, one.region.at(piece.offset - own.offset), piece.count);
+      }
+      steps_.wait();
+      held.clear();
+      if (kept.count == 0) continue;
+      for (const std::span<const Operand> run : whole_subtrees(steps_, gathered)) {
+        stage + 1 == stages() ? combine_run(steps_, run, to, kept.count)
+                              : held.push_back(reduce_run(steps_, run, kept.count));
       }
     }
   }
 
-  /// From the root to each spot's rank.
-  void scatter(Region data) {
-    for (const Stage& stage : stages_) {
-      for (const Swap& swap : stage.swaps) {
-        if (is_with_root(plan_.rank(), stage)) send(swap.peer, data, swap.given);
-        if (is_with_root(swap.peer, stage)) receive(swap.peer, data, swap.kept);
+  /// From the root to its group of `tier`.
+  void scatter(Region data, int tier) {
+    for (int stage = 0; stage < tier; ++stage) {
+      move(data, map_.group_with(root(), stage), stage, map_.group_with(root(), stage + 1),
+           stage + 1, root());
+      steps_.wait();
+    }
+  }
+
+  /// From the root's group of `tier` to all its others, down a tree as wide as the stages.
+  void replicate(Region data, int tier) {
+    for (int upper = stages(); upper > tier; --upper) {
+      const RailGroup& merged = map_.group_with(me_, upper);
+      const RailGroup& giver = holder_in(merged, upper, tier);
+      for (const RailGroup& part : parts_of(merged, upper)) {
+        const RailGroup& taker = holder_in(part, upper - 1, tier);
+        if (&taker != &giver) move(data, giver, tier, taker, tier);
       }
-      plan_.wait();
+      steps_.wait();
     }
   }
 
   enum class Takers : std::uint8_t { all, root, all_but_root };
 
-  /// From each spot's rank. All but the root means after `scatter`, and skips what that has left.
-  void gather(Region data, Takers takers) {
-    for (const Stage& stage : std::views::reverse(stages_)) {
+  /// From the shares of `tier` to whole ranges. All but the root skips what `scatter` has left.
+  void gather(Region data, int tier, Takers takers) {
+    for (int upper = tier; upper > 0; --upper) {
+      const RailGroup& merged = map_.group_with(me_, upper);
       const auto takes = [&](int rank) {
-        return takers == Takers::all || is_with_root(rank, stage) == (takers == Takers::root);
+        const bool is_with_root =
+            &map_.group_with(rank, upper - 1) == &map_.group_with(root(), upper - 1);
+        return takers == Takers::all || is_with_root == (takers == Takers::root);
       };
-      for (const Swap& swap : stage.swaps) {
-        if (takes(plan_.rank())) receive(swap.peer, data, swap.given);
-        if (takes(swap.peer)) send(swap.peer, data, swap.kept);
+      if (takes(me_)) receive(data, pieces(merged, share(me_, upper - 1)));
+      std::vector<Piece> given;
+      for (const RailGroup& part : parts_of(merged, upper)) {
+        if (takes(part.ranks.front()))
+          std::ranges::copy(pieces(part, share(me_, upper)), std::back_inserter(given));
       }
-      plan_.wait();
+      for (const Piece& piece : from_next_peer(given))
+        steps_.send(piece.rank, data.at(piece.offset), piece.count);
+      steps_.wait();
     }
   }
 
  private:
-  /// Of a rail's data, this rank goes on with `kept`, and the peer with `given`.
-  struct Swap {
-    int peer;
-    int rail;
-    Block kept;
-    Block given;
+  /// Where a range meets one rank's share.
+  struct Piece {
+    int rank;
+    std::size_t offset;
+    std::size_t count;
   };
 
-  struct Stage {
-    bool is_on_host;
-    int group;                                     // how many ranks or hosts each rank speaks for
-    std::vector<std::pair<int, Block>> kept = {};  // by rail
-    std::vector<Swap> swaps = {};
-  };
+  [[nodiscard]] int root() const { return steps_.shape().root; }
 
-  // The first stage chooses by the lowest digit of a number, so that must be the highest of a spot.
-  [[nodiscard]] int spot_of(int host, int rail) const {
-    int spot = 0;
-    for (auto [number, radices] :
-         {std::pair(rail, &radices_on_host_), std::pair(host, &radices_)}) {
-      for (const int radix : *radices) {
-        spot = spot * radix + number % radix;
-        number /= radix;
+  [[nodiscard]] std::span<const RailGroup> parts_of(const RailGroup& group, int tier) const {
+    return std::span(map_.tier(tier - 1).groups).subspan(group.first_part, group.parts());
+  }
+
+  /// Of the groups of `tier` within a group of `upper`: the root's, or else the first.
+  [[nodiscard]] const RailGroup& holder_in(const RailGroup& group, int upper, int tier) const {
+    if (&group == &map_.group_with(root(), upper)) return map_.group_with(root(), tier);
+    return upper == tier ? group : holder_in(parts_of(group, upper).front(), upper - 1, tier);
+  }
+
+  [[nodiscard]] std::size_t start(const RailGroup& group, int position) const {
+    const bool holds_blocks = !block_starts_.empty() && group.size() == steps_.size();
+    return holds_blocks ? block_starts_[position] : count_ * position / group.size();
+  }
+
+  [[nodiscard]] std::vector<Piece> pieces(const RailGroup& group, Block range) const {
+    std::vector<Piece> found;
+    const std::size_t end = range.offset + range.count;
+    for (std::size_t at = range.offset; at < end; at += found.back().count) {
+      const int& rank = *std::ranges::partition_point(group.ranks, [&](const int& one) {
+        return start(group, static_cast<int>(&one - group.ranks.data()) + 1) <= at;
+      });
+      const auto position = static_cast<int>(&rank - group.ranks.data());
+      found.push_back({rank, at, std::min(end, start(group, position + 1)) - at});
+    }
+    return found;
+  }
+
+  /// Without this rank, and from the one after it on, so that not all send to the same peer first.
+  [[nodiscard]] std::vector<Piece> from_next_peer(std::vector<Piece> all) const {
+    std::erase_if(all, [this](const Piece& piece) { return piece.rank == me_; });
+    std::ranges::sort(all, {}, [this](const Piece& piece) {
+      return (piece.rank - me_ + steps_.size()) % steps_.size();
+    });
+    return all;
+  }
+
+  void receive(Region data, const std::vector<Piece>& all) {
+    for (const Piece& piece : all) {
+      if (piece.rank != me_) steps_.receive(piece.rank, data.at(piece.offset), piece.count);
+    }
+  }
+
+  /// Between the shares of two groups. One taker may be known to have all the data.
+  void move(Region data, const RailGroup& givers, int givers_tier, const RailGroup& takers,
+            int takers_tier, int has_all = -1) {
+    if (&takers == &map_.group_with(me_, takers_tier) && me_ != has_all)
+      receive(data, pieces(givers, share(me_, takers_tier)));
+    if (&givers != &map_.group_with(me_, givers_tier)) return;
+    for (const Piece& piece : from_next_peer(pieces(takers, share(me_, givers_tier)))) {
+      if (piece.rank != has_all) steps_.send(piece.rank, data.at(piece.offset), piece.count);
+    }
+  }
+
+  /// Starts to receive `kept` of every value that merges in a stage. `held` are this rank's own.
+  std::vector<Operand> collect(int stage, const std::vector<Operand>& held, Block kept) {
+    std::vector<Operand> gathered;
+    const std::size_t own_offset = share(me_, stage).offset;
+    for (const RailGroup& part : parts_of(map_.group_with(me_, stage + 1), stage + 1)) {
+      const std::vector<Piece> sources = pieces(part, kept);
+      std::vector<Operand> values = part.values(steps_.shape().any_order);
+      for (std::size_t index = 0; index < values.size() && !sources.empty(); ++index) {
+        Operand& value = gathered.emplace_back(values[index]);
+        if (sources.size() == 1 && sources.front().rank == me_) {
+          value.region = held[index].region.at(kept.offset - own_offset);
+          continue;
+        }
+        value.region = steps_.scratch(kept.count, value.is_partial());
+        for (const Piece& piece : sources) {
+          const Region to = value.region.at(piece.offset - kept.offset);
+          piece.rank == me_
+              ? steps_.copy(held[index].region.at(piece.offset - own_offset), to, piece.count)
+              : steps_.receive(piece.rank, to, piece.count);
+        }
       }
     }
-    return spot;
+    return gathered;
   }
 
-  /// The `spots` neighbouring ones that include a host's.
-  [[nodiscard]] Block part_with(int host, int rail, int spots) const {
-    const int first = spot_of(host, rail) / spots * spots;
-    return {offsets_[first], offsets_[first + spots] - offsets_[first]};
-  }
-
-  void list_whole_host() {
-    Stage& stage = stages_.emplace_back(Stage{true, 1});
-    const std::vector<int>& ranks = placement_.ranks_on(host_);
-    const auto size = static_cast<int>(ranks.size());
-    const int me = placement_.position_on_host(plan_.rank());
-    const auto whole = [&](int rail) { return part_with(host_, rail, placement_.hosts()); };
-    for (int rail = me; rail < rails_; rail += size) stage.kept.emplace_back(rail, whole(rail));
-    for (int step = 1; step < size; ++step) {
-      const int other = (me + step) % size;
-      for (int rail = other; rail < rails_; rail += size)
-        stage.swaps.push_back({ranks[other], rail, {}, whole(rail)});
-      for (const auto& [rail, part] : stage.kept)
-        stage.swaps.push_back({ranks[other], rail, part, {}});
-    }
-  }
-
-  void list_stage(bool is_on_host, int group, int radix) {
-    Stage stage{is_on_host, group};
-    const int spots = placement_.hosts() * (is_on_host ? rails_ : 1) / group / radix;
-    const auto crowd = static_cast<int>(placement_.ranks_on(host_).size());
-    for (int rail = placement_.position_on_host(plan_.rank()); rail < rails_; rail += crowd) {
-      const Block kept = stage.kept.emplace_back(rail, part_with(host_, rail, spots)).second;
-      const int digit = (is_on_host ? rail : host_) / group % radix;
-      for (int step = 1; step < radix; ++step) {
-        const int distance = ((digit + step) % radix - digit) * group;
-        const int their_host = host_ + (is_on_host ? 0 : distance);
-        const int their_rail = rail + (is_on_host ? distance : 0);
-        stage.swaps.push_back({placement_.on_rail(their_host, their_rail), rail, kept,
-                               part_with(their_host, their_rail, spots)});
-      }
-    }
-    stages_.push_back(std::move(stage));
-  }
-
-  /// The first rank or host of those that a rank speaks for.
-  [[nodiscard]] int start_of_group(int rank, const Stage& stage) const {
-    const int number =
-        stage.is_on_host ? placement_.position_on_host(rank) : placement_.host_of(rank);
-    return number / stage.group * stage.group;
-  }
-
-  [[nodiscard]] bool is_with_root(int rank, const Stage& stage) const {
-    const int root = plan_.shape().root;
-    return start_of_group(rank, stage) == start_of_group(root, stage) &&
-           (!stage.is_on_host || placement_.host_of(rank) == placement_.host_of(root));
-  }
-
-  /// What a rank has to give in a stage.
-  [[nodiscard]] std::vector<Operand> operands_of(int rank, const Stage& stage) const {
-    std::vector<Operand> ranks;
-    const int first = start_of_group(rank, stage);
-    for (int member = first; member < first + stage.group; ++member) {
-      const std::span<const int> all = placement_.ranks_on(stage.is_on_host ? host_ : member);
-      for (const int one : stage.is_on_host ? all.subspan(member, 1) : all)
-        ranks.push_back({one, one + 1});
-    }
-    std::vector<Operand> operands;
-    for (const auto run : whole_subtrees(plan_, ranks)) operands.push_back(extent_of(run));
-    return operands;
-  }
-
-  void send(int peer, Region data, Block part) {
-    plan_.send(peer, data.at(part.offset), part.count);
-  }
-  void receive(int peer, Region data, Block part) {
-    plan_.receive(peer, data.at(part.offset), part.count);
-  }
-
-  Builder& plan_;
-  const Placement& placement_;
-  int host_;
-  int rails_;
-  std::vector<int> radices_on_host_;
-  std::vector<int> radices_;          // between hosts
-  std::vector<std::size_t> offsets_;  // by spot
-  std::vector<Stage> stages_;
+  Builder& steps_;
+  const RailMap& map_;
+  int me_;
+  std::size_t count_;
+  std::vector<std::size_t> block_starts_;  // by position in the top tier, if the range is blocks
 };
 
-/// As large as they can be up to `widest`, which only a prime exceeds.
-std::vector<int> factors_of(int number, int widest) {
-  std::vector<int> factors;
-  while (number > 1) {
-    int factor = std::min(number, widest);
-    while (number % factor != 0) --factor;
-    if (factor == 1) {
-      for (factor = widest + 1; number % factor != 0;) ++factor;
-    }
-    factors.push_back(factor);
-    number /= factor;
+/// The values that merge in a group.
+std::size_t values_in(const Builder& steps, const RailGroup& group, int tier) {
+  std::size_t values = 0;
+  for (int part = group.first_part; part < group.end_part; ++part) {
+    const RailGroup& one = steps.placement().rail_map().tier(tier - 1).groups[part];
+    values += steps.shape().any_order ? 1 : one.subtrees.size();
   }
-  return factors;
+  return values;
 }
 
-/// The ranks of the smallest host must have room for a host's subtrees, in every stage.
-std::size_t reduced_segment(const Builder& steps, std::size_t blocks) {
-  const Placement& placement = steps.placement();
-  const std::size_t operands =
-      placement.parts(steps.shape().any_order).size() * radices_between_hosts(placement).size();
-  const std::size_t ranks = static_cast<std::size_t>(placement.hosts()) * placement.smallest_host();
-  return steps.segment(blocks * std::max<std::size_t>(divide_up(operands, ranks), 1));
+/// A rank needs room for its share of every value, in every stage up to `tier` as `reduce` has it.
+std::size_t reduced_segment(const Builder& steps, int tier) {
+  const RailMap& map = steps.placement().rail_map();
+  double ranges = 0;
+  for (int upper = 1; upper <= map.stages(); ++upper) {
+    double most = 0;
+    for (const RailGroup& group : map.tier(upper).groups) {
+      const int holders =
+          upper <= tier
+              ? group.size()
+              : std::ranges::min(map.tier(tier).groups | std::views::transform(&RailGroup::size));
+      most = std::max(most, static_cast<double>(values_in(steps, group, upper)) / holders);
+    }
+    ranges += most;
+  }
+  return steps.segment(1 + static_cast<std::size_t>(ranges / 2));
+}
+
+/// Covers every block with `body(first, longest)`, which takes so much of each as it has. A pass
+/// has room for `room` elements, and for `longest_alone` of one block. Returns false, with no steps
+/// added, if the blocks are so unequal that the steps would grow with their length.
+template <class Body>
+bool in_passes(Builder& steps, const std::vector<Block>& blocks, std::size_t room,
+               std::size_t longest_alone, Body body) {
+  constexpr std::size_t most_uneven_passes = 8;
+  std::size_t shortest = steps.shape().count;
+  std::size_t longest = shortest;
+  std::size_t total = shortest * steps.size();
+  if (!blocks.empty()) {
+    shortest = std::ranges::min(blocks, {}, &Block::count).count;
+    longest = std::ranges::max(blocks, {}, &Block::count).count;
+    for (const Block& block : blocks) total += block.count;
+  }
+  const std::size_t each = std::max<std::size_t>(
+      total <= room && longest <= longest_alone ? longest : room / steps.size(), 1);
+  if (longest - shortest > most_uneven_passes * each) return false;
+  const std::size_t chunks = choose_variant(steps, divide_up(total, steps.size())).chunks;
+  const auto pass = [&](std::size_t first) {
+    steps.overlap(first, std::min(each, longest - first), chunks, body);
+  };
+  steps.repeat(shortest / each, each, [&] { pass(0); });
+  for (std::size_t first = shortest / each * each; first < longest; first += each)
+    steps.repeat(1, 0, [&] { pass(first); });
+  return true;
+}
+
+std::size_t length_from(Block block, std::size_t first, std::size_t longest) {
+  return std::min(block.count - std::min(block.count, first), longest);
+}
+
+/// Covers the range in overlapping chunks with `body(rails, first)`.
+template <class Body>
+void in_chunks(Builder& steps, std::size_t segment, std::size_t chunks, Body body) {
+  steps.in_segments(steps.shape().count, segment, [&](std::size_t start, std::size_t length) {
+    steps.overlap(start, length, chunks, [&](std::size_t first, std::size_t count) {
+      Rails rails(steps, count);
+      body(rails, first);
+    });
+  });
 }
 
 }  // namespace
 
-std::vector<int> radices_between_hosts(const Placement& placement) {
-  return factors_of(placement.hosts(), 8);
-}
-
-// Where hosts differ, a rank that serves several rails would meet itself in a later stage.
-std::vector<int> radices_on_host(const Placement& placement) {
-  constexpr int widest = 16;
-  const int rails = placement.largest_host();
-  return rails > widest && rails == placement.smallest_host() ? factors_of(rails, widest)
-                                                              : std::vector{rails};
-}
-
 void rails_all_reduce(Builder& steps) {
-  steps.in_segments(
-      steps.shape().count, reduced_segment(steps, 1), [&](std::size_t first, std::size_t count) {
-        Rails rails = Rails::of_range(steps, count);
-        rails.reduce(steps.input(first),
-                     [&](std::size_t offset) { return steps.output(first + offset); });
-        rails.gather(steps.output(first), Rails::Takers::all);
-      });
-}
-
-void rails_reduce(Builder& steps) {
-  steps.in_segments(
-      steps.shape().count, reduced_segment(steps, 1), [&](std::size_t first, std::size_t count) {
-        Rails rails = Rails::of_range(steps, count);
-        const Region result =
-            steps.rank() == steps.shape().root ? steps.output(first) : steps.scratch(count, false);
-        rails.reduce(steps.input(first), [&](std::size_t offset) { return result.at(offset); });
-        rails.gather(result, Rails::Takers::root);
+  const Variant variant = choose_variant(steps, steps.shape().count);
+  const int tier = steps.placement().rail_map().stages() - std::min(variant.whole_stages, 1);
+  const bool has_root = steps.shape().kind == STRETTO_REDUCE;
+  in_chunks(
+      steps, reduced_segment(steps, tier), variant.chunks, [&](Rails& rails, std::size_t first) {
+        const Region result = !has_root || steps.rank() == steps.shape().root
+                                  ? steps.output(first)
+                                  : steps.scratch(rails.count(), false);
+        rails.reduce(steps.input(first), tier, result.at(rails.share(steps.rank(), tier).offset));
+        rails.gather(result, tier, has_root ? Rails::Takers::root : Rails::Takers::all);
       });
 }
 
 void rails_bcast(Builder& steps) {
-  steps.in_segments(steps.shape().count, steps.segment(),
-                    [&](std::size_t first, std::size_t count) {
-                      Rails rails = Rails::of_range(steps, count);
-                      rails.scatter(steps.output(first));
-                      rails.gather(steps.output(first), Rails::Takers::all_but_root);
-                    });
+  const Variant variant = choose_variant(steps, steps.shape().count);
+  const int tier = std::max(steps.placement().rail_map().stages() - variant.whole_stages, 0);
+  in_chunks(steps, steps.segment(), variant.chunks, [&](Rails& rails, std::size_t first) {
+    rails.scatter(steps.output(first), tier);
+    rails.replicate(steps.output(first), tier);
+    rails.gather(steps.output(first), tier, Rails::Takers::all_but_root);
+  });
 }
 
 void rails_reduce_scatter(Builder& steps) {
-  steps.in_segments(steps.shape().count, reduced_segment(steps, steps.size()),
-                    [&](std::size_t first, std::size_t count) {
-                      Rails rails = Rails::of_blocks(steps, count);
-                      const Region packed = steps.scratch(count * steps.size(), false);
-                      for (int rank = 0; rank < steps.size(); ++rank) {
-                        steps.copy(steps.input(steps.input_block(rank).offset + first),
-                                   packed.at(rails.offset_of(rank)), count);
-                      }
-                      rails.reduce(packed, [&](std::size_t) { return steps.output(first); });
-                    });
+  const auto reduce_blocks = [&](std::size_t first, std::size_t longest) {
+    Rails rails(steps,
+                [&](int rank) { return length_from(steps.input_block(rank), first, longest); });
+    const Region packed = steps.scratch(rails.count(), false);
+    for (int rank = 0; rank < steps.size(); ++rank) {
+      const Block share = rails.share(rank, rails.stages());
+      steps.copy(steps.input(steps.input_block(rank).offset + first), packed.at(share.offset),
+                 share.count);
+    }
+    rails.reduce(packed, rails.stages(), steps.output(first));
+  };
+  const RailMap& map = steps.placement().rail_map();
+  const int top = map.stages();
+  if (!in_passes(steps, steps.shape().input_blocks, reduced_segment(steps, top),
+                 steps.segment(values_in(steps, map.group_with(0, top), top)), reduce_blocks)) {
+    direct_reduce_scatter(steps);
+  }
 }
 
 void rails_all_gather(Builder& steps) {
-  steps.in_segments(
-      steps.shape().count, steps.segment(steps.size()), [&](std::size_t first, std::size_t count) {
-        Rails rails = Rails::of_blocks(steps, count);
-        const Region packed = steps.scratch(count * steps.size(), false);
-        steps.copy(steps.input(first), packed.at(rails.offset_of(steps.rank())), count);
-        rails.gather(packed, Rails::Takers::all);
-        for (int rank = 0; rank < steps.size(); ++rank) {
-          steps.copy(packed.at(rails.offset_of(rank)),
-                     steps.output(steps.output_block(rank).offset + first), count);
-        }
-      });
+  const auto gather_blocks = [&](std::size_t first, std::size_t longest) {
+    Rails rails(steps,
+                [&](int rank) { return length_from(steps.output_block(rank), first, longest); });
+    const Region packed = steps.scratch(rails.count(), false);
+    const Block own = rails.share(steps.rank(), rails.stages());
+    steps.copy(steps.input(first), packed.at(own.offset), own.count);
+    rails.gather(packed, rails.stages(), Rails::Takers::all);
+    for (int rank = 0; rank < steps.size(); ++rank) {
+      const Block share = rails.share(rank, rails.stages());
+      steps.copy(packed.at(share.offset), steps.output(steps.output_block(rank).offset + first),
+                 share.count);
+    }
+  };
+  if (!in_passes(steps, steps.shape().output_blocks, steps.segment(), steps.segment(),
+                 gather_blocks)) {
+    direct_all_gather(steps);
+  }
 }
 
 }  // namespace stretto::detail

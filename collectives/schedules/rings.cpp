@@ -9,13 +9,18 @@ int behind(const Peers& ring, int steps) { return (ring.me - steps + ring.size()
 int next_rank(const Peers& ring) { return ring[(ring.me + 1) % ring.size()]; }
 
 /// Each peer starts with the block at its own position, and passes on the last that it received.
+/// Blocks go both ways round, which halves the steps.
 template <class BlockAt>
 void circulate(Builder& steps, const Peers& ring, Region data, BlockAt block_at) {
-  for (int step = 0; step + 1 < ring.size(); ++step) {
-    const Block coming = block_at(behind(ring, step + 1));
-    const Block going = block_at(behind(ring, step));
-    steps.receive(ring[behind(ring, 1)], data.at(coming.offset), steps.whole(coming));
-    steps.send(next_rank(ring), data.at(going.offset), steps.whole(going));
+  const auto pass = [&](int step, int direction) {
+    const Block coming = block_at(behind(ring, direction * (step + 1)));
+    const Block going = block_at(behind(ring, direction * step));
+    steps.receive(ring[behind(ring, direction)], data.at(coming.offset), steps.whole(coming));
+    steps.send(ring[behind(ring, -direction)], data.at(going.offset), steps.whole(going));
+  };
+  for (int step = 0; 2 * step + 1 < ring.size(); ++step) {
+    pass(step, 1);
+    if (2 * step + 2 < ring.size()) pass(step, -1);
     steps.wait();
   }
 }

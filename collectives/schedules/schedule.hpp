@@ -63,7 +63,10 @@ struct Length {
 
 /// Sends and receives only start; `wait` ends all that have. Copies and reductions are immediate.
 /// Messages between two ranks match in order.
-enum class Action : std::uint8_t { send, receive, wait, copy, reduce };
+///
+/// The last two let a _v form's counts travel as data. One writes `length.count` to scratch, in 64
+/// bits. The other finds there what `peer` wrote, and reports a mismatch unless it is the same.
+enum class Action : std::uint8_t { send, receive, wait, copy, reduce, write_count, check_count };
 
 struct Step {
   Action action = Action::wait;

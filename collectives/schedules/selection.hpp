@@ -8,20 +8,6 @@
 
 namespace stretto::detail {
 
-/// The slowest link that a collective uses.
-struct LinkModel {
-  double latency = 0;  // seconds
-  double bytes_per_second = 1;
-};
-
-/// Everything here is the same on all ranks, so all choose alike.
-struct Problem {
-  const Placement& placement;
-  const Shape& shape;
-  LinkModel link;
-  std::size_t segment_bytes = default_segment_bytes;
-};
-
 struct Algorithm {
   stretto_kind kind;
   const char* name;
@@ -40,5 +26,8 @@ std::vector<std::string_view> algorithm_names();
 const Algorithm& select_algorithm(const Problem& problem, std::string_view preferred = {});
 
 Schedule build_schedule(const Algorithm& algorithm, const Problem& problem, int rank);
+
+/// Adds the steps of another collective, with equal blocks, between two regions that lie apart.
+void add_collective(Builder& steps, const Shape& shape, Region input, Region output);
 
 }  // namespace stretto::detail

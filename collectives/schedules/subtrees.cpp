@@ -28,10 +28,15 @@ void find_runs(Run operands, int begin, int end, std::vector<Run>& runs) {
 }  // namespace
 
 std::vector<Run> whole_subtrees(const Builder& steps, std::vector<Operand>& operands) {
+  if (!steps.shape().any_order) return whole_subtrees(steps.size(), operands);
   std::ranges::sort(operands, {}, &Operand::begin);
-  if (steps.shape().any_order) return {operands};
+  return {operands};
+}
+
+std::vector<Run> whole_subtrees(int size, std::vector<Operand>& operands) {
+  std::ranges::sort(operands, {}, &Operand::begin);
   std::vector<Run> runs;
-  find_runs(operands, 0, steps.size(), runs);
+  find_runs(operands, 0, size, runs);
   return runs;
 }
 

@@ -20,6 +20,9 @@ struct Operand {
 std::vector<std::span<const Operand>> whole_subtrees(const Builder& steps,
                                                      std::vector<Operand>& operands);
 
+/// The same in the promised order, among `size` ranks.
+std::vector<std::span<const Operand>> whole_subtrees(int size, std::vector<Operand>& operands);
+
 /// The ranks of such a run.
 Operand extent_of(std::span<const Operand> run);
 

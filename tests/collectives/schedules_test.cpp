@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <set>
 
 #include "tests/collectives/verifier.hpp"
 #include "tests/support/kinds.hpp"
@@ -49,16 +50,26 @@ void expect_right(const Algorithm& algorithm, const Placement& placement, Scenar
       << ", any order " << scenario.any_order << ", in place " << scenario.in_place;
 }
 
+/// The library's own choice, or one that the model would make only for long or very many blocks.
+std::optional<Variant> some_variant(std::uint64_t seed) {
+  if (mix(seed) % 4 == 0) return {};
+  return Variant{1 + mix(seed + 1) % 4, static_cast<int>(mix(seed + 2) % 4), 2 << mix(seed + 3) % 3,
+                 2 + static_cast<int>(mix(mix(seed)) % 3)};
+}
+
+bool has_blocks(stretto_kind kind) { return is_personal(kind) || collects(kind); }
+
 /// Segments hold 16 partial results, so the longest count repeats them and leaves a tail.
 void verify_all_variants(int size) {
+  std::uint64_t seed = size;
   for (int style = 0; style < placement_styles; ++style) {
     const Placement placement = in_style(size, style);
     for (const Algorithm& algorithm : all_algorithms()) {
       for (int root = 0; root < (has_root(algorithm.kind) ? size : 1); ++root) {
         for (unsigned choice = 0; choice < 8; ++choice) {
-          expect_right(
-              algorithm, placement,
-              {algorithm.kind, choice < 4 ? 2U : 71U, root, choice % 2 == 1, choice / 2 % 2 == 1});
+          expect_right(algorithm, placement,
+                       {algorithm.kind, choice < 4 ? 2U : 71U, root, choice % 2 == 1,
+                        choice / 2 % 2 == 1, 64, some_variant(seed += 4)});
         }
       }
     }
@@ -66,12 +77,12 @@ void verify_all_variants(int size) {
 }
 
 void verify_one_variant(const Algorithm& algorithm, int size, std::uint64_t seed) {
-  const bool has_blocks = is_personal(algorithm.kind) || collects(algorithm.kind);
-  const std::size_t count = has_blocks || size > 130 ? 1 + seed % 2 : 1 + mix(seed) % (3UL * size);
+  const std::size_t count =
+      has_blocks(algorithm.kind) || size > 130 ? 1 + seed % 2 : 1 + mix(seed) % (3UL * size);
   expect_right(
       algorithm, in_style(size, mix(seed + 1)),
       {algorithm.kind, count, has_root(algorithm.kind) ? static_cast<int>(mix(seed + 2) % size) : 0,
-       mix(seed + 3) % 4 == 0, mix(seed + 4) % 2 == 0, 8UL * size});
+       mix(seed + 3) % 4 == 0, mix(seed + 4) % 2 == 0, 8UL * size, some_variant(seed + 5)});
 }
 
 TEST(Schedules, EveryVariantUpToNineRanks) {
@@ -200,10 +211,18 @@ TEST(Schedules, ScratchAndStepsDoNotGrowWithTheMessage) {
         const Schedule schedule = build_schedule(algorithm, problem, rank);
         EXPECT_LE(schedule.scratch_bytes, 4 * default_segment_bytes)
             << algorithm.name << algorithm.kind;
-        EXPECT_LE(schedule.steps.size(), 300U) << algorithm.name;
+        EXPECT_LE(schedule.steps.size(), 1500U) << algorithm.name;
       }
     }
   }
+}
+
+int peers_in(const Schedule& schedule) {
+  std::set<int> peers;
+  for (const Step& step : schedule.steps) {
+    if (step.action == Action::send || step.action == Action::receive) peers.insert(step.peer);
+  }
+  return static_cast<int>(peers.size());
 }
 
 TEST(Schedules, OnLargeHostsNoRankHasAMessageForEveryOther) {
@@ -212,39 +231,88 @@ TEST(Schedules, OnLargeHostsNoRankHasAMessageForEveryOther) {
     for (const auto& [kind, count] : {std::pair{STRETTO_ALL_REDUCE, 2048},
                                       {STRETTO_ALL_REDUCE, 1 << 19},
                                       {STRETTO_REDUCE_SCATTER, 128},
+                                      {STRETTO_REDUCE_SCATTER, 1 << 20},
                                       {STRETTO_ALL_GATHER, 16},
-                                      {STRETTO_ALL_TO_ALL, 16}}) {
-      const Shape shape{kind, static_cast<std::size_t>(count), 0, 4, 4};
+                                      {STRETTO_ALL_TO_ALL, 16},
+                                      {STRETTO_ALL_TO_ALL, 1 << 20},
+                                      {STRETTO_SCAN, 1 << 20},
+                                      {STRETTO_SCATTER_V, 16},
+                                      {STRETTO_GATHER_V, 16},
+                                      {STRETTO_ALL_GATHER_V, 16},
+                                      {STRETTO_ALL_TO_ALL_V, 4},
+                                      {STRETTO_REDUCE_SCATTER_V, 128}}) {
+      const int rank = 1000;
+      const Shape shape = shape_for({kind, static_cast<std::size_t>(count), rank}, rank, 3072);
       const Problem problem{placement, shape, network};
-      const Schedule schedule = build_schedule(select_algorithm(problem), problem, 1000);
-      EXPECT_LE(std::ranges::count(schedule.steps, Action::send, &Step::action), 2 * crowd + 64)
+      const Schedule schedule = build_schedule(select_algorithm(problem), problem, rank);
+      EXPECT_LE(peers_in(schedule), crowd + 80)
           << schedule.algorithm << ", kind " << kind << ", " << crowd << " ranks a host";
     }
   }
 }
 
-// More than 8 hosts, or 16 ranks on each, take several stages, and 11 hosts one wide stage.
-TEST(Schedules, RailsKeepTheOrderOnAnyHosts) {
-  for (std::uint64_t seed = 0; seed < 12; ++seed) {
-    const int hosts = std::array{11, 12, 18}[seed % 3];
-    std::vector<int> labels;
-    for (int host = 0; host < hosts; ++host)
-      labels.insert(labels.end(), 1 + mix(seed * 32 + host) % 5, host);
-    const auto size = static_cast<int>(labels.size());
-    const Placement placement =
-        seed % 4 == 0   ? placed(size, [=](int rank) { return rank % hosts; })
-        : seed % 4 == 1 ? placed(72, [=](int rank) { return seed == 1 ? rank % 3 : rank / 18; })
-                        : Placement(labels);
-    for (const Algorithm& algorithm : all_algorithms()) {
-      if (algorithm.name == std::string_view("rails")) {
-        const bool has_blocks = is_personal(algorithm.kind) || collects(algorithm.kind);
-        expect_right(
-            algorithm, placement,
-            {algorithm.kind, has_blocks ? 2U : 301U,
-             has_root(algorithm.kind) ? placement.size() - 3 : 0, seed == 7, seed % 2 == 0, 1024});
+TEST(Schedules, APrimeNumberOfHostsMakesNoWideStage) {
+  for (const int hosts : {127, 509, 1021}) {
+    for (const int crowd : {1, 6}) {
+      const Placement placement = placed(hosts * crowd, [=](int rank) { return rank / crowd; });
+      const Shape shape{STRETTO_ALL_REDUCE, 1 << 16, 0, 4, 4};
+      for (int rank = 0; rank < placement.size(); rank += 97) {
+        const Algorithm& rails = algorithm_named(shape.kind, "rails");
+        EXPECT_LE(peers_in(build_schedule(rails, {placement, shape, network}, rank)), 60) << hosts;
       }
     }
   }
+}
+
+// More than 12 hosts, or 6 ranks on one, take several stages.
+TEST(Schedules, RailsKeepTheOrderOnAnyHosts) {
+  for (std::uint64_t seed = 0; seed < 20; ++seed) {
+    const int hosts = std::array{11, 13, 18, 29, 5}[seed % 5];
+    std::vector<int> labels;
+    for (int host = 0; host < hosts; ++host)
+      labels.insert(labels.end(), 1 + mix(seed * 32 + host) % (hosts == 5 ? 31 : 5), host);
+    const auto size = static_cast<int>(labels.size());
+    const int crowd = 100 / hosts;
+    const Placement placement = seed % 4 == 0 ? placed(size, [=](int rank) { return rank % hosts; })
+                                : seed % 4 == 1
+                                    ? placed(hosts * crowd, [=](int rank) { return rank / crowd; })
+                                    : Placement(labels);
+    for (const Algorithm& algorithm : all_algorithms()) {
+      if (algorithm.name == std::string_view("rails")) {
+        expect_right(algorithm, placement,
+                     {algorithm.kind, has_blocks(algorithm.kind) ? 5U : 301U,
+                      has_root(algorithm.kind) ? placement.size() - 3 : 0, seed % 7 == 0,
+                      seed % 3 == 0, 1024, some_variant(4 * seed)});
+      }
+    }
+  }
+}
+
+// One rank expects one element less of one block. Whichever it is, some rank objects before any
+// acts on it.
+TEST(Schedules, CountsThatTravelAsDataAreCheckedPairByPair) {
+  const Placement placement = in_style(7, 4);
+  int mismatches = 0;
+  for (const Algorithm& algorithm : all_algorithms()) {
+    const std::string_view name = algorithm.name;
+    if (!kind_of(algorithm.kind).has(Kind::variable) || (name != "rails" && name != "binomial"))
+      continue;
+    const Scenario scenario{algorithm.kind, 40, 2};
+    for (int odd = 0; odd < 7 * 7; ++odd) {
+      const int rank = odd / 7;
+      Shape shape = shape_for(scenario, rank, 7);
+      std::vector<Block>& blocks = collects(shape.kind) ? shape.output_blocks : shape.input_blocks;
+      if (blocks.empty() || odd % 7 == rank || blocks[odd % 7].count == 0) continue;
+      --blocks[odd % 7].count;
+      const Tamper plant = [&](std::vector<Schedule>& all) {
+        all[rank] = build_schedule(algorithm, {placement, shape, network, 64}, rank);
+      };
+      EXPECT_EQ(verify(algorithm, placement, scenario, plant).fault, "counts differ")
+          << "kind " << algorithm.kind << ", rank " << rank << ", block " << odd % 7;
+      ++mismatches;
+    }
+  }
+  EXPECT_GT(mismatches, 100);
 }
 
 TEST(Schedules, TheModelTradesStepsForBytesAsMessagesGrow) {
@@ -254,7 +322,8 @@ TEST(Schedules, TheModelTradesStepsForBytesAsMessagesGrow) {
   EXPECT_EQ(choice(STRETTO_ALL_REDUCE, 64, 16), "recursive_doubling");
   EXPECT_EQ(choice(STRETTO_ALL_REDUCE, 64, 1 << 24), "halving_doubling");
   EXPECT_EQ(choice(STRETTO_ALL_REDUCE, 6, 1 << 24), "direct_exchange");
-  EXPECT_EQ(choice(STRETTO_BCAST, 64, 16), "binomial");
+  EXPECT_EQ(choice(STRETTO_BCAST, 4, 16), "binomial");
+  EXPECT_EQ(choice(STRETTO_BCAST, 64, 16), "rails");
   EXPECT_EQ(choice(STRETTO_BCAST, 64, 1 << 24), "pipeline");
   EXPECT_EQ(choice(STRETTO_ALL_TO_ALL, 256, 1), "bruck");
   EXPECT_EQ(choice(STRETTO_ALL_TO_ALL, 256, 1 << 20), "pairwise");

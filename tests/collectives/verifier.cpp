@@ -15,7 +15,7 @@ using namespace stretto::detail;
 
 constexpr std::size_t cell_bytes = 2;
 
-enum class State : std::uint8_t { empty, raw, partial, partial_tail, finished };
+enum class State : std::uint8_t { empty, raw, partial, partial_tail, finished, count };
 
 /// An expression is known by its hash.
 struct Cell {
@@ -154,9 +154,28 @@ class Machine {
         if (rank.pending != 0) return;
       } else if (step.action == Action::send || step.action == Action::receive) {
         post(id, step, bytes_out);
+      } else if (step.action == Action::write_count || step.action == Action::check_count) {
+        use_count(id, step);
       } else {
         compute(rank, step);
       }
+    }
+  }
+
+  /// A count fills 64 bits, and remembers who wrote it.
+  void use_count(int id, const Step& step) {
+    const std::span<Cell> scratch = ranks_[id].areas[static_cast<std::size_t>(Area::scratch)];
+    const std::size_t first = step.region.offset / cell_bytes;
+    constexpr std::size_t length = sizeof(std::uint64_t) / cell_bytes;
+    require(step.region.area == Area::scratch && first + length <= scratch.size(), "out of bounds");
+    const bool writes = step.action == Action::write_count;
+    const std::uint64_t writer = writes ? id : step.peer;
+    check_free(scratch.subspan(first, length), writes);
+    for (Cell& cell : scratch.subspan(first, length)) {
+      if (writes) cell = {step.length.count << 20U | writer, State::count};
+      require(cell.state == State::count && cell.value % (1U << 20U) == writer,
+              "a count is missing");
+      require(cell.value >> 20U == step.length.count, "counts differ");
     }
   }
 
@@ -216,9 +235,11 @@ class Machine {
       require(is_same || std::less_equal<>()(source.data() + source.size(), target.data()) ||
                   std::less_equal<>()(target.data() + target.size(), source.data()),
               "a source and its target overlap");
-      require(!region.partial || regions.size() == 2,
+      require(!region.partial || regions.size() == 2 || step.action == Action::copy,
               "a partial result among other than two operands");
     }
+    require(step.action != Action::copy || regions[0].partial == step.region.partial,
+            "a copy changes the precision");
     if (step.action == Action::copy && sources_[0].data() == target.data()) return;
     check_free(target, true);
     if (step.action == Action::copy) return copy(sources_[0], target);
@@ -312,8 +333,9 @@ Verdict verify(const Algorithm& algorithm, const Placement& placement, const Sce
   std::vector<Schedule> schedules;
   for (int rank = 0; rank < placement.size(); ++rank) {
     const Shape shape = shape_for(scenario, rank, placement.size());
-    schedules.push_back(
-        build_schedule(algorithm, {placement, shape, {}, scenario.segment_bytes}, rank));
+    schedules.push_back(build_schedule(
+        algorithm, {placement, shape, scenario.link, scenario.segment_bytes, scenario.variant},
+        rank));
     verdict.scratch_bytes = std::max(verdict.scratch_bytes, schedules.back().scratch_bytes);
   }
   if (tamper) tamper(schedules);

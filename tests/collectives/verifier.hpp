@@ -16,6 +16,8 @@ struct Scenario {
   bool any_order = false;
   bool in_place = false;
   std::size_t segment_bytes = 64;
+  std::optional<stretto::detail::Variant> variant = {};
+  stretto::detail::LinkModel link = {5e-6, 5e9};
 };
 
 struct Verdict {

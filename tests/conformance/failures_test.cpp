@@ -124,6 +124,40 @@ TEST_P(Mismatch, OfOnePairsVariableCount) {
   });
 }
 
+// On many ranks the counts travel as data, and so do blocks as short as these.
+TEST(Failures, AMismatchOfCountsThatPassThroughOtherRanks) {
+  using Counts = std::vector<std::size_t>;
+  const auto expect_found = [](const char* algorithm, const Words& words, const Body& call) {
+    on_ranks(3,
+             [&](Communicator& comm) {
+               EXPECT_TRUE(fails_with(ErrorCode::mismatch, words, [&] {
+                 call(comm);
+                 comm.barrier();
+               }));
+             },
+             {.algorithm = algorithm});
+  };
+  const Counts ones{1, 1, 1};
+  const auto counts_on = [&](Communicator& comm) {
+    return comm.rank() == 2 ? Counts{0, 2, 1} : ones;
+  };
+  const std::vector<int> three(3);
+  const char* const of_first_block = "count is 1 on rank 0 but 0 on rank 2";
+  expect_found("binomial", {"gather_v", of_first_block}, [&](Communicator& comm) {
+    comm.gather_v(std::array{1}, std::vector<int>(3), {counts_on(comm)}, 2);
+  });
+  expect_found("rails", {"all_gather_v", of_first_block}, [&](Communicator& comm) {
+    comm.all_gather_v(std::array{1}, std::vector<int>(3), {counts_on(comm)});
+  });
+  expect_found("rails", {"all_to_all_v", of_first_block}, [&](Communicator& comm) {
+    comm.all_to_all_v(three, {ones}, std::vector<int>(3), {counts_on(comm)});
+  });
+  expect_found("rails", {"reduce_scatter_v", "count is 1 on rank 1 but 0 on rank 2"},
+               [&](Communicator& comm) {
+                 comm.reduce_scatter_v(three, {counts_on(comm)}, std::vector<int>(1), sum);
+               });
+}
+
 TEST(Failures, AMessageLongerThanItsReceive) {
   for (const std::size_t count : {3, 300000}) {
     on_ranks(2, [count](Communicator& comm) {
