@@ -77,9 +77,12 @@ quick_clearing = cpp.get_supported_arguments('-mmemset-strategy=libcall:-1:noali
 subdir('collectives')
 subdir('transports')
 
+library_sources = core_sources + built_in_transport_sources
+# If the last unit is full, Meson 1.0 hands the tests an object that does not exist.
+unit_size = library_sources.length() % 12 == 0 ? 13 : 12
 libstretto = shared_library(
   'stretto',
-  core_sources + built_in_transport_sources,
+  library_sources,
   include_directories: all_headers,
   # Calls within the library then go straight to their functions.
   link_args: '-Wl,-Bsymbolic-functions',
@@ -88,7 +91,7 @@ libstretto = shared_library(
   dependencies: [threads, dl, fmt, highway, hwloc_headers, tbb],
   gnu_symbol_visibility: 'inlineshidden',
   # Its many small files share their headers, which take most of the time to compile.
-  override_options: library_options + ['unity=on', 'unity_size=12'],
+  override_options: library_options + ['unity=on', f'unity_size=@unit_size@'],
   kwargs: library_version,
   install: true,
   install_dir: library_dir,
