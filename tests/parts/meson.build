@@ -2,7 +2,7 @@
 with_parts = {
   'objects': libstretto.extract_all_objects(recursive: false),
   'include_directories': all_headers,
-  'link_with': [support, arithmetic, schedules],
+  'link_with': [support, arithmetic, schedules, team],
   'dependencies': [gtest, threads, dl, fmt, highway, tbb] + ('cclo' in transport_modules ? [cclo_driver] : []),
   'override_options': one_unit,
 }
