@@ -27,10 +27,10 @@ int timed(Function* function, Arguments... arguments) {
 
 }  // namespace
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 // Not the PMPI_ function, which would pass Stretto by.
 #define NEXT(name) reinterpret_cast<decltype(name)*>(dlsym(RTLD_NEXT, #name))
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
 #define TIME(name, parameters, ...)       \
   int name parameters {                   \
     static auto* const next = NEXT(name); \

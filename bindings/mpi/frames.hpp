@@ -8,6 +8,8 @@
 // whether there is a second round, and size the next call's frames, so that a call which is
 // repeated with short blocks takes one round.
 //
+// Among three ranks or more, the blocking v forms are mostly those of pairwise.hpp instead.
+//
 // Only in a gather from several ranks does no sender hear of the others. There the frames keep one
 // size, and the second round is made of messages.
 #pragma once

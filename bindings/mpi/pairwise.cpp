@@ -10,7 +10,6 @@ namespace stretto::preload {
 namespace {
 
 constexpr std::size_t longest_opening = shortest_piece;
-constexpr std::size_t longest_piece = detail::mib;
 
 /// What a message's tag says. None is 0, which a Gather's messages have.
 struct Tag {
@@ -103,7 +102,9 @@ class Exchange {
     if (std::ranges::all_of(flows_,
                             [](const Flow& flow) { return flow.length <= longest_opening; }))
       return transfer_.move_own_block(in_);
-    for (std::size_t done = 0;; done += longest_piece) {
+    // A piece of every block may have to be packed at once.
+    piece_ = std::clamp(16 * detail::mib / comm_.channel.size, 64 * detail::kib, detail::mib);
+    for (std::size_t done = 0;; done += piece_) {
       std::erase_if(flows_,
                     [&](Flow& flow) { return flow.length <= std::max(done, longest_opening); });
       start_pieces(done);
@@ -207,8 +208,8 @@ class Exchange {
       transfer_.out.write(flow.block, done, bytes, flow.packed);
   }
 
-  static std::size_t part_of(std::size_t length, std::size_t done) {
-    return length > done ? std::min(length - done, longest_piece) : 0;
+  [[nodiscard]] std::size_t part_of(std::size_t length, std::size_t done) const {
+    return length > done ? std::min(length - done, piece_) : 0;
   }
 
   void start_piece(Flow& flow, std::byte* data, std::size_t bytes) {
@@ -231,6 +232,7 @@ class Exchange {
   const Side& in_;
   Communicator& comm_;
   Purpose purpose_;
+  std::size_t piece_ = 0;
   std::vector<Flow>& flows_ = detail::per_thread<std::vector<Flow>, Exchange>();
 };
 

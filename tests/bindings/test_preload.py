@@ -1,5 +1,6 @@
 """Plain MPI programs with libstretto-mpi.so in front of their MPI."""
 
+import json
 import re
 import sys
 from pathlib import Path
@@ -215,6 +216,26 @@ def test_behind_a_tool_it_says_that_it_is_bypassed(flags, first, tmp_path):
     output = mpirun(2, "-x", f"LD_PRELOAD={tool}:{PRELOAD}", PROGRAM, "passed-on", "progress")
     assert output.count("the tool saw 2 barriers") == 2
     assert output.count("warning") == output.count(f"bypassed: {tool} defines {first}") == 1
+
+
+def time_programs(*arguments, **options):
+    script = [sys.executable, ROOT / "bench/programs.py", "--build", BUILD, "--turns", 1]
+    return run(*script, "--launcher", "mpirun -n 2", *arguments, **options)
+
+
+def test_whole_programs_are_timed_on_both_sides(tmp_path):
+    path = tmp_path / "times.json"
+    time_programs("--json", path, f"one={PROGRAM} addresses", "--expect", "one=passed addresses")
+    (result,) = json.loads(path.read_text())["programs"]
+    assert result["with"]["calls"] == result["without"]["calls"] >= 4
+    (ours,), (hosts,) = result["with"]["whole_s"], result["without"]["whole_s"]
+    assert 0 < result["with"]["collectives_s"][0] < ours
+    assert result["whole_ratio"] == dict.fromkeys(["median", "low", "high"], ours / hosts)
+
+
+def test_a_whole_program_with_a_wrong_result_is_not_timed():
+    output = time_programs(f"one={PROGRAM} addresses", "--expect", "one=42", status=1)
+    assert "one did not print '42'" in output
 
 
 def test_it_links_no_mpi():
