@@ -16,6 +16,8 @@ add_project_arguments(
   '-DSTRETTO_VERSION="@0@"'.format(meson.project_version()),
   language: 'cpp',
 )
+# Small sources spend most of their time on the headers that they share, which a unit reads once.
+unity = ['unity=on', 'unity_size=16']
 # In a unit of several sources, GCC takes each for a header.
 in_units = cpp.get_supported_arguments('-Wno-subobject-linkage')
 if get_option('unity') == 'on'

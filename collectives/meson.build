@@ -41,7 +41,7 @@ schedules = static_library(
   ),
   include_directories: all_headers,
   gnu_symbol_visibility: 'inlineshidden',
-  override_options: library_options,
+  override_options: library_options + unity,
 )
 
 core_sources = files(

@@ -1,7 +1,6 @@
 # Tests spend their time in the library and in support/, and compile much faster unoptimised.
 unoptimised = standard + ['optimization=0']
-# Most of that time goes on GoogleTest's header, which this reads once.
-one_unit = unoptimised + ['unity=on', 'unity_size=16']
+one_unit = unoptimised + unity
 
 support = static_library(
   'support',
@@ -19,6 +18,7 @@ support = static_library(
 )
 support_dep = declare_dependency(
   link_with: support,
+  compile_args: in_units,
   include_directories: all_headers,
   dependencies: [gtest, stretto_dep, fmt],
 )
@@ -30,7 +30,7 @@ fake_gpu = shared_library(
   cpp_args: ['-fno-strict-aliasing', '-Wno-unknown-pragmas'],
   dependencies: [fmt, threads],
   gnu_symbol_visibility: 'hidden',
-  override_options: standard + ['optimization=1'],
+  override_options: standard + unity + ['optimization=1'],
 )
 
 subdir('support/fake_hip')
@@ -54,7 +54,7 @@ conformance = executable(
     'conformance/weights_test.cpp',
   ),
   dependencies: support_dep,
-  override_options: unoptimised,
+  override_options: one_unit,
   install: true,
   install_rpath: program_rpath,
 )
@@ -76,7 +76,7 @@ collectives_test = executable(
   ),
   link_with: [verifier, schedules],
   dependencies: [support_dep, highway],
-  override_options: unoptimised,
+  override_options: one_unit,
 )
 
 # These fork, so their main process must never have started a thread.
@@ -100,13 +100,13 @@ faults_test = executable(
   link_depends: other_runtimes,
   link_with: arithmetic,
   dependencies: support_dep,
-  override_options: unoptimised,
+  override_options: one_unit,
 )
 enqueued_test = executable(
   'enqueued-test',
   files('enqueued/calls_test.cpp', 'enqueued/failures_test.cpp', 'enqueued/graphs_test.cpp'),
   dependencies: [support_dep, dl],
-  override_options: unoptimised,
+  override_options: one_unit,
 )
 resources_test = executable(
   'resources-test',
@@ -163,7 +163,7 @@ if 'cclo' in transport_modules
     ['cclo', ['quick', 'address'], [cclo_test], 'cclo', '*'],
     ['cclo under threads', ['thread'], [cclo_test], 'cclo', 'Engine.*'],
     ['packets on cclo', ['quick'], [network_test], 'cclo', 'Packets.*'],
-    ['conformance on cclo', ['quick'], [conformance], 'cclo', quick],
+    ['conformance on cclo', ['slow'], [conformance], 'cclo', quick],
     ['conformance on cclo in any order', ['slow'], [conformance], 'cclo', quick, 'any'],
     ['large counts on cclo', ['slow'], [conformance], 'cclo', 'Slow*'],
   ]
@@ -254,7 +254,7 @@ if mpi.found()
       'bindings/mpi/types.cpp',
     ),
     dependencies: [mpi, threads],
-    override_options: unoptimised,
+    override_options: one_unit,
   )
 endif
 executable('launch', 'programs/launch.cpp', dependencies: [stretto_dep, dl], override_options: unoptimised)

@@ -3,7 +3,7 @@ exact_test = executable(
   'exact-test',
   mpfr.found() ? files('accumulator_test.cpp', 'ranks_test.cpp') : files('without_mpfr.cpp'),
   dependencies: [support_dep, highway, mpfr],
-  override_options: unoptimised,
+  override_options: one_unit,
 )
 runs += [
   ['exact sums', ['quick', 'address'], [exact_test], 'threads', '-OnGpu.*'],

@@ -50,7 +50,7 @@ cclo_driver = declare_dependency(
     include_directories: all_headers,
     dependencies: cclo_dependencies,
     gnu_symbol_visibility: 'inlineshidden',
-    override_options: standard + ['optimization=2'],
+    override_options: standard + unity + ['optimization=2'],
   ),
   dependencies: cclo_dependencies,
 )

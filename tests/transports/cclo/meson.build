@@ -4,5 +4,5 @@ cclo_test = executable(
   + (has_emulator ? files('emulator_test.cpp', 'stand_in.cpp') : [])
   + (has_xrt ? files('xrt_test.cpp') : []),
   dependencies: [support_dep, cclo_driver, dl],
-  override_options: unoptimised,
+  override_options: one_unit,
 )

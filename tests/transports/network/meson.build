@@ -2,7 +2,7 @@ network_test = executable(
   'network-test',
   packets + files('promises_test.cpp', 'protocol_test.cpp', 'ucx_test.cpp'),
   dependencies: support_dep,
-  override_options: unoptimised,
+  override_options: one_unit,
 )
 if ucx.found()
   shared_module(

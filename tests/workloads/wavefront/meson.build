@@ -4,6 +4,6 @@ if libelf.found()
     'wavefront-probe',
     files('disassembly.cpp', 'fuzzing.cpp', 'probe.cpp'),
     dependencies: wavefront_dep,
-    override_options: unoptimised,
+    override_options: one_unit,
   )
 endif

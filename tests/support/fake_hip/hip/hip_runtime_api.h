@@ -161,10 +161,13 @@ hipError_t hipOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Kernel /*ke
 /// In nanoseconds. Only a kernel that waits reads it, so it also gives up the core.
 long long clock64();
 
-inline _Float16 __ushort_as_half(std::uint16_t bits) { return std::bit_cast<_Float16>(bits); }
-inline std::uint16_t __half_as_ushort(_Float16 value) {
-  return std::bit_cast<std::uint16_t>(value);
-}
-inline float __half2float(_Float16 value) { return static_cast<float>(value); }
-inline _Float16 __float2half_rn(float value) { return static_cast<_Float16>(value); }
+#ifdef __aarch64__
+using __half = __fp16;  // there GCC 12 has _Float16 only in C
+#else
+using __half = _Float16;
+#endif
+inline __half __ushort_as_half(std::uint16_t bits) { return std::bit_cast<__half>(bits); }
+inline std::uint16_t __half_as_ushort(__half value) { return std::bit_cast<std::uint16_t>(value); }
+inline float __half2float(__half value) { return static_cast<float>(value); }
+inline __half __float2half_rn(float value) { return static_cast<__half>(value); }
 // NOLINTEND(bugprone-reserved-identifier)
