@@ -10,7 +10,7 @@ LARGE_PAGES = ["-p", 65536]
 NEON = ["-cpu", "neoverse-n1"]
 
 pytestmark = pytest.mark.skipif(
-    not TESTS.exists(), reason="./dev cross-compiles for AArch64 only on Debian for x86-64"
+    not TESTS.exists(), reason="cross-compiling needs Debian for x86-64, without gcc-multilib"
 )
 
 
