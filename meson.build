@@ -78,6 +78,8 @@ quick_clearing = cpp.get_supported_arguments('-mmemset-strategy=libcall:-1:noali
 
 subdir('collectives')
 subdir('transports')
+# As a header, so that installing HIP later does not compile the whole library again.
+configure_file(output: 'hip_library.h', configuration: hip_library)
 
 library_sources = core_sources + built_in_transport_sources
 # If the last unit is full, Meson 1.0 hands the tests an object that does not exist.
@@ -88,7 +90,7 @@ libstretto = shared_library(
   include_directories: all_headers,
   # Calls within the library then go straight to their functions.
   link_args: '-Wl,-Bsymbolic-functions',
-  cpp_args: quick_clearing + ['-fno-semantic-interposition'] + in_units + gpu_loader_arguments + (tbb.found() ? ['-DSTRETTO_HAS_TBB'] : []),
+  cpp_args: quick_clearing + ['-fno-semantic-interposition'] + in_units + (tbb.found() ? ['-DSTRETTO_HAS_TBB'] : []),
   link_whole: [arithmetic, schedules, team],
   dependencies: [threads, dl, fmt, highway, hwloc_headers, tbb],
   gnu_symbol_visibility: 'inlineshidden',

@@ -1,6 +1,7 @@
 #include "collectives/devices/loader.hpp"
 
 #include <dlfcn.h>
+#include <hip_library.h>
 #include <link.h>
 
 #include <algorithm>

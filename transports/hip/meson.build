@@ -36,12 +36,12 @@ if nvcc.found()
 endif
 
 # What libstretto must know of a module before it loads it.
-gpu_loader_arguments = []
+hip_library = configuration_data()
 hipcc = find_program('hipcc', '/opt/rocm/bin/hipcc', required: get_option('amd'))
 if hipcc.found()
   rocm = import('fs').parent(import('fs').parent(hipcc.full_path()))
   hip_release = cpp.get_define('HIP_VERSION_MAJOR', prefix: '#include "@0@"'.format(rocm / 'include/hip/hip_version.h'))
-  gpu_loader_arguments += '-DSTRETTO_HIP_LIBRARY="libamdhip64.so.@0@"'.format(hip_release)
+  hip_library.set_quoted('STRETTO_HIP_LIBRARY', 'libamdhip64.so.' + hip_release)
   architectures = get_option('amd_architectures')
   if architectures == []
     architectures = ['gfx90a', 'gfx1030'] + (hip_release.to_int() >= 6 ? ['gfx942', 'gfx1100', 'gfx1101', 'gfx1102'] : [])
