@@ -23,20 +23,38 @@ TEST(Threads, RandomCallsInATreeOfThreeLevels) {
 
 // In a tree, partial results of every type travel between members, in bulletins and in pipes.
 TEST(Threads, EveryTypeAndOperatorIsReducedAlongATree) {
-  on_ranks(stretto::detail::MemberTree::largest_flat_team + 3, [](Communicator& comm) {
-    constexpr std::array kinds{STRETTO_ALL_REDUCE, STRETTO_REDUCE, STRETTO_REDUCE_SCATTER};
-    std::uint64_t seed = 0;
-    for (const stretto_type type : all_types()) {
-      for (const stretto::Operator op : operators_for(type)) {
-        const stretto_kind kind = kinds[mix(++seed) % kinds.size()];
-        const bool is_long = mix(seed) % 4 == 0;
-        const std::size_t count = is_long ? (kind == STRETTO_REDUCE_SCATTER ? 250 : 4500) : 3;
-        ASSERT_TRUE(passes(comm, {kind, count, type, op, static_cast<int>(seed % comm.size()),
-                                  Placing::mixed, Memory::ordinary, Mode::blocking, seed}));
-        EXPECT_EQ(comm.last_algorithm(), is_long ? "tree" : "eager");
-      }
-    }
-  });
+  on_ranks(
+      stretto::detail::MemberTree::largest_flat_team + 3,
+      [](Communicator& comm) {
+        constexpr std::array kinds{STRETTO_ALL_REDUCE, STRETTO_REDUCE, STRETTO_REDUCE_SCATTER};
+        std::uint64_t seed = 0;
+        for (const stretto_type type : all_types()) {
+          for (const stretto::Operator op : operators_for(type)) {
+            const stretto_kind kind = kinds[mix(++seed) % kinds.size()];
+            const bool is_long = mix(seed) % 4 == 0;
+            const std::size_t count = is_long ? (kind == STRETTO_REDUCE_SCATTER ? 250 : 4500) : 3;
+            ASSERT_TRUE(passes(comm, {kind, count, type, op, static_cast<int>(seed % comm.size()),
+                                      Placing::mixed, Memory::ordinary, Mode::blocking, seed}));
+            EXPECT_EQ(comm.last_algorithm(), is_long ? "tree" : "eager");
+          }
+        }
+      },
+      {.transport = "shm"});
+}
+
+// Threads are not bound, so their team has no nodes to keep apart.
+TEST(Threads, ALargeTeamIsDirectOnlyIfAllBuffersAreShared) {
+  on_ranks(stretto::detail::MemberTree::largest_flat_team + 1,
+           [](Communicator& comm) {
+             for (const stretto_kind kind : {STRETTO_ALL_REDUCE, STRETTO_BCAST}) {
+               for (const Memory memory : {Memory::allocated, Memory::ordinary}) {
+                 ASSERT_TRUE(passes(
+                     comm, {.kind = kind, .count = 140000, .type = STRETTO_I32, .memory = memory}));
+                 EXPECT_EQ(comm.last_algorithm(), memory == Memory::allocated ? "direct" : "tree");
+               }
+             }
+           },
+           {.transport = "shm"});
 }
 
 // Shares just over whole cache lines take the most room: here over a third of the root's arena,

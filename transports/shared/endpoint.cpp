@@ -258,8 +258,12 @@ void SharedEndpoint::leave() noexcept {
   }
 }
 
+// For each question the kernel walks a list of all ranks, under one lock. If all asked about all,
+// the ranks of a large host would do little else. So each takes a few in turn, from its own onward.
 void SharedEndpoint::check_peers() noexcept {
-  for (int index = 0; index < control_.size(); ++index) {
+  constexpr int most_checked_at_once = 16;
+  for (int checks = std::min(control_.size(), most_checked_at_once); checks > 0; --checks) {
+    const int index = last_checked_ = (last_checked_ + 1) % control_.size();
     if (presence_[index] == Presence::here && !memory_->is_alive(index)) {
       notice_loss(index,
                   control_.rank(index).has_left.load() != 0 ? Presence::left : Presence::died);

@@ -99,6 +99,7 @@ class SharedEndpoint {
   std::vector<Presence> presence_;  // by index
   std::vector<Loss> losses_;
   std::uint32_t departures_seen_ = 0;
+  int last_checked_ = index_;
 };
 
 stretto_transport shared_table(const char* name, decltype(stretto_transport::open) open);

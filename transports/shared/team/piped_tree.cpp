@@ -10,8 +10,8 @@ PipedTree::PipedTree(const MemberTree& tree, Rounds& rounds, WorkspaceLoan& loan
 }
 
 std::size_t PipedTree::room_for_piece(const Pattern& pattern) const {
-  const std::size_t stages = pattern.reduces() ? duties_for(pattern).most_stages : 1;
-  const std::size_t room = staging_bytes / stages / pieces_in_pipe / widest_line * widest_line;
+  const std::size_t room =
+      room_for_pipe(pattern) / least_pieces_in_pipe / widest_line * widest_line;
   return std::min<std::size_t>(room, sizes_.common_cell / 2);
 }
 
@@ -30,6 +30,7 @@ void PipedTree::begin(const Pattern& pattern) {
   const std::size_t unit = pattern.widest_unit();
   const std::size_t wanted = std::max({pattern.input_units() * unit / 32, 4 * kib, unit});
   cell_bytes_ = std::min(round_up(wanted, 2 * widest_line), room_for_piece(pattern));
+  pieces_in_pipe_ = room_for_pipe(pattern) / cell_bytes_;
   pieces_ = {pattern.input_units(), cell_bytes_ / unit};
 
   const int rank = pattern.rank();
@@ -78,7 +79,7 @@ stretto_result PipedTree::flow(const Pattern& pattern) {
 
 std::byte* PipedTree::cell(PipeStage stage, std::size_t piece) const {
   return loan_.memory().map(rounds_.slot(stage.member).data, staging_bytes) +
-         (stage.number * pieces_in_pipe + piece % pieces_in_pipe) * cell_bytes_;
+         (stage.number * pieces_in_pipe_ + piece % pieces_in_pipe_) * cell_bytes_;
 }
 
 bool PipedTree::has_finished(PipeStage stage, std::size_t pieces) {
@@ -88,7 +89,7 @@ bool PipedTree::has_finished(PipeStage stage, std::size_t pieces) {
 }
 
 bool PipedTree::has_room(PipeStage reader, std::size_t piece) {
-  return piece < pieces_in_pipe || has_finished(reader, piece + 1 - pieces_in_pipe);
+  return piece < pieces_in_pipe_ || has_finished(reader, piece + 1 - pieces_in_pipe_);
 }
 
 bool PipedTree::perform(const Pattern& pattern, const Duties::Duty& duty) {

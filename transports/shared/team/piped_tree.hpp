@@ -35,10 +35,13 @@ class PipedTree {
  private:
   enum class Phase : std::uint8_t { starting, flowing, closing };
 
-  static constexpr std::size_t pieces_in_pipe = 4;
+  static constexpr std::size_t least_pieces_in_pipe = 4;
 
   [[nodiscard]] const Duties& duties_for(const Pattern& pattern) const {
     return duties_[pattern.has_user_operator() ? 0 : duties_.size() - 1];
+  }
+  [[nodiscard]] std::size_t room_for_pipe(const Pattern& pattern) const {
+    return staging_bytes / (pattern.reduces() ? duties_for(pattern).most_stages : 1);
   }
   [[nodiscard]] std::size_t room_for_piece(const Pattern& pattern) const;
 
@@ -67,6 +70,7 @@ class PipedTree {
   Phase phase_ = Phase::starting;
   Pieces pieces_;
   std::size_t cell_bytes_ = 0;
+  std::size_t pieces_in_pipe_ = 0;
   std::optional<PipeStage> spread_from_;  // nothing at the root of a broadcast
   std::vector<int> onward_;               // the members that this one spreads to
   int awaited_ = 0;

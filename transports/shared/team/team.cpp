@@ -58,7 +58,7 @@ Team::Team(const stretto_host& host, BlockPool& blocks, WorkspacePool& workspace
   const bool may_regroup = roster.any_order != 0;
   tree_calls_ = std::make_unique<TreeCalls>(EagerTree(*tree_, rounds_, sources_, may_regroup),
                                             PipedTree(*tree_, rounds_, loan_, sizes_, may_regroup));
-  if (!founding.shape.has_own_pages) return;
+  if (!spans_nodes()) return;
   claim_pages(&rounds_.seat(roster.rank), founding.shape.seat_bytes());
   gather_from(roster, roster.rank);  // so that no other member touches them first
 }
@@ -111,7 +111,10 @@ template <class Algorithm>
                                                            const stretto_collective& call,
                                                            stretto_report& report) {
   const Pattern pattern(call, rounds_.rank(), rounds_.size());
-  if (std::exchange(phase_, Phase::eager) == Phase::idle) algorithm.begin(pattern);
+  if (phase_ == Phase::idle) {
+    phase_ = Phase::eager;
+    algorithm.begin(pattern);
+  }
   const stretto_result result = algorithm.advance(pattern, report);
   return result == STRETTO_DONE ? finish(name, report) : result;
 }
@@ -131,10 +134,20 @@ stretto_result Team::run_on_tree(const stretto_collective* call, stretto_report*
 stretto_team_routine Team::routine_on_tree(const Pattern& pattern) const {
   if (tree_calls_ == nullptr || pattern.count() == 0 || prefers(pattern, "staged")) return nullptr;
   if (tree_calls_->eager.fits(pattern)) return entry<&Team::run_on_tree<&TreeCalls::eager>>;
+  if (!falls_back_to_pipes(pattern)) return nullptr;
+  // Within a node, working in each other's buffers saves copies. Threads always can. Whether
+  // processes can takes a further round to learn, which only a long call repays.
+  const bool tries_direct = !spans_nodes() && (loan_.memory().exposes_everything() ||
+                                               pattern.input_bytes() > sizes_.short_call);
+  if (!tries_direct) return entry<&Team::run_on_tree<&TreeCalls::piped>>;
+  return entry<&Team::run_long>;
+}
+
+/// Whether the call goes through the tree's pipes, unless it is direct.
+bool Team::falls_back_to_pipes(const Pattern& pattern) const {
   // The root of a short broadcast does better to run ahead.
-  const bool is_piped = pattern.preference() == nullptr && tree_calls_->piped.fits(pattern) &&
-                        (pattern.reduces() || !is_short(pattern));
-  return is_piped ? entry<&Team::run_on_tree<&TreeCalls::piped>> : nullptr;
+  return tree_calls_ != nullptr && pattern.preference() == nullptr &&
+         tree_calls_->piped.fits(pattern) && (pattern.reduces() || !is_short(pattern));
 }
 
 /// Whether the call is too short to be worth an opening round.
@@ -226,7 +239,8 @@ stretto_result Team::open(const Pattern& pattern, bool may_be_direct, stretto_re
     may_be_direct = opening.output != 0;
   }
   opening.is_direct = may_be_direct;
-  long_calls_->is_staging = !may_be_direct && !falls_back_to_ring(pattern);
+  long_calls_->is_staging =
+      !may_be_direct && !falls_back_to_pipes(pattern) && !falls_back_to_ring(pattern);
   if (long_calls_->is_staging) {
     const SharedRange& staging = loan_.staging();
     opening.staging = staging.address;
@@ -261,6 +275,10 @@ Team::Phase Team::choose_algorithm(const Pattern& pattern) {
     long_calls_->direct.begin(pattern);
     return Phase::direct;
   }
+  if (falls_back_to_pipes(pattern)) {
+    tree_calls_->piped.begin(pattern);
+    return Phase::piped;
+  }
   if (falls_back_to_ring(pattern)) {
     ring_.begin(pattern);
     return Phase::eager;
@@ -271,12 +289,13 @@ Team::Phase Team::choose_algorithm(const Pattern& pattern) {
 stretto_result Team::run_long(const stretto_collective* call, stretto_report* report) {
   const Pattern pattern(*call, rounds_.rank(), rounds_.size());
   if (phase_ == Phase::idle) return open(pattern, !prefers(pattern, "staged"), *report);
+  if (phase_ == Phase::piped) return run_on_tree<&TreeCalls::piped>(call, report);
   if (phase_ == Phase::eager) return run_eagerly<&Team::ring_>(call, report);
   if (const stretto_result posts = rounds_.await_all(*report); posts != STRETTO_DONE) return posts;
   auto& [direct, staged, is_staging] = *long_calls_;
   if (phase_ == Phase::closing) return finish(is_staging ? "staged" : "direct", *report);
   if (phase_ == Phase::opening) phase_ = choose_algorithm(pattern);
-  if (phase_ == Phase::eager) return STRETTO_ADVANCED;
+  if (phase_ == Phase::eager || phase_ == Phase::piped) return STRETTO_ADVANCED;
   if (phase_ == Phase::reopening) return open(pattern, false, *report);
 
   if (phase_ == Phase::staged && staged.is_collecting_last(pattern)) {

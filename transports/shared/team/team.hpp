@@ -40,6 +40,7 @@ class Team {
     opening,
     reopening,
     direct,
+    piped,
     staged,
     closing,
     meeting
@@ -102,6 +103,8 @@ class Team {
                          stretto_report& report);
   [[nodiscard]] stretto_team_routine routine_on_tree(const Pattern& pattern) const;
   [[nodiscard]] bool is_short(const Pattern& pattern) const;
+  [[nodiscard]] bool spans_nodes() const { return block_->shape.has_own_pages; }
+  [[nodiscard]] bool falls_back_to_pipes(const Pattern& pattern) const;
   [[nodiscard]] bool falls_back_to_ring(const Pattern& pattern) const;
   [[nodiscard]] bool gains_from_direct(const Pattern& pattern) const;
   stretto_result open(const Pattern& pattern, bool may_be_direct, stretto_report& report);
