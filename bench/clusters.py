@@ -14,7 +14,7 @@ import signal
 import statistics
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,7 +26,8 @@ OPS = ["all_reduce", "reduce", "bcast", "reduce_scatter", "all_gather", "all_to_
 OPS += ["gather", "scatter", "barrier"]
 OURS = ["stretto", "schedules"]
 CONTENDERS = [*OURS, "ompi4", "ompi4_han", "ompi5", "ompi5_han"]
-SIZES = [1 << n for n in range(6, 25, 2)]
+SIZES = [1 << n for n in range(6, 23, 2)]
+Times = dict[str, float]  # in microseconds, by contender
 
 
 @dataclass(frozen=True)
@@ -99,44 +100,52 @@ def modelled_us(build: Path, cluster: Cluster, link: Link, op: str, size: int, f
     return float(json.loads(file.read_text())["results"][0]["median_us"])
 
 
-def compare(
-    jobs: list[Job], options: argparse.Namespace, cluster: Cluster, op: str, scratch: Path
-) -> list[float]:
-    """Returns the fastest peer's time over Stretto's, at each size."""
-    names = [job.name for job in jobs] + (["model"] if cluster.link else [])
-    print(f"# {op} of f32, {cluster.hosts} hosts of {cluster.ranks_each}; microseconds")
-    print(f"{'bytes':>9}", *(f"{name:>9}" for name in names), "  fastest peer over stretto")
-    timing = argparse.Namespace(rounds=options.rounds, batch_ms=cluster.batch_ms, quick=True)
-    ratios = []
-    for size in [0] if op == "barrier" else options.sizes or cluster.sizes:
-        times = {name: median for name, (median, _) in measure(jobs, timing, op, size).items()}
-        ratios.append(min(times[name] for name in times if name not in OURS) / times["stretto"])
-        if cluster.link:
-            file = scratch / "model.json"
-            times["model"] = modelled_us(options.build, cluster, cluster.link, op, size, file)
-        cells = [f"{time:9.{1 if time < 1000 else 0}f}" for time in times.values()]
-        print(f"{size:9}", *cells, f"{ratios[-1]:6.2f}x", flush=True)
-    print(f"# {op}: {summary(ratios)}")
-    return ratios
+def ratio(times: Times) -> float:
+    """The fastest Open MPI's time over Stretto's."""
+    return min(time for name, time in times.items() if name.startswith("ompi")) / times["stretto"]
 
 
-def summary(ratios: list[float]) -> str:
+def summary(rows: Iterable[Times]) -> str:
+    ratios = [ratio(times) for times in rows]
     return f"geometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}"
 
 
-def run(options: argparse.Namespace, cluster: Cluster) -> None:
+def print_tables(cluster: Cluster, tables: dict[str, dict[int, Times]]) -> None:
+    title = f"{cluster.hosts} hosts of {cluster.ranks_each}"
+    for op, rows in tables.items():
+        names = next(iter(rows.values()))
+        print(f"# {op} of f32, {title}; microseconds")
+        print(f"{'bytes':>9}", *(f"{name:>9}" for name in names), "  fastest peer over stretto")
+        for size, times in rows.items():
+            cells = [f"{time:9.{1 if time < 1000 else 0}f}" for time in times.values()]
+            print(f"{size:9}", *cells, f"{ratio(times):6.2f}x")
+        print(f"# {op}: {summary(rows.values())}")
+    everything = [times for rows in tables.values() for times in rows.values()]
+    print(f"# {title}, all together: {summary(everything)}\n", flush=True)
+
+
+def compare(options: argparse.Namespace, cluster: Cluster) -> dict[str, dict[int, Times]]:
+    """By operation and size."""
+    tables: dict[str, dict[int, Times]] = {op: {} for op in options.op or cluster.ops}
+    sizes = options.sizes or cluster.sizes
+    # Short calls go first, since ranks that share cores avoid yielding for a while after long ones.
+    cases = sorted({(0 if op == "barrier" else size, op) for op in tables for size in sizes})
+    timing = argparse.Namespace(rounds=options.rounds, batch_ms=cluster.batch_ms, quick=True)
     with Hosts(cluster.hosts, cluster.link) as hosts, contextlib.ExitStack() as stack:
         jobs = []
         for contender in list(contenders(options, cluster, hosts)):
             jobs.append(Job(contender, cluster.ranks, hosts.folder / contender.name))
             stack.callback(jobs[-1].close)
             jobs[-1].time_batch("barrier", 0, 0)  # waits until it has started
-        ratios = []
-        for op in options.op or cluster.ops:
-            ratios += compare(jobs, options, cluster, op, hosts.folder)
-        print(f"# {cluster.hosts} hosts of {cluster.ranks_each}, all together: {summary(ratios)}\n")
+        for size, op in cases:
+            times = {name: time for name, (time, _) in measure(jobs, timing, op, size).items()}
+            if cluster.link:
+                file = hosts.folder / "model.json"
+                times["model"] = modelled_us(options.build, cluster, cluster.link, op, size, file)
+            tables[op][size] = times
         for job in jobs:
             job.dismiss()  # so that they end together
+    return tables
 
 
 def main() -> None:
@@ -163,7 +172,7 @@ def main() -> None:
         parser.error("--rounds and --sizes must be positive")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the namespaces go too
     for name in options.clusters:
-        run(options, CLUSTERS[name])
+        print_tables(CLUSTERS[name], compare(options, CLUSTERS[name]))
 
 
 if __name__ == "__main__":

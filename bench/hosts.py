@@ -88,7 +88,7 @@ class Hosts:
         switch = multiprocessing.get_context("fork").Process(target=forward, args=(taps, link))
         switch.start()
         self.cleanup.callback(switch.join)
-        self.cleanup.callback(switch.terminate)
+        self.cleanup.callback(switch.kill)
 
     def add_namespace(self, name: str) -> None:
         ip("netns", "add", name)
