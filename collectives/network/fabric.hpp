@@ -153,6 +153,8 @@ class Fabric : public std::enable_shared_from_this<Fabric> {
   }
   /// Lets the remote link move what it holds. What that provokes waits for the next `settle`.
   bool poll_network() { return !has_left_ && poll(*remote_); }
+  /// Counts the calls of `progress`, and wraps.
+  [[nodiscard]] unsigned polls() const { return polls_; }
   bool settle() { return has_chores_ && do_chores(); }
   /// Looks for dead peers, at most every few milliseconds.
   void check_peers(Clock::time_point now);

@@ -19,6 +19,7 @@ class NoRequests final : public Wait {
 
 void ProgressThread::stop(Fabric& fabric) {
   {
+    const std::scoped_lock idle(idle_mutex_);
     const Lock lock = fabric.lock();
     is_stopping_ = true;
     wake();
@@ -31,12 +32,18 @@ void ProgressThread::stop(Fabric& fabric) {
   }
 }
 
+// A rank that is in a call polls for itself, and may share its core with this thread. So this never
+// waits for the lock, and goes on at once only while nobody else polls.
 void ProgressThread::poll_network(Fabric& fabric) {
   constexpr std::chrono::milliseconds interval(20);
-  Lock lock = fabric.lock();
-  while (!is_stopping_) {
-    const bool advanced = fabric.poll_network();
-    bell_.wait_for(lock, advanced ? Clock::duration() : interval);
+  std::unique_lock idle(idle_mutex_);
+  for (unsigned polls = 0; !is_stopping_;) {
+    bool goes_on = false;
+    if (const Lock lock = fabric.try_lock()) {
+      const bool is_alone = std::exchange(polls, fabric.polls()) == fabric.polls();
+      goes_on = fabric.poll_network() && is_alone;
+    }
+    bell_.wait_for(idle, goes_on ? Clock::duration() : interval);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <memory>
+#include <mutex>
 #include <thread>
 
 #include "collectives/network/fabric.hpp"
@@ -27,7 +28,8 @@ class ProgressThread {
   void poll_network(Fabric& fabric);
 
   std::condition_variable_any bell_;
-  bool is_stopping_ = false;
+  std::mutex idle_mutex_;     // on which `poll_network` waits, in place of the fabric's lock
+  bool is_stopping_ = false;  // written with both
   std::thread thread_;
 };
 
