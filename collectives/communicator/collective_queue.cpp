@@ -232,4 +232,13 @@ std::optional<Awaited> CollectiveQueue::awaited() const {
   return awaited;
 }
 
+Link* CollectiveQueue::awaited_link() const {
+  const std::optional<Awaited> stall = front_ != nullptr ? awaited() : std::nullopt;
+  if (!stall || stall->ranks.empty()) return nullptr;
+  const Fabric& fabric = messenger_.fabric();
+  const auto is_local = [&](int rank) { return fabric.is_local(monitor_.members()[rank].peer); };
+  if (std::ranges::all_of(stall->ranks, is_local)) return fabric.local().get();
+  return std::ranges::none_of(stall->ranks, is_local) ? fabric.remote() : nullptr;
+}
+
 }  // namespace stretto::detail

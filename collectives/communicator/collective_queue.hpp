@@ -79,6 +79,7 @@ class CollectiveQueue final : public Task, Watched {
 
   void push(CollectiveOperation& operation, Lock& lock);
   bool take_turn(Lock& lock, unsigned patience) override;
+  [[nodiscard]] Link* awaited_link() const override;
   void supervise(Clock::time_point now) { watchdog_.look(monitor_, *this, now, true); }
   void reset_watchdog() { watchdog_.reset(); }
   [[nodiscard]] bool is_idle() const { return front_ == nullptr && !is_working_; }

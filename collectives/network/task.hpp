@@ -7,6 +7,8 @@
 
 namespace stretto::detail {
 
+class Link;
+
 /// Work that any waiting thread may move on: a communicator's collectives, a message in chunks, or
 /// a continuation.
 class Task : public Listed<Task> {
@@ -15,6 +17,8 @@ class Task : public Listed<Task> {
   /// meanwhile, and then does nothing. It wakes itself if it wants another turn, and may poll
   /// `patience` times before it gives up. True if anything moved.
   virtual bool take_turn(Lock& lock, unsigned patience) = 0;
+  /// If it has stalled, and all that it waits for comes by one link. Also with the lock.
+  [[nodiscard]] virtual Link* awaited_link() const { return nullptr; }
 
  protected:
   ~Task() = default;

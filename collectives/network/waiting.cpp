@@ -76,14 +76,19 @@ class Driver {
     if (may_spin()) return;
     const bool must_stay_awake =
         (idle >= spin_time && wait_.tend(lock_)) | fabric_.was_asked_to_stay_awake();
-    Link& link = fabric_.remote() != nullptr ? *fabric_.remote() : *fabric_.local();
+    if ((must_stay_awake || idle < yield_time) && yielding.is_allowed(now)) return yield();
+    const bool has_two_links = fabric_.remote() != nullptr && fabric_.has_neighbours();
+    Link* awaited = has_two_links && first_ != nullptr ? first_->awaited_link() : nullptr;
+    Link& link = awaited != nullptr            ? *awaited
+                 : fabric_.remote() != nullptr ? *fabric_.remote()
+                                               : *fabric_.local();
     const bool is_watched = !must_stay_awake && !others.have_requests &&
                             link.table().sleep != nullptr &&
-                            (fabric_.remote() == nullptr || !fabric_.has_neighbours());
-    if ((must_stay_awake || idle < yield_time) && yielding.is_allowed(now)) {
-      yield();
-    } else if (is_watched) {
-      sleep(link, std::clamp(idle / 2, shortest_nap, longest_nap));
+                            (!has_two_links || (awaited != nullptr && !fabric_.has_requests()));
+    if (is_watched) {
+      // Notices and other ranks' messages may still come by the other link.
+      sleep(link, std::clamp(idle / 2, shortest_nap,
+                             has_two_links ? longest_unwatched_nap : longest_nap));
     } else {
       sleep(link, must_stay_awake
                       ? 1us
