@@ -10,6 +10,9 @@ namespace {
 /// call takes nobody's result away, the last stage is one that no member leaves before all have
 /// begun it. On a larger host that costs too much, since each member looks at every other.
 constexpr int most_members_that_wait_for_all = 16;
+/// In a _v form members need not keep in step, which suits a few. For many, a team has better ways
+/// to move equal blocks.
+constexpr int most_members_that_prefer_v_forms = 16;
 
 using Blocks = std::vector<Block>;
 
@@ -222,7 +225,7 @@ class Lister {
     if (carriers_.count == 1) {
       add_call(up, team_reduces() ? STRETTO_REDUCE : STRETTO_GATHER, carriers_.first,
                shares[carriers_.first].count, input_, only_if(carries(), landing));
-    } else if (are_even(shares) && (team_reduces() || stride == own)) {
+    } else if (suit_fixed_form(shares) && (team_reduces() || stride == own)) {
       add_call(up, team_reduces() ? STRETTO_REDUCE_SCATTER : STRETTO_ALL_TO_ALL, 0, own,
                input_.at(shares.front().offset), landing);
     } else if (team_reduces()) {
@@ -271,7 +274,7 @@ class Lister {
     if (carriers_.count == 1 && members_ > most_members_that_wait_for_all) {
       add_call(stages_.down, STRETTO_BCAST, carriers_.first, shares[carriers_.first].count, data,
                data);
-    } else if (are_even(shares)) {
+    } else if (suit_fixed_form(shares)) {
       add_call(stages_.down, STRETTO_ALL_GATHER, 0, count, data.at(offset),
                data.at(shares.front().offset));
     } else {
@@ -306,9 +309,10 @@ class Lister {
     return blocks;
   }
 
-  /// Whether they are of one length, and lie end to end.
-  static bool are_even(const Blocks& blocks) {
-    return std::ranges::adjacent_find(blocks, [](Block one, Block next) {
+  /// That takes blocks of one length, which lie end to end.
+  [[nodiscard]] bool suit_fixed_form(const Blocks& blocks) const {
+    return members_ > most_members_that_prefer_v_forms &&
+           std::ranges::adjacent_find(blocks, [](Block one, Block next) {
              return next != Block{one.offset + one.count, one.count};
            }) == blocks.end();
   }
