@@ -10,6 +10,7 @@
 #include "collectives/engines/stage_signature.hpp"
 #include "collectives/engines/stream_engine.hpp"
 #include "collectives/engines/weight_engine.hpp"
+#include "support/message_advice.hpp"
 
 namespace stretto::detail {
 namespace {
@@ -18,6 +19,13 @@ Placement place(const Membership& members, const Fabric& fabric) {
   std::vector<int> hosts = members.peers();
   for (int& peer : hosts) peer = fabric.host_of(peer);
   return Placement(hosts);
+}
+
+/// A reduction cuts a segment into a message for each rank at most.
+std::size_t segment_bytes_on(const Link& link, const Shape& shape, int ranks) {
+  const auto* advice = static_cast<const MessageAdvice*>(link.extension(message_advice_extension));
+  if (advice == nullptr || !kind_of(shape.kind).has(Kind::reduces)) return default_segment_bytes;
+  return std::min(ranks * advice->best_bytes, default_segment_bytes);
 }
 
 }  // namespace
@@ -156,8 +164,10 @@ const Schedule& Selector::schedule_for(const Shape& shape, const char* preferred
   constexpr std::size_t most_schedules = 64;
   if (schedules_.size() == most_schedules) schedules_.pop_back();
   const DefaultFloatMode mode;
-  const Problem problem{
-      placement_, shape, {link_.table().latency_seconds, link_.table().bytes_per_second}};
+  const Problem problem{placement_,
+                        shape,
+                        {link_.table().latency_seconds, link_.table().bytes_per_second},
+                        segment_bytes_on(link_, shape, members_.size())};
   const Algorithm& algorithm =
       select_algorithm(problem, preferred != nullptr ? preferred : settings_.algorithm.c_str());
   schedules_.push_front({shape, preferred, build_schedule(algorithm, problem, members_.rank())});

@@ -14,6 +14,7 @@
 #include <thread>
 #include <utility>
 
+#include "support/message_advice.hpp"
 #include "transports/packets/endpoint.hpp"
 #include "transports/ucx/context.hpp"
 #include "transports/ucx/fork_guard.hpp"
@@ -25,6 +26,8 @@ namespace stretto::detail {
 namespace {
 
 constexpr std::size_t eager_bytes = 256 * kib;
+/// Its copies in the socket, in UCX and in the library all stay in the second-level cache.
+constexpr std::size_t tcp_message_bytes = 128 * kib;
 constexpr unsigned frame_handler = 0;
 constexpr unsigned knock_handler = 1;
 
@@ -103,18 +106,24 @@ class UcxEndpoint final : public PacketEndpoint {
     greet(neighbours);
 
     struct Findings {
+      bool is_tcp;
       bool has_lifelines;
       bool can_knock;  // the user's settings may rule out sends that finish at once
     };
     const std::vector<Findings> findings = gather_from(
-        roster, Findings{lifelines_.are_all_connected(),
+        roster, Findings{is_tcp, lifelines_.are_all_connected(),
                          is_tcp && std::ranges::all_of(
                                        neighbours, [this](int peer) { return try_knock(peer); })});
     if (!std::ranges::all_of(findings, &Findings::has_lifelines)) lifelines_ = {};
     knocks_ = std::ranges::all_of(findings, &Findings::can_knock);
+    if (std::ranges::all_of(findings, &Findings::is_tcp)) advice_ = {tcp_message_bytes};
 
     const std::scoped_lock lock(last_lanes_mutex);
     last_lanes = std::move(lanes);
+  }
+
+  void* extension(const char* name) noexcept {
+    return advice_ && std::string_view(name) == message_advice_extension ? &*advice_ : nullptr;
   }
 
   void check_peers() noexcept {
@@ -404,6 +413,7 @@ class UcxEndpoint final : public PacketEndpoint {
   std::atomic<int> false_alarms_ = 0;  // wake-ups since anything last moved
   std::vector<std::byte> addresses_;
   std::size_t address_bytes_ = 0;
+  std::optional<MessageAdvice> advice_;
   bool knocks_ = false;
   std::vector<int> to_knock_;   // in answer
   std::vector<void*> closing_;  // requests that nothing waits for
@@ -430,6 +440,7 @@ const stretto_transport* stretto_transport_table() {
     entries.bytes_per_second = 4e9;
     entries.needs_idle_progress = 1;  // over TCP, what a full socket refuses stays inside UCX
     entries.check_peers = entry<&UcxEndpoint::check_peers>;
+    entries.extension = entry<&UcxEndpoint::extension>;
     entries.arm = entry<&UcxEndpoint::arm>;
     entries.sleep = entry<&UcxEndpoint::sleep>;
     return entries;
