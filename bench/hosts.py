@@ -8,6 +8,7 @@ The first argument gives each rank's host. The hosts reach each other over TCP, 
 
 import argparse
 import contextlib
+import itertools
 import json
 import multiprocessing
 import os
@@ -16,11 +17,13 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 from slow_links import MTU, Link, forward, hardware_address, open_tap
 
 SUBNET = "10.77.0"
 HUB = 254
+NUMBERS = itertools.count()
 # What mpirun uses in place of ssh. A host's number is the last part of its address.
 AGENT = """#!/bin/sh
 host=${{1##*.}}
@@ -39,7 +42,7 @@ class Hosts:
     def __init__(self, count: int, link: Link | None = None) -> None:
         self.count = count
         self.link = link
-        self.prefix = f"stretto-{os.getpid()}"
+        self.prefix = f"stretto-{os.getpid()}-{next(NUMBERS)}"
         self.hub = f"{self.prefix}-hub"
         self.cleanup = contextlib.ExitStack()
         self.folder = Path(self.cleanup.enter_context(tempfile.TemporaryDirectory()))
@@ -89,6 +92,8 @@ class Hosts:
         switch.start()
         self.cleanup.callback(switch.join)
         self.cleanup.callback(switch.kill)
+        # Ranks that spin would otherwise make the frames late.
+        os.sched_setscheduler(cast(int, switch.pid), os.SCHED_FIFO, os.sched_param(1))
 
     def add_namespace(self, name: str) -> None:
         ip("netns", "add", name)

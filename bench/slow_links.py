@@ -41,8 +41,6 @@ def hardware_address(number: int) -> str:
 
 def forward(taps: dict[int, int], link: Link) -> None:
     """Runs for ever. `taps` has a descriptor for the last byte of each hardware address."""
-    # Ranks that spin would otherwise make the frames late.
-    os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
     busy_until = dict.fromkeys(taps.values(), 0.0)
     on_the_way: list[tuple[float, int, int, bytes]] = []
     order = itertools.count()

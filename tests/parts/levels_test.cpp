@@ -1,106 +1,13 @@
-// Collectives on two levels. The ranks are threads, whose transport is made to see several hosts.
-#include <atomic>
-#include <mutex>
+// Collectives on two levels.
 #include <thread>
 
-#include "collectives/setup/modules.hpp"
 #include "tests/parts/dice.hpp"
-#include "tests/support/trial.hpp"
-#include "transports/threads/threads.hpp"
+#include "tests/parts/threads_on_hosts.hpp"
 
 namespace test {
 namespace {
 
 using namespace std::chrono_literals;
-using stretto::sum;
-using stretto::detail::threads_transport;
-using Hosts = std::vector<int>;  // of each rank
-
-Hosts hosts_now;
-std::atomic<int> rank_that_cannot_open = -1;
-
-/// The calls that the teams of one transport have been given.
-struct Log {
-  std::mutex mutex;
-  std::vector<stretto_signature> calls;
-
-  std::vector<stretto_signature> take() {
-    const std::scoped_lock lock(mutex);
-    return std::exchange(calls, {});
-  }
-};
-Log on_hosts;
-Log on_switch;
-
-template <Log& Calls>
-stretto_team_routine prepare_and_log(void* team, const stretto_collective* call) {
-  const std::scoped_lock lock(Calls.mutex);
-  Calls.calls.push_back(call->signature);
-  return threads_transport().team_prepare(team, call);
-}
-
-/// A plugin that is the threads transport, until it is changed.
-stretto_transport& make_plugin(const char* name) {
-  const auto get = reinterpret_cast<decltype(&stretto_transport_table)>(
-      stretto::detail::module_symbol(name, "stretto_transport_table"));
-  stretto_transport& table = const_cast<stretto_transport&>(*get()) = threads_transport();
-  table.name = name;
-  return table;
-}
-
-/// `hosts` joins the ranks of each host, and `wire` and `switch` join the hosts.
-void make_plugins() {
-  stretto_transport& hosts = make_plugin("hosts");
-  hosts.island = [](void*, int rank) {
-    return static_cast<int>(std::ranges::find(hosts_now, hosts_now[rank]) - hosts_now.begin());
-  };
-  hosts.team_prepare = prepare_and_log<on_hosts>;
-  hosts.team_open = [](void* endpoint, const stretto_roster* roster, const int* members,
-                       void** team) {
-    return members[roster->rank] == rank_that_cannot_open
-               ? STRETTO_FAILED
-               : threads_transport().team_open(endpoint, roster, members, team);
-  };
-  stretto_transport& wire = make_plugin("wire");
-  wire.team_open = nullptr;
-  wire.latency_seconds = 2e-6;
-  wire.bytes_per_second = 1e9;
-  make_plugin("switch").team_prepare = prepare_and_log<on_switch>;
-}
-
-void on(const Hosts& hosts, const Body& body, stretto::Options options = {}) {
-  static std::once_flag once;
-  std::call_once(once, make_plugins);
-  hosts_now = hosts;
-  on_hosts.take();
-  on_switch.take();
-  if (!options.transport) options.transport = "hosts+wire";
-  SCOPED_TRACE("hosts " + testing::PrintToString(hosts));
-  stretto::run_threads(static_cast<int>(hosts.size()), body, options);
-}
-
-Hosts blocks_of(const std::vector<int>& sizes) {
-  Hosts hosts;
-  for (std::size_t host = 0; host < sizes.size(); ++host)
-    hosts.insert(hosts.end(), sizes[host], static_cast<int>(host));
-  return hosts;
-}
-
-Hosts equal_hosts(int hosts, int each) { return blocks_of(std::vector<int>(hosts, each)); }
-
-const std::vector<stretto_kind> fixed_kinds{
-    STRETTO_BCAST,      STRETTO_SCATTER, STRETTO_GATHER,         STRETTO_ALL_GATHER,
-    STRETTO_ALL_TO_ALL, STRETTO_REDUCE,  STRETTO_REDUCE_SCATTER, STRETTO_ALL_REDUCE};
-
-Body random_calls(std::uint64_t seed, int calls, std::size_t longest) {
-  return [=](Communicator& comm) {
-    for (int call = 0; call < calls; ++call) {
-      Trial trial = random_trial(1000 * seed + call, comm.size(), longest);
-      if (!is_scan(trial.kind)) trial.kind = fixed_kinds[call % fixed_kinds.size()];
-      ASSERT_TRUE(passes(comm, trial)) << "hosts " << testing::PrintToString(hosts_now);
-    }
-  };
-}
 
 TEST(Levels, GiveThePromisedBitsOnAnyPlacement) {
   std::vector<Hosts> placements{equal_hosts(2, 2),    equal_hosts(2, 3), equal_hosts(5, 3),
@@ -147,6 +54,18 @@ TEST(Levels, LongCallsGoInPiecesOnManyCarriers) {
       }
     });
   }
+}
+
+TEST(Levels, LargeHostsShareOutEqualBlocks) {
+  on(equal_hosts(2, 17), [](Communicator& comm) {
+    const auto expect = [&](const Trial& trial) {
+      EXPECT_TRUE(passes(comm, trial));
+      EXPECT_EQ(comm.last_algorithm(), "many_carriers");
+    };
+    expect({STRETTO_ALL_REDUCE, 17 * 1024, STRETTO_F64});
+    expect({STRETTO_ALL_REDUCE, 17 * 1024, STRETTO_I64, stretto::average});
+    expect({STRETTO_ALL_GATHER, 1024, STRETTO_F64});
+  });
 }
 
 TEST(Levels, TheTeamRunsTheStagesOnAHost) {
@@ -249,52 +168,28 @@ TEST(Levels, ATimeoutNamesTheRankThatIsLate) {
   });
 }
 
-TEST(Switch, ReducesOneValueOfFullWidthFromEachHost) {
-  const auto body = [](Communicator& comm) {
-    EXPECT_TRUE(passes(comm, {.count = 5000, .type = STRETTO_BF16, .op = stretto::average}));
-  };
-  on(equal_hosts(3, 2), body, {.transport = "hosts+switch"});
-  const std::vector<stretto_signature> calls = on_switch.take();
-  EXPECT_EQ(calls.size(), 3);
-  for (const stretto_signature& call : calls) {
-    EXPECT_EQ(call.kind, STRETTO_ALL_REDUCE);
-    EXPECT_EQ(call.type, STRETTO_F32);
-    EXPECT_EQ(call.op, STRETTO_SUM);
-  }
+TEST(Levels, ARankThatHasLeftIsNamed) {
+  on(equal_hosts(2, 3), [](Communicator& comm) {
+    Communicator copy = comm.duplicate();
+    comm.barrier();
+    if (comm.rank() == 4) {
+      const Communicator gone = std::move(copy);
+    } else {
+      EXPECT_TRUE(fails_with(ErrorCode::peer_lost, {"rank 4 has left", "call 1 (all_reduce)"},
+                             [&] { copy.all_reduce(std::array{1.0}, sum); }));
+    }
+    comm.barrier();
+  });
 }
 
-TEST(Switch, IsGivenAReductionThatWouldChangeBitsOnlyInAnyOrder) {
-  on(equal_hosts(2, 3), [](Communicator& comm) { EXPECT_TRUE(passes(comm, {.count = 100})); },
-     {.transport = "hosts+switch"});
-  EXPECT_TRUE(on_switch.take().empty());
-  const auto body = [](Communicator& comm) {
-    std::vector values(100, static_cast<float>(comm.rank()));
-    comm.all_reduce(values, stretto::average);
-    EXPECT_EQ(values, std::vector(100, 2.5F));
-  };
-  on(equal_hosts(2, 3), body, {.transport = "hosts+switch", .order = stretto::Order::any});
-  EXPECT_EQ(on_switch.take().size(), 2);
-}
-
-TEST(Switch, GivesThePromisedBitsOnAnyPlacement) {
-  std::uint64_t seed = 0;
-  for (const Hosts& hosts :
-       {equal_hosts(5, 2), blocks_of({2, 1}), blocks_of({4, 2}), {0, 1, 1, 0, 2}}) {
-    on(hosts, random_calls(++seed, 64, 3000), {.transport = "hosts+switch"});
-    EXPECT_FALSE(on_switch.take().empty());
-  }
-  // This one knows only the public header, and declines all but all_reduce.
-  on(equal_hosts(3, 2), random_calls(++seed, 64, 3000), {.transport = "hosts+quads"});
-}
-
-TEST(Switch, AMismatchBetweenHostsShowsTheCallersTypes) {
-  const auto body = [](Communicator& comm) {
-    EXPECT_TRUE(fails_with(ErrorCode::mismatch, {"type is f16 on rank 0 but bf16 on rank 2"}, [&] {
-      comm.rank() < 2 ? comm.all_reduce(std::array<stretto::f16, 4>{}, sum)
-                      : comm.all_reduce(std::array<stretto::bf16, 4>{}, sum);
-    }));
-  };
-  on(equal_hosts(2, 2), body, {.transport = "hosts+switch"});
+TEST(Levels, ARankThatWaitsForItsCarrierSleepsWhereThatCanWakeIt) {
+  std::atomic<int> naps = 0;
+  on(equal_hosts(2, 2), [&](Communicator& comm) {
+    if (comm.rank() == 1) naps_on_host = &naps;
+    while (comm.rank() == 2 && naps == 0) std::this_thread::sleep_for(1ms);
+    EXPECT_TRUE(passes(comm, {.count = 10}));
+    naps_on_host = nullptr;
+  });
 }
 
 }  // namespace

@@ -28,7 +28,7 @@ foreach name : ['hosts', 'wire', 'switch']
   plugins += shared_module('stretto-transport-' + name, '../support/blank_plugin.c', include_directories: public_headers)
 endforeach
 
-levels_test = executable('levels-test', 'levels_test.cpp', link_depends: plugins, kwargs: with_parts)
+levels_test = executable('levels-test', files('levels_test.cpp', 'switch_test.cpp'), link_depends: plugins, kwargs: with_parts)
 
 test('levels', levels_test, suite: ['quick', 'address'], protocol: 'gtest', timeout: 900)
 test('parts', parts_test, depends: plugins, suite: 'quick', protocol: 'gtest', timeout: 900)

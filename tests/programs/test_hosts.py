@@ -1,12 +1,15 @@
 """Jobs across hosts that are network namespaces."""
 
+import json
 import os
 import re
 import subprocess
 import threading
 
 import pytest
-from conftest import BENCH, BUILD, EXAMPLES, FAKE_GPU, INFO, LOOPBACK, run
+from conftest import BENCH, BRIEF, BUILD, EXAMPLES, FAKE_GPU, INFO, LOOPBACK, ROOT, run
+from hosts import Hosts
+from slow_links import Link
 
 CONFORMANCE = BUILD / "tests/stretto-conformance"
 BRIEFLY = "*RandomCalls/auto:Communicators.*:Messages.*:Failures/Mismatch.*/auto"
@@ -95,6 +98,34 @@ def test_an_all_reduce_crosses_the_link_once(hosts, placement, order):
         share = (hosts.bytes_sent(host) - before[host]) / 4e6
         print(f"host {host} sent {share:.4f} times the message, start-up included")
         assert 1 <= share <= 1.05
+
+
+@pytest.mark.usefixtures("hosts")
+def test_the_comparison_with_open_mpi_runs():
+    command = [ROOT / "bench/clusters.py", "--build", BUILD, "--clusters", "2x2", "--op", "bcast"]
+    command += ["--sizes", 64, "--rounds", 1, "--contenders", "stretto", "ompi4_han"]
+    assert "# 2 hosts of 2, all together: geometric mean" in run(*command)
+
+
+@pytest.mark.usefixtures("hosts")
+def test_a_slow_link_delays_every_message(tmp_path):
+    if not os.path.exists("/dev/net/tun"):
+        pytest.skip("the kernel has no TAP devices")
+    command = [
+        BENCH,
+        "--op",
+        "ping_pong",
+        "-b",
+        8,
+        "-e",
+        8,
+        *BRIEF,
+        "--json",
+        tmp_path / "out.json",
+    ]
+    with Hosts(2, Link(delay_us=5000, gigabytes_per_second=1)) as slow:
+        run_on(slow, [0, 1], *command)
+    assert json.loads((tmp_path / "out.json").read_text())["results"][0]["median_us"] >= 4000
 
 
 def test_gpu_buffers_are_staged_between_hosts(hosts):
