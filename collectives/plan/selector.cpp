@@ -57,6 +57,7 @@ std::unique_ptr<Engine> Selector::open_levels(const AmongRanks& among) const {
     if (level.me < 0 || level.size() == 1 || link.table().team_open == nullptr) return team;
     among(level.ranks, [&](const stretto_roster& roster) {
       std::vector<int> peers;
+      peers.reserve(level.ranks.size());
       for (const int rank : level.ranks) peers.push_back(members_[rank].peer);
       team = std::make_unique<TeamEngine>(link, roster, peers);
       team->serve_level(level.ranks, messenger_.monitor().history());

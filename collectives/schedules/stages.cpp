@@ -212,6 +212,7 @@ class Lister {
     const std::vector<int>& ranks = placement_.ranks_on(host_);
     if (landing.partial) return {{ranks.front(), ranks.front() + members_, landing}};
     std::vector<Operand> operands;
+    operands.reserve(ranks.size());
     for (const int rank : ranks)
       operands.push_back({rank, rank + 1, landing.at(operands.size() * stride)});
     return operands;
