@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import threading
+from pathlib import Path
 
 import pytest
 from conftest import BENCH, BRIEF, BUILD, EXAMPLES, FAKE_GPU, INFO, LOOPBACK, ROOT, run
@@ -109,23 +110,13 @@ def test_the_comparison_with_open_mpi_runs():
 
 @pytest.mark.usefixtures("hosts")
 def test_a_slow_link_delays_every_message(tmp_path):
-    if not os.path.exists("/dev/net/tun"):
+    if not Path("/dev/net/tun").exists():
         pytest.skip("the kernel has no TAP devices")
-    command = [
-        BENCH,
-        "--op",
-        "ping_pong",
-        "-b",
-        8,
-        "-e",
-        8,
-        *BRIEF,
-        "--json",
-        tmp_path / "out.json",
-    ]
+    result = tmp_path / "out.json"
+    command = [BENCH, "--op", "ping_pong", "-b", 8, "-e", 8, *BRIEF, "--json", result]
     with Hosts(2, Link(delay_us=5000, gigabytes_per_second=1)) as slow:
         run_on(slow, [0, 1], *command)
-    assert json.loads((tmp_path / "out.json").read_text())["results"][0]["median_us"] >= 4000
+    assert json.loads(result.read_text())["results"][0]["median_us"] >= 4000
 
 
 def test_gpu_buffers_are_staged_between_hosts(hosts):
