@@ -118,7 +118,8 @@ int main(int argc, char** argv) {
       is_mpi ? call_mpi(point.kind, static_cast<int>(shape.count), in, out) : replay(schedule, out);
     });
     if (rank != 0) continue;
-    std::printf("%s %zu %g %s\n", kind.name.data(), point.bytes, time * 1e6, schedule.algorithm);
+    std::printf("%s %zu %g %s\n", std::string(kind.name).c_str(), point.bytes, time * 1e6,
+                schedule.algorithm);
     std::fflush(stdout);  // a later point may run out of time
   }
   MPI_Finalize();

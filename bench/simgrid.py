@@ -35,27 +35,17 @@ SETTINGS = {
     "contexts/stack-size": "256",
 }
 # SimGrid shares out the links again at every event, and counts events this close in time as one.
-# Overlapping stages make so many that long schedules need the coarser value.
 FINE_SECONDS = 1e-8
-COARSE_SECONDS = 1e-7
-LONG_BYTES = 1 << 20
 
 Point = tuple[str, int]  # an operation, and the bytes of its larger buffer
 Results = dict[Point, tuple[float, str]]  # microseconds, and the algorithm
-
-
-def is_long(options: argparse.Namespace, point: Point) -> bool:
-    """By the bytes that leave a host."""
-    op, size = point
-    return bool(size * (options.ranks_per_host if op == "all_to_all" else 1) >= LONG_BYTES)
 
 
 def simulate(options: argparse.Namespace, contender: str, points: list[Point]) -> Results:
     """Returns the points that ended within the limit."""
     is_rival = contender in RIVALS
     settings = SETTINGS | ({"smpi/coll-selector": contender} if is_rival else {})
-    is_coarse = not is_rival and is_long(options, points[0])
-    settings["surf/precision"] = str(COARSE_SECONDS if is_coarse else FINE_SECONDS)
+    settings["surf/precision"] = str(FINE_SECONDS if is_rival else options.resolution)
     per_host = options.ranks_per_host
     job = {"FAT_TREE_HOSTS": options.ranks // per_host, "FAT_TREE_RANKS_PER_HOST": per_host}
     modules = options.build.resolve() / "bench"
@@ -112,12 +102,9 @@ def compare(options: argparse.Namespace, ops: list[str]) -> None:
         return
     theirs = zip(*(time_rival(options, rival, points) for rival in RIVALS), strict=True)
     rivals = dict(zip(points, theirs, strict=True))
-    ours: Results = {}
-    for wanted in (False, True):
-        if some := [point for point in points if is_long(options, point) == wanted]:
-            ours |= simulate(options, options.algorithm, some)
+    ours = simulate(options, options.algorithm, points)
     for op in ops:
-        ratios = []
+        ratios: list[float] = []
         for size in (size for name, size in points if name == op):
             time, algorithm = ours.get((op, size), (None, ""))
             times = (time, *rivals[op, size])
@@ -147,6 +134,13 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--algorithm", default="auto", help="the schedule to replay")
     parser.add_argument(
         "--limit", type=int, default=60, help="CPU seconds for a run; what it leaves shows as -"
+    )
+    parser.add_argument(
+        "--resolution",
+        type=float,
+        choices=[FINE_SECONDS, 1e-7],
+        default=FINE_SECONDS,
+        help="of time in Stretto's runs, in seconds; long ones need the coarser to end in time",
     )
     parser.add_argument("--cache", type=Path, help="a folder that keeps the rivals' times")
     options = parser.parse_args()
