@@ -133,8 +133,10 @@ def compile_worker(target: Path, compiler: str, *flags: str) -> Path:
         common = ["-std=c++20", "-O3", f"-I{ROOT}", "-DWORKER_USES_MPI"]
         common += ["-falign-loops=64"]  # as in meson.build
         common += ["-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX"]
-        command = [compiler, *common, str(ROOT / "bench/worker.cpp"), "-o", str(target), *flags]
+        partial = f"{target}.{os.getpid()}"  # another run may be using the target
+        command = [compiler, *common, str(ROOT / "bench/worker.cpp"), "-o", partial, *flags]
         subprocess.run(command, check=True)
+        Path(partial).replace(target)
     return target
 
 

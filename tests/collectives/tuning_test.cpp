@@ -18,7 +18,7 @@ class Tuning : public testing::Test {
 
   void save(const std::string& text) const { std::ofstream(path, std::ios::binary) << text; }
 
-  std::string path = testing::TempDir() + "stretto-tuning-" + std::to_string(getpid());
+  std::string path = testing::TempDir() + "tuning-" + std::to_string(getpid());
 };
 
 // As version 1 was written. Every later release must read it.

@@ -5,12 +5,11 @@ import os
 import re
 import subprocess
 import threading
-from pathlib import Path
 
 import pytest
 from conftest import BENCH, BRIEF, BUILD, EXAMPLES, FAKE_GPU, INFO, LOOPBACK, ROOT, run
 from hosts import Hosts
-from slow_links import Link
+from slow_links import Link, open_tap
 
 CONFORMANCE = BUILD / "tests/stretto-conformance"
 BRIEFLY = "*RandomCalls/auto:Communicators.*:Messages.*:Failures/Mismatch.*/auto"
@@ -110,8 +109,11 @@ def test_the_comparison_with_open_mpi_runs():
 
 @pytest.mark.usefixtures("hosts")
 def test_a_slow_link_delays_every_message(tmp_path):
-    if not Path("/dev/net/tun").exists():
-        pytest.skip("the kernel has no TAP devices")
+    try:
+        os.close(open_tap(f"probe{os.getpid()}"))
+        subprocess.run(["chrt", "--fifo", "1", "true"], check=True)
+    except (OSError, subprocess.CalledProcessError) as error:
+        pytest.skip(f"a slow link needs TAP devices and real-time scheduling: {error}")
     result = tmp_path / "out.json"
     command = [BENCH, "--op", "ping_pong", "-b", 8, "-e", 8, *BRIEF, "--json", result]
     with Hosts(2, Link(delay_us=5000, gigabytes_per_second=1)) as slow:

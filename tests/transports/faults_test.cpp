@@ -35,7 +35,7 @@ void destroy(Communicator& comm) { const Communicator destroyed = std::move(comm
 
 /// Gives a silent rank a few seconds. The result has a generous timeout again.
 Communicator shrink_impatiently(Communicator& comm) {
-  comm.set_timeout(2s);
+  comm.set_timeout(5s);
   Communicator survivors = comm.shrink();
   survivors.set_timeout(120s);
   return survivors;

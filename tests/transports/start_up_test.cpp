@@ -98,6 +98,7 @@ TEST(StartUp, TwoJobsAtOnceStayApart) {
   });
 }
 
+// Other tests run meanwhile, so none of them may put "stretto" in a temporary file's name.
 TEST(StartUp, AKilledJobLeavesNothingBehind) {
   const auto listing = [] {
     std::vector<std::filesystem::path> names;

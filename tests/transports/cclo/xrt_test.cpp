@@ -111,7 +111,7 @@ class Xrt : public testing::Test {
   static void TearDownTestSuite() { fs::remove_all(folder()); }
 
   static fs::path folder() {
-    return fs::path(testing::TempDir()) / fmt::format("stretto-xrt-{}", getpid());
+    return fs::path(testing::TempDir()) / fmt::format("xrt-{}", getpid());
   }
 
   static void save(const std::string& bytes) { std::ofstream(folder() / "design.xclbin") << bytes; }

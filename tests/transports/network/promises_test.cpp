@@ -20,7 +20,7 @@ TEST(Packets, EagerSendsCompleteWhileTheReceiverIsOutsideTheLibrary) {
   on_ranks(2, [](Communicator& comm) {
     std::array owner{getpid()};
     comm.bcast(owner, 0);
-    const fs::path sent = fs::path(testing::TempDir()) / ("stretto-" + std::to_string(owner[0]));
+    const fs::path sent = fs::path(testing::TempDir()) / ("sent-" + std::to_string(owner[0]));
     const std::size_t limit = eager_limit(comm.transport());
     for (const std::size_t bytes : {0UL, 1UL, 300UL, 5000UL, 9000UL, limit - 1, limit}) {
       // Credit for a quarter of the allowance may not have been returned yet.

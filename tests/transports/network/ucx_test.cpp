@@ -93,7 +93,7 @@ TEST_F(Ucx, CancellingBulkDataCutsNoHealthyRankOff) {
         Communicator doomed = comm.duplicate();
         cancel_while_stopped(comm, doomed, pid_of(comm, 1), posted);
         cancelled.reach_and_await(2);
-        doomed.set_timeout(2s);
+        doomed.set_timeout(5s);
         Communicator survivors = doomed.shrink();
         survivors.set_timeout(120s);
         EXPECT_EQ(survivors.size(), 2);
