@@ -213,8 +213,8 @@ class Rank {
 std::array<double, 2> compare(Rank& rank, const std::array<Contender, 2>& contenders,
                               std::size_t bytes, int rounds) {
   constexpr double batch_microseconds = 4000;
-  // Short calls may overlap, which a batch must be long enough to show.
-  const double fewest_calls = bytes <= 1U << 20U ? 8 : 2;
+  // Short calls may overlap, which a batch must be long enough to show. nccl-tests makes 20.
+  const double fewest_calls = bytes <= 8U << 20U ? 20 : 2;
   std::array<std::size_t, 2> calls{};
   std::array<std::vector<double>, 2> times;
   for (const int side : {0, 1}) {

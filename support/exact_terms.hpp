@@ -7,11 +7,7 @@
 
 #include <cstdint>
 
-#if defined(__CUDACC__) || defined(__HIP__)
-#define STRETTO_ON_HOST_OR_GPU __attribute__((device)) inline
-#else
-#define STRETTO_ON_HOST_OR_GPU inline
-#endif
+#include "support/host_or_gpu.hpp"
 
 namespace stretto::detail {
 

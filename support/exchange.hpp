@@ -1,7 +1,7 @@
 // What the enqueued form's kernel shares with the host, and what that form asks of a GPU runtime.
 //
-// Each rank has a window of its own, with a lane for each peer. In a round it deposits a piece in
-// the lanes that its peers keep for it, meets them, and collects what they have left in its own.
+// Each rank has a window of its own, with a lane for each peer. In a round it deposits a piece for
+// each peer, meets them, and collects the pieces that they have deposited for it.
 #pragma once
 
 #include <cstddef>
@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "stretto/transport.h"
+#include "support/host_or_gpu.hpp"
 
 namespace stretto::detail {
 struct GpuStream;
@@ -16,11 +17,23 @@ struct GpuStream;
 
 namespace stretto::detail::enqueued {
 
+enum class Method : std::uint8_t {
+  /// The ranks run at once, and their kernels wait for each other.
+  kernels,
+  /// Processes take turns on a card, where a kernel that waits would use up its whole turn. So a
+  /// rank leaves its pieces in its own window, and its stream waits only if something is lacking.
+  streams,
+  /// The windows are in pinned memory, and the porters send their pieces as messages.
+  host,
+};
+
 /// Of one kernel, and so the most ranks whose windows are on the devices.
 inline constexpr int most_pairs = 16;
 inline constexpr int most_ranks = 4096;
 /// From this length, a rank may show where its piece is instead of copying it.
 inline constexpr std::size_t shortest_loan = std::size_t{384} << 10;
+/// With `streams`, how many of a rank's pieces may lie ready for one peer.
+inline constexpr std::uint32_t most_ahead = 64;
 
 /// How one rank tells another that it has come to a round.
 struct Post {
@@ -37,6 +50,18 @@ struct alignas(256) Mail {
   std::uint32_t returned;  // the last round whose loan the peer has finished reading
 };
 
+/// With `streams`, a whole lane. After the lanes comes the window's depot, whose two halves are
+/// filled in turn with slots.
+struct alignas(256) Slips {
+  struct Slip {
+    Post post;
+    std::uint64_t place;  // of the slot, in the giver's window
+  };
+
+  Slip given[most_ahead];
+  std::uint32_t taken;  // how many of this rank's pieces the peer has finished with
+};
+
 struct alignas(256) Label {
   std::uint64_t weight;
   const char* loan;  // where the piece is, unless it follows
@@ -47,6 +72,13 @@ struct Counters {
   std::uint32_t given[most_pairs];
   std::uint32_t taken[most_pairs];
   std::uint32_t failures;
+  /// How many pieces each peer must have taken before the next deposit is sure of room.
+  std::uint32_t owed[most_pairs];
+  // The latest deposit: its half of the depot, and its bounds in that half.
+  std::uint32_t half;
+  std::uint32_t start;
+  std::uint32_t end;
+  bool has_rung;  // in this round
   // For the blocks of one kernel.
   std::uint32_t arrived;
   std::uint32_t left;
@@ -70,7 +102,7 @@ struct alignas(8) Delay {
 
 /// Host memory that the device sees, so the host can end any wait without calling the runtime.
 struct alignas(4096) Panel {
-  /// The ticket of the round for which the stream waits, until the host makes it 0.
+  /// The stream waits until the host makes it 0. With `host`, it is the round's ticket.
   std::uint32_t doorbell;
   /// How many calls outside graphs have ended.
   std::uint32_t finished;
@@ -81,6 +113,14 @@ struct alignas(4096) Panel {
   long long until_timeout;
   std::uint64_t delay;  // a Delay
   Report report;
+
+  // With `streams`, by peer. The other ranks' hosts read the first two.
+  alignas(64) std::uint32_t given[most_pairs];
+  std::uint32_t taken[most_pairs];
+  // What the stream waits for, while the doorbell rings.
+  std::uint32_t owed[most_pairs];
+  bool awaits_piece[most_pairs];
+  stretto_signature waiting_call;
 };
 
 /// What goes one way between two ranks in a round. It may be empty.
@@ -90,9 +130,25 @@ struct Piece {
   std::uint32_t bytes;  // in the lane
   std::uint8_t wire;
   bool is_used;
+  /// Of a take: the call's kind moves nothing this way, so the rank need not wait for the giver.
+  bool is_formality = false;
+  /// Of a give: an earlier pair deposits the same data, in the same slot of the depot.
+  bool is_repeat = false;
 };
 
+STRETTO_ON_HOST_OR_GPU stretto_signature signature_of(stretto_signature round, const Piece& piece) {
+  round.count = piece.count;
+  round.wire = piece.wire;
+  return round;
+}
+
+/// For counts that wrap round.
+STRETTO_ON_HOST_OR_GPU bool has_reached(std::uint32_t count, std::uint32_t goal) {
+  return static_cast<std::int32_t>(count - goal) >= 0;
+}
+
 struct Pair {
+  std::uint32_t offset;  // of the give's slot, from the start of the round's deposit
   int peer;
   char* outbox;  // the lane that this rank writes for that one
   Piece give;
@@ -111,18 +167,22 @@ struct Round {
   /// The stretto_op, or none in a round that only moves data.
   std::uint8_t joining;
 
+  Method method;
   bool deposits;
-  bool meets;
   bool collects;
   bool is_on_one_device;
   bool has_loans;
   bool may_lend;
   /// Whether the host may read a result as soon as it sees the signal.
   bool may_write_to_host;
+  /// Whether the launch may overlap the end of the stream's previous kernel.
+  bool starts_early;
 
   char* inboxes;
   std::size_t lane_stride;
-  std::size_t slot_stride;  // 0 where the host empties a lane's one slot in every round
+  std::size_t slot_stride;    // 0 where the host empties a lane's one slot in every round
+  std::size_t half_bytes;     // of the depot
+  std::size_t deposit_bytes;  // that this round takes of it
   Counters* counters;
   Panel* panel;
   /// The bits of a double, or for integers of an integer. An element at `weight_at` replaces it.
@@ -141,6 +201,7 @@ class Runtime {
   struct Card {
     int multiprocessors;
     int cycles_per_millisecond;
+    bool can_start_early;
   };
 
   /// Also loads the kernels, since loading one could wait for a kernel that waits for it.

@@ -104,7 +104,7 @@ faults_test = executable(
 )
 enqueued_test = executable(
   'enqueued-test',
-  files('enqueued/calls_test.cpp', 'enqueued/failures_test.cpp', 'enqueued/graphs_test.cpp'),
+  files('enqueued/ahead_test.cpp', 'enqueued/calls_test.cpp', 'enqueued/failures_test.cpp', 'enqueued/graphs_test.cpp'),
   dependencies: [support_dep, dl],
   override_options: one_unit,
 )

@@ -51,8 +51,8 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
   return result_of(function, [&] {
     const std::shared_ptr<Rank> rank = rank_of(comm);
     required(state, "the place for the state") = result_of(function, [&] {
-      if (rank->is_starting()) return ncclInProgress;
-      rank->await_start_up();
+      if (rank->start_up().is_running()) return ncclInProgress;
+      rank->start_up().await();
       rank->check_health();
       return ncclSuccess;
     });
@@ -75,16 +75,17 @@ ncclResult_t ncclCommRevoke(ncclComm_t comm, int flags) {
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
   return result_of(__func__, [&] {
     if (comm == nullptr) return;
-    rank_of(comm)->abort();
-    Group::of_this_thread().keep_until_end(rank_of(comm));
+    const std::shared_ptr<Rank> rank = rank_of(comm);
+    rank->abort();
     close_handle(comm);
+    Group::of_this_thread().keep_until_end(rank);
   });
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
   return result_of(__func__, [&] {
     if (comm == nullptr) return;
-    if (const std::shared_ptr<Rank> rank = rank_of(comm); rank->is_starting()) rank->abort();
+    rank_of(comm)->start_up().abort();
     close_handle(comm);
   });
 }

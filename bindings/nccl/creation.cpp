@@ -39,8 +39,8 @@ ncclUniqueId open_unique_id() {
 Creation creation_from_id(ncclComm_t* result, const ncclUniqueId& id, int rank, int size,
                           int device) {
   if (rank < 0 || rank >= size) reject("rank {} is not among {} ranks", rank, size);
-  return {result, device, [invitation = from_id(id), rank, size](const auto& is_aborted) {
-            return join(invitation, rank, size, is_aborted);
+  return {result, device, [invitation = from_id(id), rank, size](StartUp& start_up) {
+            return join(invitation, rank, size, start_up.is_aborted());
           }};
 }
 
@@ -52,9 +52,9 @@ ncclResult_t init_rank(const char* function, ncclComm_t* comm, int size, const n
         creation_from_id(comm, required(id, "the id"), rank, size, stretto::current_device());
     for (int spare = 1 + rank; spare < id_count; spare += size) {
       creation.connect = [connect = creation.connect,
-                          unused = from_id(id[spare])](const auto& is_aborted) {
-        Comm made = connect(is_aborted);
-        dismiss(unused, is_aborted);
+                          unused = from_id(id[spare])](StartUp& start_up) {
+        Comm made = connect(start_up);
+        dismiss(unused, start_up.is_aborted());
         return made;
       };
     }
@@ -89,17 +89,18 @@ Rank::Connect connect_without(const std::shared_ptr<Rank>& parent,
   invitation.secret[0] ^= std::hash<std::string>{}(fmt::format("{}", fmt::join(excluded, ",")));
   const auto below = std::ranges::lower_bound(excluded, parent->rank()) - excluded.begin();
   return [parent, invitation, rank = parent->rank() - static_cast<int>(below),
-          size = parent->size() - static_cast<int>(excluded.size())](const auto& is_aborted) {
+          size = parent->size() - static_cast<int>(excluded.size())](StartUp& start_up) {
     if (rank == 0) open_listener(invitation);
-    return join(invitation, rank, size, is_aborted);
+    return join(invitation, rank, size, start_up.is_aborted());
   };
 }
 
 /// Only one of the ranks that a communicator already has need know the id.
-Invitation spread_invitation(Rank& parent, const Invitation& own) {
+Invitation spread_invitation(StartUp& start_up, const Rank& parent, const Invitation& own) {
   std::vector<Invitation> all(parent.size());
-  parent.use_host([&](stretto_comm* host) {
-    check(stretto_all_gather(host, &own, all.data(), 1, STRETTO_BYTES(sizeof own), nullptr));
+  start_up.use(parent.host(), [&] {
+    check(
+        stretto_all_gather(parent.host(), &own, all.data(), 1, STRETTO_BYTES(sizeof own), nullptr));
   });
   const auto known = std::ranges::find(all, Invitation::current_format, &Invitation::format);
   if (known == all.end()) reject("no rank of the communicator gave the unique id");
@@ -172,9 +173,10 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* part
     asks_to_block(config);
     if (color < 0 && color != NCCL_SPLIT_NOCOLOR) reject("color {} is negative", color);
     const std::shared_ptr<Rank> parent = ready_rank_of(comm);
-    const auto connect = [parent, color, key](const auto& /*is_aborted*/) {
+    const auto connect = [parent, color, key](StartUp& start_up) {
       stretto_comm* made = nullptr;
-      parent->use_host([&](stretto_comm* host) { check(stretto_split(host, color, key, &made)); });
+      start_up.use(parent->host(),
+                   [&] { check(stretto_split(parent->host(), color, key, &made)); });
       return Comm(made);
     };
     return group.add({color >= 0 ? part : nullptr, parent->device(), connect, parent.get()});
@@ -204,8 +206,9 @@ ncclResult_t ncclCommGrow(ncclComm_t comm, int size, const ncclUniqueId* id, int
     if (rank != -1) reject("rank is {}, but one that has a communicator must give -1", rank);
     if (size <= parent->size()) reject("{} ranks cannot grow to {}", parent->size(), size);
     const Invitation own = id != nullptr ? from_id(*id) : Invitation{};
-    const auto connect = [parent, own, size](const auto& is_aborted) {
-      return join(spread_invitation(*parent, own), parent->rank(), size, is_aborted);
+    const auto connect = [parent, own, size](StartUp& start_up) {
+      const Invitation invitation = spread_invitation(start_up, *parent, own);
+      return join(invitation, parent->rank(), size, start_up.is_aborted());
     };
     return group.add({grown, parent->device(), connect, parent.get()});
   });

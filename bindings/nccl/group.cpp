@@ -28,6 +28,7 @@ void Group::add(Operation operation) {
 
 ncclResult_t Group::add(Creation creation) {
   const auto rank = std::make_shared<Rank>(creation.device);
+  if (creation.parent != nullptr) creation.parent->adopt(rank);
   ncclComm_t handle = creation.result != nullptr ? * creation.result = new_handle(rank) : nullptr;
   start_ups_.push_back({std::move(creation), rank, handle});
   start();
@@ -68,7 +69,7 @@ void Group::discard() {
 }
 
 void Group::clear() {
-  for (const StartUp& failed : start_ups_) {
+  for (const Pending& failed : start_ups_) {
     if (failed.handle == nullptr) continue;
     *failed.result = nullptr;
     failed.rank->abort();
@@ -83,31 +84,36 @@ void Group::clear() {
 
 /// Ranks of one communicator wait for each other, so each needs a thread.
 ncclResult_t Group::run_start_ups() {
-  std::map<const Rank*, std::vector<StartUp>> lanes;
-  for (const StartUp& one : start_ups_)
+  std::map<const Rank*, std::vector<Pending>> lanes;
+  for (const Pending& one : start_ups_)
     lanes[one.parent != nullptr ? one.parent : one.rank.get()].push_back(one);
 
-  ncclResult_t result = ncclSuccess;
-  std::vector<std::jthread> threads;
+  // Nothing waits for a thread itself until its start-ups have ended: an abort may leave it behind.
+  std::vector<std::pair<std::jthread, const std::vector<Pending>*>> threads;
+  threads.reserve(lanes.size());
   for (const auto& [key, lane] : lanes) {
-    for (const StartUp& one : lane) one.rank->expect_start_up();
+    for (const Pending& one : lane) one.rank->start_up().expect();
     const auto run = [own = lane] {
-      for (const StartUp& one : own) one.rank->start_up(one.connect);
+      for (const Pending& one : own) one.rank->start(one.connect);
     };
     try {
-      threads.emplace_back(run);
+      threads.emplace_back(run, &lane);
     } catch (...) {
-      for (const StartUp& one : lane) one.rank->start_up([](const auto&) -> Comm { throw; });
-      for (const StartUp& one : start_ups_) one.rank->abort();
+      for (const Pending& one : lane) one.rank->start([](StartUp&) -> Comm { throw; });
+      for (const Pending& one : start_ups_) one.rank->abort();
       throw;
     }
-    if (lane.front().is_blocking) continue;
-    threads.back().detach();
-    result = ncclInProgress;
+  }
+  ncclResult_t result = ncclSuccess;
+  for (auto& [thread, lane] : threads) {
+    const bool is_blocking = lane->front().is_blocking;
+    const auto is_stuck = [](const Pending& one) { return !one.rank->start_up().await_thread(); };
+    if (!is_blocking) result = ncclInProgress;
+    if (!is_blocking || std::ranges::any_of(*lane, is_stuck)) thread.detach();
   }
   threads.clear();
-  for (const StartUp& one : start_ups_) {
-    if (one.is_blocking) one.rank->await_start_up();
+  for (const Pending& one : start_ups_) {
+    if (one.is_blocking) one.rank->start_up().await();
   }
   start_ups_.clear();
   return result;

@@ -29,7 +29,7 @@ struct Creation {
   int device;
   Rank::Connect connect;
   /// Those with one parent are made in order, and all others side by side.
-  const Rank* parent = nullptr;
+  Rank* parent = nullptr;
   bool is_blocking = true;
 };
 
@@ -52,7 +52,7 @@ class Group {
   void keep_until_end(std::shared_ptr<Rank> rank);
 
  private:
-  struct StartUp : Creation {
+  struct Pending : Creation {
     std::shared_ptr<Rank> rank;
     ncclComm_t handle;
   };
@@ -65,7 +65,7 @@ class Group {
 
   int depth_ = 0;
   std::exception_ptr failure_;
-  std::vector<StartUp> start_ups_;
+  std::vector<Pending> start_ups_;
   std::vector<Operation> operations_;
   std::vector<std::shared_ptr<Rank>> to_finish_;
   std::vector<std::shared_ptr<Rank>> kept_;

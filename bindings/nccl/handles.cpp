@@ -31,7 +31,7 @@ std::shared_ptr<Rank> rank_of(ncclComm_t handle) {
 
 std::shared_ptr<Rank> ready_rank_of(ncclComm_t handle) {
   std::shared_ptr<Rank> rank = rank_of(handle);
-  rank->await_start_up();
+  rank->start_up().await();
   return rank;
 }
 

@@ -16,6 +16,7 @@ nccl_objects = static_library(
     'rank.cpp',
     'refusals.cpp',
     'sockets.cpp',
+    'start_up.cpp',
   ),
   cpp_args: in_units,
   include_directories: all_headers,

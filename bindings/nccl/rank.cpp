@@ -5,36 +5,28 @@
 
 namespace stretto::nccl {
 
-void Rank::set(State state) {
-  state_ = state;
-  state_.notify_all();
-}
-
-void Rank::start_up(const Connect& connect) noexcept {
-  try {
-    host_ = connect(is_aborted_);
-    if (host_ != nullptr) {
-      venue_.emplace().invitation.opens_late = 1;
-      invitations_.resize(size());
-      check(stretto_all_gather(host_.get(), &venue_->invitation, invitations_.data(), 1,
-                               STRETTO_BYTES(sizeof(Invitation)), nullptr));
-      stretto_comm* enqueuing = nullptr;
-      check(stretto_enqueuing(host_.get(), device_, &enqueuing));
-      enqueuing_.reset(enqueuing);
+void Rank::start(const Connect& connect) noexcept {
+  const auto open = [&] {
+    venue_.emplace().invitation.opens_late = 1;
+    invitations_.resize(size());
+    check(stretto_all_gather(host(), &venue_->invitation, invitations_.data(), 1,
+                             STRETTO_BYTES(sizeof(Invitation)), nullptr));
+    stretto_comm* enqueuing = nullptr;
+    check(stretto_enqueuing(host(), device_, &enqueuing));
+    enqueuing_.reset(enqueuing);
+  };
+  std::string reason = "ncclCommAbort";
+  const bool has_succeeded = start_up_.run([&] {
+    try {
+      host_ = connect(start_up_);
+      if (host_ != nullptr) start_up_.use(host(), open);
+    } catch (...) {
+      reason = detail::as_error(std::current_exception()).what();
+      throw;
     }
-    set(State::ready);
-  } catch (...) {
-    start_up_failure_ = std::current_exception();
-    stretto_abort(host_.get(), detail::as_error(start_up_failure_).what());
-    set(State::failed);
-  }
-}
-
-void Rank::await_start_up() const {
-  state_.wait(State::starting);
-  const State state = state_;
-  if (state == State::failed) std::rethrow_exception(start_up_failure_);
-  if (state != State::ready) throw Refusal("the communicator is made only when its group ends");
+  });
+  if (has_succeeded) return;
+  for (const Comm* made : {&host_, &enqueuing_}) stretto_abort(made->get(), reason.c_str());
 }
 
 void Rank::check_not_revoked() const {
@@ -48,11 +40,11 @@ Comm Rank::on(void* stream) const {
   return Comm(view);
 }
 
-void Rank::use_host(const std::function<void(stretto_comm*)>& step) {
-  ++host_users_;
-  const std::unique_ptr<Rank, void (*)(Rank*)> leave(this, [](Rank* rank) { --rank->host_users_; });
+void Rank::adopt(const std::shared_ptr<Rank>& child) {
+  const std::scoped_lock lock(mutex_);
   if (is_aborted_) raise(ErrorCode::aborted, "the parent communicator has been aborted");
-  step(host_.get());
+  std::erase_if(children_, [](const auto& known) { return known.expired(); });
+  children_.push_back(child);
 }
 
 void Rank::check_health() const {
@@ -70,14 +62,18 @@ void Rank::revoke(const char* reason) {
 }
 
 void Rank::abort() {
-  is_aborted_ = true;
-  state_.wait(State::starting);
-  if (state_ != State::ready) return;
-  if (host_users_ > 0) stretto_abort(host_.get(), "ncclCommAbort");
+  if (start_up_.abort()) return;
   is_revoked_ = true;
   // PyTorch aborts whatever a script has not destroyed at its end. A rank whose calls are over
   // must then only leave, or its peers' last calls would fail.
   check(stretto_abandon(enqueuing_.get()));
+  std::unique_lock lock(mutex_);
+  is_aborted_ = true;
+  const std::vector<std::weak_ptr<Rank>> children = std::exchange(children_, {});
+  lock.unlock();
+  for (const std::weak_ptr<Rank>& known : children) {
+    if (const std::shared_ptr<Rank> child = known.lock()) child->start_up_.abort();
+  }
 }
 
 }  // namespace stretto::nccl

@@ -1,13 +1,14 @@
 #pragma once
 
 #include <atomic>
-#include <exception>
 #include <functional>
+#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "bindings/nccl/joining.hpp"
 #include "bindings/nccl/operators.hpp"
+#include "bindings/nccl/start_up.hpp"
 
 namespace stretto::nccl {
 
@@ -16,17 +17,14 @@ namespace stretto::nccl {
 class Rank {
  public:
   /// Makes the host communicator. It may give none, as a split does for a rank without a colour.
-  using Connect = std::function<Comm(const std::atomic<bool>& is_aborted)>;
+  using Connect = std::function<Comm(StartUp& start_up)>;
 
   explicit Rank(int device) : device_(device) {}
 
-  /// Announces `start_up`, which may then run on another thread.
-  void expect_start_up() { set(State::starting); }
-  /// Collective. Its failure is kept for `await_start_up`.
-  void start_up(const Connect& connect) noexcept;
-  [[nodiscard]] bool is_starting() const { return state_ == State::starting; }
-  /// Throws unless it has succeeded. All that follows, but `abort`, needs that.
-  void await_start_up() const;
+  /// Collective. It runs the start-up.
+  void start(const Connect& connect) noexcept;
+  /// All that follows, but `abort`, needs it to have succeeded.
+  [[nodiscard]] StartUp& start_up() { return start_up_; }
 
   [[nodiscard]] int rank() const { return stretto_rank(host_.get()); }
   [[nodiscard]] int size() const { return stretto_size(host_.get()); }
@@ -37,8 +35,10 @@ class Rank {
 
   /// A handle on which operations are enqueued on the stream.
   [[nodiscard]] Comm on(void* stream) const;
-  /// Runs a collective step of making another communicator, which `abort` interrupts.
-  void use_host(const std::function<void(stretto_comm* host)>& step);
+  /// For the start-ups of the communicators that are made from this one.
+  [[nodiscard]] stretto_comm* host() const { return host_.get(); }
+  /// Aborting this rank will also end that one's start-up.
+  void adopt(const std::shared_ptr<Rank>& child);
 
   void check_health() const;
   void finish() const;
@@ -48,17 +48,14 @@ class Rank {
   void abort();
 
  private:
-  enum class State { put_off, starting, ready, failed };
-
-  void set(State state);
   void check_not_revoked() const;
 
   int device_;
-  std::atomic<State> state_ = State::put_off;
-  std::exception_ptr start_up_failure_;
-  std::atomic<bool> is_aborted_ = false;
+  StartUp start_up_;
   std::atomic<bool> is_revoked_ = false;
-  std::atomic<int> host_users_ = 0;
+  std::mutex mutex_;  // for the next two
+  bool is_aborted_ = false;
+  std::vector<std::weak_ptr<Rank>> children_;
   Comm host_;
   Comm enqueuing_;
   std::optional<Venue> venue_;

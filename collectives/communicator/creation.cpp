@@ -2,6 +2,7 @@
 
 #include "collectives/communicator/group.hpp"
 #include "collectives/communicator/start_up.hpp"
+#include "collectives/health/parentage.hpp"
 #include "collectives/health/survivors.hpp"
 #include "collectives/network/registry.hpp"
 
@@ -21,30 +22,13 @@ void or_fail(Group& group, Step step) {
   }
 }
 
-/// For its lifetime, a group that is being split off hears of ranks that failed to get that far.
-class Parentage {
- public:
-  Parentage(Group& parent, Group& offspring) : parent_(parent) { set(&offspring.monitor()); }
-  Parentage(const Parentage&) = delete;
-  Parentage& operator=(const Parentage&) = delete;
-  ~Parentage() { set(nullptr); }
-
- private:
-  void set(Monitor* offspring) {
-    const Lock lock = parent_.fabric().lock();
-    parent_.monitor().set_offspring(offspring);
-  }
-
-  Group& parent_;
-};
-
 /// The members find each other through the new group's own schedules, so it needs no outside
 /// bootstrap.
 void open_among_members(Group& group, Membership members, Group* split_from = nullptr) {
   or_fail(group, [&] {
     group.join(std::move(members));
     std::optional<Parentage> parentage;
-    if (split_from != nullptr) parentage.emplace(*split_from, group);
+    if (split_from != nullptr) parentage.emplace(split_from->monitor(), group.monitor());
     const Bootstrap bootstrap{
         group.members().rank(), group.members().size(),
         [&group](std::span<const std::byte> mine, std::span<std::byte> all) {

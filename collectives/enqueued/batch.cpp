@@ -57,6 +57,7 @@ void submit_to(const std::shared_ptr<Enqueuer>& enqueuer, Errand errand) {
     if (batch.calls.size() > batch.beginnings.back() &&
         folds_into(batch.calls.back(), *enqueuer, errand.call)) {
       batch.calls.back().errand.own_copy = errand.call.output;
+      batch.calls.back().errand.may_write_to_host |= errand.may_write_to_host;
     } else {
       batch.calls.push_back({enqueuer, std::move(errand)});
     }

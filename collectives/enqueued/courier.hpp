@@ -33,9 +33,7 @@ class Courier final : private TransferOwner {
   /// Takes in what has come, notices too. Returns a peer with which a message has not ended.
   std::optional<int> poll() {
     const Lock lock = fabric_.lock();
-    fabric_.poll_links();
-    fabric_.check_peers(Clock::now());
-    fabric_.settle();
+    fabric_.take_in_notices();
     while (!transfers_.empty() && !transfers_.front().is_pending) transfers_.pop_front();
     return transfers_.empty() ? std::nullopt : std::optional(transfers_.front().peer);
   }

@@ -31,6 +31,8 @@ struct Errand {
   /// As in a Round.
   std::uint64_t weight = 0;
   const char* weight_at = nullptr;
+  /// Whether the host could read the output where it lies.
+  bool may_write_to_host = false;
 
  private:
   void take_collective(const Call& given, int rank, int size);

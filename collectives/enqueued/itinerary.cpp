@@ -12,19 +12,17 @@ std::size_t wire_bytes_of(const Call& call) { return is_compressed(call) ? 2 : c
 
 }  // namespace
 
-Itinerary::Itinerary(int rank, int size, std::size_t piece_bytes, Thresholds sliced)
-    : rank_(rank),
-      size_(size),
-      piece_bytes_(piece_bytes),
-      sliced_(sliced),
-      gives_(size),
-      takes_(size) {}
+Itinerary::Itinerary(int rank, int size, Limits limits, Thresholds sliced)
+    : rank_(rank), size_(size), limits_(limits), sliced_(sliced), gives_(size), takes_(size) {}
 
 // In its first round a collective joins all pairs both ways, if only by empty pieces. So any two
-// ranks compare their signatures, and a root does not run ahead.
+// ranks compare their signatures.
 void Itinerary::plan_collective(const Errand& errand, const Travel& travel) {
   const Call& call = errand.call;
   const std::size_t bytes = call.input_count * wire_bytes_of(call);
+  leg_.weight = errand.weight;
+  leg_.weight_at = errand.weight_at;
+  leg_.may_write_to_host = errand.may_write_to_host;
   begin_phase(errand.signature, kind_of(call.kind).has(Kind::reduces));
   if ((call.kind == STRETTO_ALL_REDUCE && bytes >= sliced_.all_reduce) ||
       (call.kind == STRETTO_BCAST && bytes >= sliced_.bcast)) {
@@ -64,9 +62,12 @@ void Itinerary::plan_directly(const Errand& errand) {
     add(queue, call, is_input ? call.input : call.output, block,
         kind.has(Kind::variable) ? block.count : count);
   };
+  const bool gathers = kind.has(Kind::blocks_out) && !kind.has(Kind::blocks_in);
+  cut_for(call, kind.has(Kind::blocks_in), kind.has_root() || gathers);
   for (int peer = 0; peer < size_; ++peer) {
     add_block(gives_[peer], flows(rank_, peer), true, peer);
     add_block(takes_[peer], flows(peer, rank_), false, peer);
+    takes_[peer].front().is_formality = !flows(peer, rank_);
   }
   if (kind.has(Kind::scans)) operands_ = kind.has(Kind::leaves_out_own) ? rank_ : rank_ + 1;
 }
@@ -81,12 +82,14 @@ void Itinerary::plan_in_slices(const Errand& errand, const Travel& travel) {
   };
   const auto has_input = [&](int rank) { return call.kind != STRETTO_BCAST || rank == call.peer; };
   const auto has_output = [&](int rank) { return call.kind != STRETTO_BCAST || rank != call.peer; };
+  cut_for(call, true, true);
   for (int peer = 0; peer < size_; ++peer) {
     add(gives_[peer], call, call.input, slice(peer, has_input(rank_) && has_output(peer)), count);
     add(takes_[peer], call, call.output, slice(rank_, has_input(peer) && has_output(rank_)), count);
   }
   end_phase(false, travel);
   begin_phase(errand.signature, false);
+  cut_for(call, false, true);
   for (int peer = 0; peer < size_; ++peer) {
     if (peer == rank_) continue;
     add(gives_[peer], call, call.output, slice(rank_, has_output(peer)), count);
@@ -100,6 +103,9 @@ void Itinerary::plan_messages(std::span<const Errand* const> errands, const Trav
   signature.kind = code_of(Verb::send_recv);
   signature.type = signature.wire = STRETTO_U8;
   begin_phase(signature, false);
+  piece_bytes_ = limits_.one_for_all;
+  leg_.spares_gifts = false;
+  leg_.may_write_to_host = std::ranges::any_of(errands, &Errand::may_write_to_host);
   for (const Errand* errand : errands) {
     const Call& call = errand->call;
     if (errand->sends()) {
@@ -120,6 +126,18 @@ void Itinerary::begin_phase(const stretto_signature& signature, bool reduces) {
   operands_ = size_;
   for (Queue& queue : gives_) queue.clear();
   for (Queue& queue : takes_) queue.clear();
+}
+
+// A compressed piece is always deposited, even for the rank itself.
+void Itinerary::cut_for(const Call& call, bool gives_blocks, bool spares_gifts) {
+  leg_.spares_gifts = spares_gifts;
+  if (spares_gifts && limits_.nothing != 0 && !is_compressed(call)) {
+    piece_bytes_ = limits_.nothing;
+  } else if (gives_blocks) {
+    piece_bytes_ = is_compressed(call) ? limits_.one_for_all : limits_.one_for_peers;
+  } else {
+    piece_bytes_ = limits_.one_piece;
+  }
 }
 
 void Itinerary::add(Queue& queue, const Call& call, const void* buffer, stretto_block block,
@@ -146,7 +164,7 @@ void Itinerary::end_phase(bool is_last, const Travel& travel) {
     };
     leg_.pairs.clear();
     for (int peer = 0; peer < size_; ++peer) {
-      const Pair pair{peer, nullptr, piece_in(gives_[peer]), piece_in(takes_[peer])};
+      const Pair pair{0, peer, nullptr, piece_in(gives_[peer]), piece_in(takes_[peer])};
       if (pair.give.is_used || pair.take.is_used) leg_.pairs.push_back(pair);
     }
     leg_.operands = leg_.reduces && piece_in(takes_[rank_]).bytes != 0 ? operands_ : 0;

@@ -16,6 +16,12 @@ struct Leg {
   bool reduces = false;
   int operands = 0;
   std::vector<Pair> pairs = {};
+  /// Whether no rank can be writing over a piece that it gives, even in place.
+  bool spares_gifts = false;
+  // As in the errands.
+  std::uint64_t weight = 0;
+  const char* weight_at = nullptr;
+  bool may_write_to_host = false;
   bool is_last = false;
 };
 
@@ -30,7 +36,15 @@ class Itinerary {
     std::size_t bcast;
   };
 
-  Itinerary(int rank, int size, std::size_t piece_bytes, Thresholds sliced);
+  /// The longest pieces, in bytes, by what a rank may have to deposit in a round.
+  struct Limits {
+    std::size_t one_piece;      // which all takers share
+    std::size_t one_for_peers;  // a piece for each other rank
+    std::size_t one_for_all;    // and one for itself
+    std::size_t nothing;        // since its pieces are sure to be lent; 0 if it cannot lend
+  };
+
+  Itinerary(int rank, int size, Limits limits, Thresholds sliced);
 
   void plan_collective(const Errand& errand, const Travel& travel);
   /// The messages between two ranks go one after another, and those of different pairs at once.
@@ -42,6 +56,8 @@ class Itinerary {
   void plan_directly(const Errand& errand);
   void plan_in_slices(const Errand& errand, const Travel& travel);
   void begin_phase(const stretto_signature& signature, bool reduces);
+  /// Chooses the length of a collective's pieces, alike on all ranks.
+  void cut_for(const Call& call, bool gives_blocks, bool spares_gifts);
   /// Adds at least one piece. `count` is for the signature.
   void add(Queue& queue, const Call& call, const void* buffer, stretto_block block,
            std::uint64_t count) const;
@@ -49,8 +65,9 @@ class Itinerary {
 
   int rank_;
   int size_;
-  std::size_t piece_bytes_;
+  Limits limits_;
   Thresholds sliced_;
+  std::size_t piece_bytes_ = 0;
   std::vector<Queue> gives_;  // by peer
   std::vector<Queue> takes_;
   int operands_ = 0;

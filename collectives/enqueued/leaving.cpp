@@ -15,11 +15,8 @@ struct KeptWindow {
 
   [[nodiscard]] bool is_unmapped() const {
     if (!birthplace.is_here()) return false;
-    Fabric& fabric = group->fabric();
-    const Lock lock = fabric.lock();
-    fabric.poll_links();
-    fabric.check_peers(Clock::now());
-    fabric.settle();
+    const Lock lock = group->fabric().lock();
+    group->fabric().take_in_notices();
     return std::ranges::all_of(group->members().ranks(), [&](int rank) {
       return rank == group->members().rank() || group->monitor().is_gone(rank, Clock::now());
     });

@@ -35,6 +35,11 @@ std::vector<T> gather_from_all(Communicator& comm, const T& own) {
   return all;
 }
 
+std::size_t budget_for(std::size_t most_bytes, const std::vector<Seat>& seats) {
+  const std::size_t smallest = std::ranges::min(seats, {}, &Seat::device_bytes).device_bytes;
+  return std::min(most_bytes, smallest / 256);
+}
+
 Runtime::Card prepare_card(int device) {
   if (!require_gpu().has_kernels(device)) {
     raise(ErrorCode::unavailable,
@@ -51,7 +56,6 @@ Windows::Windows(Communicator& comm, int own_device, bool is_on_one_host)
     : device(own_device), card(prepare_card(own_device)) {
   Gpu& gpu = require_gpu();
   stream = gpu.create_stream(device);
-  panel_on_device = gpu.enqueuing().expose(device, panel.get(), sizeof(Panel));
   counters = gpu.allocate(device, sizeof(Counters));
   clear(counters.get(), sizeof(Counters));
 
@@ -61,10 +65,11 @@ Windows::Windows(Communicator& comm, int own_device, bool is_on_one_host)
   const std::vector<Seat> seats = gather_from_all(comm, seat);
   name = {seats[0].process, seats[0].serial};
   most_blocks = 2 * card.multiprocessors;
-  if (!is_on_one_host || comm.size() > most_pairs || !share_on_devices(comm, seats)) {
+  if (!is_on_one_host || comm.size() > most_pairs || !share_on_devices(comm, seats))
     use_host(comm, seats);
-    return;
-  }
+  panel = panels ? panels->own() : std::make_shared<Panel>();
+  panel_on_device = gpu.enqueuing().expose(device, panel.get(), sizeof(Panel));
+  if (method == Method::host) return;
   const auto neighbours =
       static_cast<int>(std::ranges::count(seats, seat.identity, &Seat::identity));
   is_on_one_device = neighbours == comm.size();
@@ -77,11 +82,16 @@ Windows::Windows(Communicator& comm, int own_device, bool is_on_one_host)
                     : std::max(card.multiprocessors / neighbours, 1);
 }
 
-void Windows::lay_out(std::size_t most_bytes, const std::vector<Seat>& seats) {
-  const std::size_t smallest = std::ranges::min(seats, {}, &Seat::device_bytes).device_bytes;
-  const std::size_t budget = std::min(most_bytes, smallest / 256);
-  constexpr std::size_t grain = 16 * kib;
-  piece_bytes = std::max(budget / 2 / seats.size() / grain, std::size_t{1}) * grain;
+void Windows::lay_out_depot(std::size_t most_bytes, const std::vector<Seat>& seats) {
+  const std::size_t grains = budget_for(most_bytes, seats) / 2 / piece_grain;
+  piece_bytes = std::max(grains, seats.size()) * piece_grain;
+  half_bytes = piece_bytes + seats.size() * sizeof(Label);
+  lane_stride = sizeof(Slips);
+}
+
+void Windows::lay_out_lanes(std::size_t most_bytes, const std::vector<Seat>& seats) {
+  const std::size_t grains = budget_for(most_bytes, seats) / 2 / seats.size() / piece_grain;
+  piece_bytes = std::max(grains, std::size_t{1}) * piece_grain;
   slot_stride = method == Method::host ? 0 : sizeof(Label) + piece_bytes;
   lane_stride = sizeof(Mail) + sizeof(Label) + piece_bytes + slot_stride;
 }
@@ -95,10 +105,15 @@ bool Windows::share_on_devices(Communicator& comm, const std::vector<Seat>& seat
     });
   });
   method = take_turns ? Method::streams : Method::kernels;
-  // Where every round costs each rank a turn on the card, long pieces are worth more memory.
-  lay_out((take_turns ? 256 : 64) * mib, seats);
-  own = gpu.allocate(device, size * lane_stride);
-  for (int peer = 0; peer < size; ++peer) clear(inbox(peer), sizeof(Mail));
+  if (take_turns) {
+    panels = Panels::share(comm);
+    if (!panels) return false;
+  }
+  // Where a round may cost each rank a turn on the card, long pieces are worth more memory.
+  take_turns ? lay_out_depot(256 * mib, seats) : lay_out_lanes(64 * mib, seats);
+  own = gpu.allocate(device, size * lane_stride + 2 * half_bytes);
+  for (int peer = 0; peer < size; ++peer)
+    clear(inbox(peer), take_turns ? sizeof(Slips) : sizeof(Mail));
 
   const std::uint64_t process = process_id();
   std::optional<MemoryHandle> handle;
@@ -132,7 +147,8 @@ bool Windows::share_on_devices(Communicator& comm, const std::vector<Seat>& seat
 void Windows::use_host(const Communicator& comm, const std::vector<Seat>& seats) {
   const int size = comm.size();
   method = Method::host;
-  lay_out(32 * mib, seats);
+  panels.reset();
+  lay_out_lanes(32 * mib, seats);
   own = require_gpu().allocate_pinned(device, 2 * lane_stride * size);
   if (own == nullptr) raise(ErrorCode::system, "{} bytes cannot be pinned", 2 * lane_stride * size);
   for (int peer = 0; peer < size; ++peer)

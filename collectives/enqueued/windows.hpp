@@ -4,19 +4,12 @@
 #include <memory>
 #include <vector>
 
-#include "stretto/communicator.hpp"
-#include "support/exchange.hpp"
+#include "collectives/enqueued/panels.hpp"
 
 namespace stretto::detail::enqueued {
 
-enum class Method : std::uint8_t {
-  /// The ranks run at once, and their kernels wait for each other.
-  kernels,
-  /// Processes take turns on a card, where a kernel that waits would use up its whole turn.
-  streams,
-  /// The windows are in pinned memory, and the porters send their pieces as messages.
-  host,
-};
+/// The length of every piece but a block's last is a multiple of this.
+inline constexpr std::size_t piece_grain = std::size_t{16} << 10;
 
 struct Seat;
 
@@ -42,11 +35,14 @@ struct Windows {
   /// Whether other processes map `own`.
   bool is_exported = false;
   int most_blocks = 0;
+  /// The most that a slot holds, or with `streams` that all of a round's slots hold together.
   std::size_t piece_bytes = 0;
+  std::size_t half_bytes = 0;  // of the depot
   std::size_t slot_stride = 0;
   std::size_t lane_stride = 0;
 
-  std::unique_ptr<Panel> panel = std::make_unique<Panel>();
+  std::optional<Panels> panels;
+  std::shared_ptr<Panel> panel;
   std::shared_ptr<void> panel_on_device;
   std::shared_ptr<void> counters;
   std::shared_ptr<void> own;
@@ -55,7 +51,8 @@ struct Windows {
   std::shared_ptr<void> stream;               // for the library's own work
 
  private:
-  void lay_out(std::size_t most_bytes, const std::vector<Seat>& seats);
+  void lay_out_lanes(std::size_t most_bytes, const std::vector<Seat>& seats);
+  void lay_out_depot(std::size_t most_bytes, const std::vector<Seat>& seats);
   bool share_on_devices(Communicator& comm, const std::vector<Seat>& seats);
   void use_host(const Communicator& comm, const std::vector<Seat>& seats);
   void clear(void* memory, std::size_t bytes) const;

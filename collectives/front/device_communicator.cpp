@@ -2,6 +2,7 @@
 
 #include "collectives/enqueued/batch.hpp"
 #include "collectives/front/access.hpp"
+#include "collectives/health/parentage.hpp"
 
 namespace stretto {
 namespace {
@@ -11,22 +12,24 @@ detail::Enqueuer& usable(const std::shared_ptr<detail::Enqueuer>& enqueuer) {
   return *enqueuer;
 }
 
-std::shared_ptr<detail::Enqueuer> make_enqueuer(Communicator own, int device) {
-  detail::Group& group = *detail::Access::group(own);
-  return detail::Enqueuer::create(std::move(own), group, device);
+std::shared_ptr<detail::Enqueuer> make_enqueuer(Communicator& parent, int device) {
+  const auto own = std::make_shared<Communicator>(parent.duplicate());
+  detail::Group& group = *detail::Access::group(*own);
+  const detail::Parentage parentage(detail::Access::group(parent)->monitor(), group.monitor());
+  return detail::Enqueuer::create(own, group, device);
 }
 
 }  // namespace
 
 DeviceCommunicator::DeviceCommunicator(Communicator& comm, int device)
-    : enqueuer_(make_enqueuer(comm.duplicate(), device)), rank_(comm.rank()), size_(comm.size()) {}
+    : enqueuer_(make_enqueuer(comm, device)), rank_(comm.rank()), size_(comm.size()) {}
 
-void DeviceCommunicator::check() { usable(enqueuer_).porter().check(); }
+void DeviceCommunicator::check() { usable(enqueuer_).sentry().check(); }
 
 void DeviceCommunicator::finish() { usable(enqueuer_).finish(); }
 
 void DeviceCommunicator::set_timeout(std::chrono::duration<double> timeout) {
-  usable(enqueuer_).porter().set_timeout(detail::timeout_of({.timeout = timeout}).limit());
+  usable(enqueuer_).sentry().set_timeout(detail::timeout_of({.timeout = timeout}).limit());
 }
 
 void DeviceCommunicator::abort(std::string_view reason) noexcept {

@@ -34,6 +34,7 @@ void Monitor::fail(ErrorCode code, const std::string& message, Tell tell) {
 void Monitor::abort(std::string_view reason) {
   fail(ErrorCode::aborted, fmt::format("rank {} aborted the communicator{}{}", members_.rank(),
                                        reason.empty() ? "" : ": ", reason));
+  if (offspring_ != nullptr) offspring_->abort(reason);
 }
 
 void Monitor::fail_for(const std::exception_ptr& exception, ErrorCode code) {

@@ -158,6 +158,12 @@ class Fabric : public std::enable_shared_from_this<Fabric> {
   bool settle() { return has_chores_ && do_chores(); }
   /// Looks for dead peers, at most every few milliseconds.
   void check_peers(Clock::time_point now);
+  /// Takes in what has come, and looks for dead peers. Unlike `progress`, it runs no task.
+  void take_in_notices() {
+    poll_links();
+    check_peers(Clock::now());
+    settle();
+  }
 
   [[nodiscard]] const std::optional<Loss>& loss_of(int peer) const { return peers_[peer].loss; }
   [[nodiscard]] bool has_left() const { return has_left_; }

@@ -55,7 +55,7 @@ class STRETTO_EXPORT DeviceCommunicator {
 
   /// Every collective, `send`, `recv`, `send_recv` and `copy`, on a hipStream_t or cudaStream_t.
   /// Each returns at once, and later work on the stream sees its result. It can be captured in a
-  /// graph. Messages have no tags, both ends give the same length, and a send waits for its
+  /// graph. Messages have no tags, both ends give the same length, and a send may wait for its
   /// receive.
   [[nodiscard]] detail::Enqueued on(void* stream) { return {enqueuer_, {.stream = stream}}; }
   [[nodiscard]] detail::Enqueued on(const DeviceStream& stream) { return on(stream.native()); }
@@ -63,7 +63,7 @@ class STRETTO_EXPORT DeviceCommunicator {
   /// Throws if the communicator has failed. Results are valid if this passes after the stream has
   /// run their calls. It does not wait.
   void check();
-  /// Waits for the calls enqueued so far, other than those in graphs, and then checks.
+  /// Waits for the calls enqueued so far, other than in graphs, and for their takers. Then checks.
   void finish();
 
   /// Replaces Options::timeout for this rank's later waits, also those in graphs.

@@ -54,6 +54,7 @@ TEST_P(Releases, AMessageOfAnotherLengthIsNamed) {
     DeviceBuffer<float> data(10 + own.rank, own.device);
     own.comm.barrier();
     own.rank == 0 ? own.on().send(data, 1) : own.on().recv(data, 0);
+    EXPECT_THROW(own.gpu.finish(), stretto::Error);
     expect_failure(own, ErrorCode::mismatch, {"40 on rank 0", "44 on rank 1"});
     own.comm.barrier();
   });
@@ -66,6 +67,7 @@ TEST_P(Releases, ALateRankIsNamedAndReadsNothingThatWasLent) {
     if (own.rank == 0) {
       own.gpu.set_timeout(100ms);
       own.on().bcast(data, 0);
+      EXPECT_THROW(own.gpu.finish(), stretto::Error);
       expect_failure(own, ErrorCode::timeout,
                      {"call 1 (bcast)", "0.1 s", "rank 1 has not arrived"});
     }

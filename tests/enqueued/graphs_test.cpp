@@ -7,8 +7,14 @@ namespace {
 
 class Graph {
  public:
-  Graph(const Rank& own, const std::function<void()>& enqueue)
-      : stream_{own.device, own.stream.native()}, graph_(program_.capture(stream_, enqueue)) {}
+  /// Collective.
+  Graph(Rank& own, const std::function<void()>& enqueue)
+      : stream_{own.device, own.stream.native()} {
+    // If replays were the first launches, two threads' streams could get one hardware queue.
+    own.on().barrier();
+    own.gpu.finish();
+    graph_ = program_.capture(stream_, enqueue);
+  }
 
   void replay() const { program_.replay(stream_, graph_.get()); }
 

@@ -81,10 +81,13 @@ class InEachSetting : public testing::TestWithParam<Setting> {
     if (GetParam().has_a_card_each && fake() == nullptr) GTEST_SKIP() << "needs the fake GPU";
     if (std::string_view(GetParam().transport) == "ucx" && std::getenv("TEST_UCX") == nullptr)
       GTEST_SKIP() << "needs the ucx transport, and TEST_UCX=1";
-    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 1);  // each busy stream of a thread needs one
+    // Each busy stream of a thread needs a queue. With so many, a process is slow to start.
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", GetParam().has_threads ? "32" : "8", 1);
     // This makes the pieces short, but still long enough to be lent.
-    if (fake() != nullptr) fake()->stated_bytes = 800 << 20;
+    if (fake() != nullptr) fake()->stated_bytes = (takes_turns() ? 250 : 800) << 20;
   }
+
+  static bool takes_turns() { return std::string_view(GetParam().method) == "streams"; }
 
   /// So many elements of 4 bytes make several pieces.
   static std::size_t long_count() { return fake() != nullptr ? 290'003 : 12'000'003; }

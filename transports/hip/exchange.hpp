@@ -10,6 +10,7 @@ Runtime& hip_runtime();
 
 // In exchange_kernel.cpp.
 hipError_t load_kernels();
+bool kernels_can_start_early();
 hipError_t launch_round(hipStream_t stream, const Round& round, int most_blocks);
 
 }  // namespace stretto::detail::enqueued

@@ -2,6 +2,8 @@
 // reduces, and one for rounds that only move data.
 #include <algorithm>
 
+#include "transports/hip/depot.hpp"
+#include "transports/hip/early_start.hpp"
 #include "transports/hip/meeting.hpp"
 
 namespace stretto::detail::enqueued {
@@ -87,16 +89,16 @@ class Part {
     Lane factor[most_pairs];
   };
 
-  STRETTO_ON_GPU Part(const Round& round, const Meeting& meeting)
-      : round_(round), meeting_(meeting) {}
+  STRETTO_ON_GPU Part(const Round& round, const Meeting& meeting, const Depot& depot)
+      : round_(round), meeting_(meeting), depot_(depot) {}
 
   STRETTO_ON_GPU void deposit() const {
     for (int index = 0; index < round_.pair_count; ++index) {
       const Pair& pair = round_.pairs[index];
       const Piece& piece = pair.give;
-      if (piece.bytes == 0 || is_read_in_place(pair)) continue;
+      if (piece.bytes == 0 || piece.is_repeat || is_read_in_place(pair)) continue;
       const Share share(index, round_.pair_count);
-      char* slot = meeting_.outgoing_slot(pair);
+      char* slot = has_depot() ? depot_.outgoing_slot(pair) : meeting_.outgoing_slot(pair);
       const bool may_be_loan = meeting_.may_be_loan(pair.peer, piece);
       const bool lends = may_be_loan && round_.may_lend;
       if (share.first == 0 && (may_be_loan || is_weighted())) {
@@ -194,6 +196,10 @@ class Part {
   }
 
  private:
+  [[nodiscard]] STRETTO_ON_GPU bool has_depot() const { return round_.method == Method::streams; }
+  [[nodiscard]] STRETTO_ON_GPU const char* incoming_slot(int rank) const {
+    return has_depot() ? depot_.incoming_slot(rank) : meeting_.incoming_slot(rank);
+  }
   [[nodiscard]] STRETTO_ON_GPU bool is_weighted() const {
     return round_.joining == STRETTO_WEIGHTED_SUM;
   }
@@ -204,7 +210,7 @@ class Part {
     return pair.peer == round_.rank && !is_compressed(pair.give);
   }
   [[nodiscard]] STRETTO_ON_GPU const Label& label_from(int rank) const {
-    return *reinterpret_cast<const Label*>(meeting_.incoming_slot(rank));
+    return *reinterpret_cast<const Label*>(incoming_slot(rank));
   }
 
   /// Where a rank's piece is. All operands are as long as the own pair's, so that may stand in.
@@ -212,7 +218,7 @@ class Part {
     if (rank == round_.rank && is_read_in_place(like)) return like.give.data;
     if (meeting_.may_be_loan(rank, like.take) && label_from(rank).loan != nullptr)
       return label_from(rank).loan;
-    return meeting_.incoming_slot(rank) + sizeof(Label);
+    return incoming_slot(rank) + sizeof(Label);
   }
 
   [[nodiscard]] STRETTO_ON_GPU Lane own_factor() const {
@@ -239,22 +245,30 @@ class Part {
 
   const Round& round_;
   const Meeting& meeting_;
+  const Depot& depot_;
 };
 
 // Two blocks fit a multiprocessor, so the kernels of two communicators can wait at once.
 template <class Format, bool Reduces>
 __global__ void __launch_bounds__(threads_per_block, 2) exchange(const Round round) {
-  __shared__ Meeting::State state;
-  const Meeting meeting(round, state);
-  const Part<Format> part(round, meeting);
-  if (!meeting.had_failed()) {
+  await_previous_kernel();
+  __shared__ Block::State state;
+  const Block block(round, state);
+  const Meeting meeting(block);
+  const Depot depot(block);
+  const Part<Format> part(round, meeting, depot);
+  const bool meets = round.method == Method::kernels;
+  const bool uses_depot = round.method == Method::streams;
+  const bool takes_from_depots = uses_depot && round.collects;
+  if (!block.had_failed()) {
     if (round.deposits) part.deposit();
+    if (uses_depot && round.deposits) depot.announce();
     __shared__ typename Part<Format>::Operands operands;
     const bool reduces = Reduces && round.collects && round.operands != 0;
-    const bool lists_early = round.meets && !part.reads_labels();
-    meeting.arrive();
+    const bool lists_early = meets && !part.reads_labels();
+    if (meets) meeting.arrive();
     if (reduces && lists_early) part.list(operands);
-    const bool has_met = !round.meets || meeting.await();
+    const bool has_met = meets ? meeting.await() : !takes_from_depots || depot.locate();
     if (reduces && has_met) {
       if (!lists_early) {
         part.list(operands);
@@ -264,7 +278,12 @@ __global__ void __launch_bounds__(threads_per_block, 2) exchange(const Round rou
     }
     if (!Reduces && round.collects && has_met) part.move();
   }
-  meeting.leave();
+  if (!meets && round.collects) block.heed_abort();
+  const bool has_last_steps = round.has_loans || takes_from_depots || round.signal != nullptr;
+  if (!has_last_steps || !block.is_last_to_leave()) return;
+  if (round.has_loans && !block.had_failed()) meeting.settle_loans();
+  if (takes_from_depots) depot.acknowledge();
+  block.signal();
 }
 
 using Kernel = void (*)(Round);
@@ -289,6 +308,8 @@ hipError_t load_kernels() {
   return result;
 }
 
+bool kernels_can_start_early() { return can_start_early(reinterpret_cast<const void*>(mover())); }
+
 hipError_t launch_round(hipStream_t stream, const Round& whole, int most_blocks) {
   Round round = whole;
   if (round.signature.type == STRETTO_BOOL)
@@ -299,7 +320,7 @@ hipError_t launch_round(hipStream_t stream, const Round& whole, int most_blocks)
     const std::size_t given = round.pairs[index].give.bytes;
     const bool is_lent = round.may_lend && given >= shortest_loan &&
                          round.pairs[index].give.wire == round.signature.type;
-    if (round.deposits && !is_lent) deposited += given;
+    if (round.deposits && !is_lent && !round.pairs[index].give.is_repeat) deposited += given;
     if (round.collects) collected += round.pairs[index].take.bytes;
   }
   // One block needs no counting in, which is worth two loads for each of its threads.
@@ -307,6 +328,9 @@ hipError_t launch_round(hipStream_t stream, const Round& whole, int most_blocks)
   const std::size_t blocks = (std::max(deposited, collected) + block_bytes - 1) / block_bytes;
   const dim3 grid(static_cast<unsigned>(std::clamp<std::size_t>(blocks, 1, most_blocks)));
   const Kernel kernel = round.joining == STRETTO_NO_OP ? mover() : reducer(round.signature.wire);
+#ifdef STRETTO_HAS_EARLY_STARTS
+  if (round.starts_early) return launch_early(kernel, grid, dim3(threads_per_block), stream, round);
+#endif
   static_cast<void>(hipGetLastError());  // what the program left there is not ours
   hipLaunchKernelGGL(kernel, grid, dim3(threads_per_block), 0, stream, round);
   return hipGetLastError();

@@ -13,6 +13,7 @@ class HipRuntime final : public Runtime {
     const OnDevice on(device);
     check(load_kernels(), "load the enqueued form's kernels");
     Card card{};
+    card.can_start_early = kernels_can_start_early();
     check(
         hipDeviceGetAttribute(&card.multiprocessors, hipDeviceAttributeMultiprocessorCount, device),
         "describe a device");

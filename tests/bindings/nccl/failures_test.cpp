@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include "tests/bindings/nccl/peer.hpp"
+#include "tests/enqueued/setting.hpp"
 #include "tests/support/variable.hpp"
 
 extern "C" {
@@ -73,6 +74,104 @@ TEST_F(Failures, AnAbortEndsAStartUpThatWaits) {
     const Variable no_limit("STRETTO_TIMEOUT", "0");
     EXPECT_EQ(ncclCommInitRankConfig(&comm, 2, new_id(), 0, &config), ncclInProgress);
     EXPECT_EQ(ncclCommAbort(comm), ncclSuccess);
+  });
+}
+
+/// Makes a blocking call, whose handle a watchdog aborts after `await_moment`, or else the parent.
+void expect_abort_to_end(const std::function<ncclResult_t(ncclComm_t*)>& create,
+                         const std::function<void()>& await_moment, ncclComm_t parent = nullptr) {
+  ncclComm_t comm = nullptr;
+  const std::jthread watchdog([&] {
+    while (std::atomic_ref(comm).load() == nullptr) usleep(1000);
+    await_moment();
+    ok(ncclCommAbort(parent != nullptr ? parent : comm));
+  });
+  EXPECT_TRUE(is_error(create(&comm), ncclRemoteError, "aborted during its start-up"));
+}
+
+TEST_F(Failures, AnAbortEndsASplitAShrinkOrAGrowWhosePeerNeverCalls) {
+  using Derive = ncclResult_t (*)(ncclComm_t, ncclComm_t*);
+  const std::array<Derive, 3> ways{[](ncclComm_t parent, ncclComm_t* made) {
+                                     return ncclCommSplit(parent, 0, 0, made, nullptr);
+                                   },
+                                   [](ncclComm_t parent, ncclComm_t* made) {
+                                     return ncclCommShrink(parent, std::array{2}.data(), 1, made,
+                                                           nullptr, 0);
+                                   },
+                                   [](ncclComm_t parent, ncclComm_t* made) {
+                                     return ncclCommGrow(parent, 4, nullptr, -1, made, nullptr);
+                                   }};
+  for (std::size_t trial = 0; trial < 2 * ways.size(); ++trial) {
+    on_processes(3, [&](Peer& peer) {
+      peer.barrier();
+      if (peer.rank == 0) {
+        ncclComm_t parent = trial % 2 == 0 ? std::exchange(peer.comm, nullptr) : peer.comm;
+        expect_abort_to_end([&](ncclComm_t* made) { return ways[trial / 2](parent, made); },
+                            [] { usleep(20'000); }, trial % 2 == 0 ? parent : nullptr);
+      }
+      peer.barrier();
+    });
+  }
+}
+
+// Rank 0 waits for a peer that is stuck in the GPU's runtime, and rank 1 is that peer.
+TEST_F(Failures, AnAbortEndsAnInitAfterTheRanksHaveMet) {
+  if (fake() == nullptr) GTEST_SKIP() << "needs the fake GPU";
+  on_bare_processes(2, [](Peer& peer) {
+    const ncclUniqueId id = peer.share_new_id();
+    // Without the listener's, which has yet to end on rank 0.
+    const std::size_t threads = process_status("Threads") - (peer.rank == 0 ? 1 : 0);
+    fake()->stalls_allocating = peer.rank == 1;
+    const auto await_moment = [&] {
+      while (peer.rank == 1 && fake()->stalled == 0) usleep(1000);
+      peer.barrier();
+      if (peer.rank == 1) peer.barrier();  // or its abort could end rank 0's init
+    };
+    expect_abort_to_end([&](ncclComm_t* made) { return ncclCommInitRank(made, 2, id, peer.rank); },
+                        await_moment);
+    // Rank 0's threads end while rank 1 is still stuck, and rank 1's once it is let go.
+    fake()->stalls_allocating = false;
+    while (process_status("Threads") > threads) usleep(1000);
+    if (peer.rank == 0) peer.barrier();
+  });
+}
+
+// Freeing the first would wait for the second's stream.
+TEST_F(Failures, AGroupAbortsSeveralStuckCommunicators) {
+  on_processes(2, [](Peer& peer) {
+    if (fake() != nullptr) fake()->frees_wait = true;
+    std::array<ncclComm_t, 2> comms{std::exchange(peer.comm, nullptr)};
+    ok(ncclCommSplit(comms[0], 0, 0, &comms[1], nullptr));
+    std::byte* data = peer.upload_int(0);
+    peer.barrier();
+    if (peer.rank == 0) {
+      for (ncclComm_t comm : comms) ok(peer.enqueue_sum(comm, data));
+      ok(ncclGroupStart());
+      for (ncclComm_t comm : comms) ok(ncclCommAbort(comm));
+      ok(ncclGroupEnd());
+      peer.synchronize();
+    } else {
+      for (ncclComm_t comm : comms) {
+        EXPECT_TRUE(is_error(next_state(comm, ncclSuccess), ncclRemoteError, "rank 0"));
+        ok(ncclCommDestroy(comm));
+      }
+    }
+    peer.barrier();
+  });
+}
+
+TEST_F(Failures, AnAbortInAGroupDropsWhatTheGroupHoldsForIt) {
+  on_processes(1, [](Peer& peer) {
+    ok(ncclGroupStart());
+    ok(peer.enqueue_sum(peer.comm, peer.upload_int(0)));
+    ok(ncclCommAbort(std::exchange(peer.comm, nullptr)));
+    EXPECT_TRUE(is_error(ncclGroupEnd(), ncclInvalidUsage, "aborted"));
+    ncclComm_t unmade = nullptr;
+    ok(ncclGroupStart());
+    ok(ncclCommInitRank(&unmade, 2, new_id(), 0));
+    ok(ncclCommAbort(unmade));
+    EXPECT_TRUE(is_error(ncclGroupEnd(), ncclRemoteError, "aborted during its start-up"));
+    EXPECT_EQ(unmade, nullptr);
   });
 }
 

@@ -34,4 +34,10 @@ struct FakeGpu {
   void (*reset)();
   /// By this thread, or -1.
   int (*chosen_device)();
+
+  /// As on a card, freeing memory then waits for all of the process's streams.
+  std::atomic<bool> frees_wait = false;
+  /// Allocating device memory then waits, and counts the threads that do.
+  std::atomic<bool> stalls_allocating = false;
+  std::atomic<int> stalled = 0;
 };

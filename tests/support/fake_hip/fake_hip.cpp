@@ -156,6 +156,8 @@ hipError_t hipDrvPointerGetAttributes(unsigned count, hipPointer_attribute* attr
 
 hipError_t hipMalloc(void** memory, std::size_t bytes) {
   if (bytes > device_bytes) return hipErrorOutOfMemory;
+  if (fake_gpu.stalls_allocating) ++fake_gpu.stalled;
+  while (fake_gpu.stalls_allocating) usleep(1000);
   const std::size_t span = (bytes + 4095) / 4096 * 4096;
   const int file = memfd_create("fake-gpu", MFD_CLOEXEC);
   if (file < 0 || ftruncate(file, static_cast<off_t>(span)) != 0) return hipErrorOutOfMemory;
@@ -164,6 +166,7 @@ hipError_t hipMalloc(void** memory, std::size_t bytes) {
 }
 
 hipError_t hipFree(void* memory) {
+  while (fake_gpu.frees_wait && unfinished_work != 0) usleep(1000);
   --fake_gpu.allocations;
   return unmap(memory);
 }

@@ -50,6 +50,7 @@ struct FakeStream {
     next();
     lock.lock();
     work.pop_front();
+    --unfinished_work;
     is_stepping = false;
     changed.notify_all();
     return true;
@@ -97,6 +98,7 @@ void enqueue_wait(hipStream_t stream, std::function<bool()> is_over) {
 void enqueue(hipStream_t stream, Work work) {
   FakeStream& own = stream_of(stream);
   const std::scoped_lock lock(own.mutex);
+  if (!own.is_capturing()) ++unfinished_work;
   own.is_capturing() ? own.graph->work.push_back(std::move(work))
                      : own.work.push_back(std::move(work));
   own.changed.notify_all();

@@ -10,3 +10,5 @@ void enqueue(hipStream_t stream, std::function<void()> work);
 
 /// Streams that were made before this last changed have been destroyed.
 inline std::atomic<int> resets = 0;
+/// In all streams.
+inline std::atomic<long> unfinished_work = 0;
