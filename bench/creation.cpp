@@ -43,7 +43,7 @@ void measure(const char* name, int times, const ForkedRanks& ranks,
   made.back().all_reduce(means, stretto::average);
   if (made.back().rank() == 0) {
     std::cout << name << " of " << made.back().size() << " ranks on " << made.back().transport()
-              << ": " << means[0] << " ms, " << means[1] << " KiB a rank" << std::endl;
+              << ": " << means[0] << " ms, " << means[1] << " KiB a rank\n";
   }
 }
 

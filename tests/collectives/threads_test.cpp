@@ -22,7 +22,7 @@ TEST(Threads, RandomCallsInATreeOfThreeLevels) {
 }
 
 // In a tree, partial results of every type travel between members, in bulletins and in pipes.
-TEST(Threads, EveryTypeAndOperatorIsReducedAlongATree) {
+TEST(LargeTeam, EveryTypeAndOperatorIsReducedAlongATree) {
   on_ranks(
       stretto::detail::MemberTree::largest_flat_team + 3,
       [](Communicator& comm) {
@@ -43,7 +43,7 @@ TEST(Threads, EveryTypeAndOperatorIsReducedAlongATree) {
 }
 
 // Threads are not bound, so their team has no nodes to keep apart.
-TEST(Threads, ALargeTeamIsDirectOnlyIfAllBuffersAreShared) {
+TEST(LargeTeam, IsDirectOnlyIfAllBuffersAreShared) {
   on_ranks(stretto::detail::MemberTree::largest_flat_team + 1,
            [](Communicator& comm) {
              for (const stretto_kind kind : {STRETTO_ALL_REDUCE, STRETTO_BCAST}) {
@@ -121,6 +121,19 @@ TEST(Threads, ARankThatReturnsEarlyIsNamed) {
       if (comm.rank() != 1) comm.barrier();
     });
   }));
+}
+
+TEST(LargeTeam, ARankThatIsAbsentFromATreeIsNamed) {
+  for (const std::size_t count : {1, 100000}) {
+    EXPECT_TRUE(fails_with(ErrorCode::peer_lost, {"rank 11 has left"}, [count] {
+      run_threads(stretto::detail::MemberTree::largest_flat_team + 3,
+                  [count](Communicator& comm) {
+                    std::vector<int> values(count);
+                    if (comm.rank() != 11) comm.all_reduce(values, stretto::sum);
+                  },
+                  {.transport = "shm"});
+    }));
+  }
 }
 
 TEST(Threads, CommunicatorsForTheCallersOwnThreads) {
