@@ -12,6 +12,9 @@ namespace {
 
 using stretto::run_threads;
 
+/// The fewest ranks on one node whose long calls go along their tree.
+constexpr int piped_team = 33;
+
 TEST(Threads, RandomCallsInATreeOfThreeLevels) {
   using stretto::detail::MemberTree;
   on_ranks(2 + MemberTree::usually_joined * MemberTree::most_joined_at_once,
@@ -24,7 +27,7 @@ TEST(Threads, RandomCallsInATreeOfThreeLevels) {
 // In a tree, partial results of every type travel between members, in bulletins and in pipes.
 TEST(LargeTeam, EveryTypeAndOperatorIsReducedAlongATree) {
   on_ranks(
-      stretto::detail::MemberTree::largest_flat_team + 3,
+      piped_team,
       [](Communicator& comm) {
         constexpr std::array kinds{STRETTO_ALL_REDUCE, STRETTO_REDUCE, STRETTO_REDUCE_SCATTER};
         std::uint64_t seed = 0;
@@ -32,7 +35,7 @@ TEST(LargeTeam, EveryTypeAndOperatorIsReducedAlongATree) {
           for (const stretto::Operator op : operators_for(type)) {
             const stretto_kind kind = kinds[mix(++seed) % kinds.size()];
             const bool is_long = mix(seed) % 4 == 0;
-            const std::size_t count = is_long ? (kind == STRETTO_REDUCE_SCATTER ? 250 : 4500) : 3;
+            const std::size_t count = is_long ? (kind == STRETTO_REDUCE_SCATTER ? 130 : 4200) : 1;
             ASSERT_TRUE(passes(comm, {kind, count, type, op, static_cast<int>(seed % comm.size()),
                                       Placing::mixed, Memory::ordinary, Mode::blocking, seed}));
             EXPECT_EQ(comm.last_algorithm(), is_long ? "tree" : "eager");
@@ -44,7 +47,7 @@ TEST(LargeTeam, EveryTypeAndOperatorIsReducedAlongATree) {
 
 // Threads are not bound, so their team has no nodes to keep apart.
 TEST(LargeTeam, IsDirectOnlyIfAllBuffersAreShared) {
-  on_ranks(stretto::detail::MemberTree::largest_flat_team + 1,
+  on_ranks(piped_team,
            [](Communicator& comm) {
              for (const stretto_kind kind : {STRETTO_ALL_REDUCE, STRETTO_BCAST}) {
                for (const Memory memory : {Memory::allocated, Memory::ordinary}) {
@@ -126,7 +129,7 @@ TEST(Threads, ARankThatReturnsEarlyIsNamed) {
 TEST(LargeTeam, ARankThatIsAbsentFromATreeIsNamed) {
   for (const std::size_t count : {1, 100000}) {
     EXPECT_TRUE(fails_with(ErrorCode::peer_lost, {"rank 11 has left"}, [count] {
-      run_threads(stretto::detail::MemberTree::largest_flat_team + 3,
+      run_threads(piped_team,
                   [count](Communicator& comm) {
                     std::vector<int> values(count);
                     if (comm.rank() != 11) comm.all_reduce(values, stretto::sum);
@@ -134,6 +137,20 @@ TEST(LargeTeam, ARankThatIsAbsentFromATreeIsNamed) {
                   {.transport = "shm"});
     }));
   }
+}
+
+// The root's message follows each broadcast, and its receiver joins the broadcast only then.
+TEST(LargeTeam, ARootNeverWaitsForItsTakersToBeginTheCall) {
+  on_ranks(stretto::detail::MemberTree::largest_flat_team + 1, [](Communicator& comm) {
+    for (int call = 0; call < 130; ++call) {
+      std::array value{comm.rank() == 0 ? call : -1};
+      std::array message{-1};
+      if (comm.rank() == 1) comm.recv(message, 0);
+      comm.bcast(value, 0);
+      if (comm.rank() == 0) comm.send(value, 1);
+      EXPECT_EQ(value[0], call);
+    }
+  });
 }
 
 TEST(Threads, CommunicatorsForTheCallersOwnThreads) {

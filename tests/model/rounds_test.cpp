@@ -59,9 +59,6 @@ class Calls : public TeamScenario {
       const stretto_signature call = random_call();
       calls_.resize(std::min(length, calls_.size() + 1 + choose(2 * slots_per_seat)), call);
     }
-    // Or the extra call might be the one before which all members of a tree meet.
-    if (twist == Twist::extra_call && block_.shape.has_branches)
-      calls_.back() = call_of(STRETTO_ALL_GATHER, 0);
     for (std::size_t index = 0; index < length; ++index) calls_[index].call = index + 1;
     odd_calls_ = calls_;
     if (twist == Twist::other_call) change_a_call();

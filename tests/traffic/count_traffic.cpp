@@ -18,7 +18,7 @@ std::string describe(const Setting& setting) {
 }
 
 void print_short(const Setting& setting, stretto_kind kind) {
-  // Ranks that do not wait for each other meet once in so many calls.
+  // Ranks that do not wait for each other look at all others' progress twice in so many calls.
   const bool runs_ahead = stretto::detail::kind_of(kind).has_root();
   const int calls = runs_ahead ? 54 : 1;
   Host host(setting);

@@ -92,6 +92,8 @@ struct alignas(widest_line) TeamHeader {
   std::atomic<std::uint32_t> holders;
   /// Set if the owner will not use the block again.
   std::atomic<std::uint32_t> is_surplus;
+  /// In a team with a tree: a round that some member has seen everyone post, and agree in.
+  alignas(widest_line) std::atomic<std::uint64_t> verified;
 };
 
 /// What all members know of a block beforehand.

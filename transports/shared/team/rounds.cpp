@@ -61,10 +61,14 @@ stretto_result Rounds::fall_behind(int giver, stretto_result result) {
 }
 
 // For each member to look at every other would take a number of lines quadratic in the members. So
-// in a tree all stop at the same round, and pass that one up and down.
+// in a large team the first to have looked tells the rest.
 stretto_result Rounds::wait_for_room(stretto_report& report) {
   if (!has_tree()) return catch_up(posted_ - lag / 2, report);
-  return posted_ < passed_down_ + lag ? STRETTO_DONE : await_tree(report);
+  verified_ = std::max(verified_, header_.verified.load(std::memory_order_acquire));
+  if (posted_ < verified_ + lag) return STRETTO_DONE;
+  const stretto_result result = catch_up(posted_ - lag / 2, report);
+  if (result == STRETTO_DONE) header_.verified.store(verified_, std::memory_order_release);
+  return result;
 }
 
 stretto_result Rounds::await_tree(stretto_report& report) {
@@ -80,7 +84,7 @@ stretto_result Rounds::await_children(stretto_report& report) {
   }
   if (passed_down_ == passed_up_ || parent_ == rank_) return STRETTO_DONE;
   // The last bulletin only went up. The parent has read it once it has passed up its own.
-  return await_bulletin(parent_, branch(parent_).up, flags_[passed_up_ % slots_per_seat], report);
+  return await_bulletin(parent_, branch(parent_).up, flag_passed_up_, report);
 }
 
 stretto_result Rounds::await_bulletin(int member, const Bulletin& bulletin, std::uint64_t expected,
@@ -99,8 +103,9 @@ stretto_result Rounds::await_bulletin(int member, const Bulletin& bulletin, std:
 
 void Rounds::pass_up() {
   passed_up_ = posted_;
+  flag_passed_up_ = own_flag();
   polls_ = 0;
-  branch(rank_).up.flag.store(own_flag(), std::memory_order_release);
+  branch(rank_).up.flag.store(flag_passed_up_, std::memory_order_release);
   if (parent_ != rank_) wake(parent_);
 }
 

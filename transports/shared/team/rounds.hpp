@@ -41,7 +41,6 @@ class Rounds {
         rank_(rank),
         size_(block.shape.members),
         trades_(size_ == 2 ? 1 : 0),
-        lead_(tree != nullptr ? 0 : lag),
         control_(control),
         indices_(std::move(indices)),
         root_(tree != nullptr ? tree->root() : no_tree),
@@ -65,7 +64,7 @@ class Rounds {
   /// STRETTO_DONE once the next round's slot may be written.
   stretto_result make_room(stretto_report& report) {
     if (is_revoked()) return STRETTO_REVOKED;
-    return posted_ < verified_ + lead_ ? STRETTO_DONE : wait_for_room(report);
+    return posted_ < verified_ + lag ? STRETTO_DONE : wait_for_room(report);
   }
   /// STRETTO_DONE once everyone has posted `round`. Polling a slot slows the member that is about
   /// to write it, so a member that is ahead should wait for a round well past the one it needs.
@@ -305,7 +304,6 @@ class Rounds {
   int rank_;
   int size_;
   std::uint64_t trades_;  // 1 in a pair
-  std::uint64_t lead_;    // how far past `verified_` this member may post without a further look
   std::uint64_t posted_ = 0;
   std::uint64_t verified_ = 0;
   std::uint64_t history_ = 0;
@@ -322,7 +320,8 @@ class Rounds {
   // The last rounds in which this member did so.
   std::uint64_t passed_up_ = 0;
   std::uint64_t passed_down_ = 0;
-  unsigned polls_ = 0;  // of bulletins, since the last of those
+  std::uint64_t flag_passed_up_ = 0;
+  unsigned polls_ = 0;  // of bulletins, since this member passed one on
 };
 
 }  // namespace stretto::detail

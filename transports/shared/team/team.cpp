@@ -145,9 +145,11 @@ stretto_team_routine Team::routine_on_tree(const Pattern& pattern) const {
 
 /// Whether the call goes through the tree's pipes, unless it is direct.
 bool Team::falls_back_to_pipes(const Pattern& pattern) const {
+  // Within a node, staging serves as well while its pieces are long, and better if cores are few.
+  if (tree_calls_ == nullptr || (!spans_nodes() && sizes_.cell >= 16 * kib)) return false;
   // The root of a short broadcast does better to run ahead.
-  return tree_calls_ != nullptr && pattern.preference() == nullptr &&
-         tree_calls_->piped.fits(pattern) && (pattern.reduces() || !is_short(pattern));
+  return pattern.preference() == nullptr && tree_calls_->piped.fits(pattern) &&
+         (pattern.reduces() || !is_short(pattern));
 }
 
 /// Whether the call is too short to be worth an opening round.
