@@ -26,6 +26,11 @@ def test_cmake(prefix, tmp_path):
     assert mpirun(2, tmp_path / "program") == EXPECTED
 
 
+def test_programs_of_the_first_release_accept_this_one(libdir):
+    run("pkg-config", "stretto >= 0.1", PKG_CONFIG_PATH=libdir / "pkgconfig")
+    assert "[libstretto.so.0]" in run("readelf", "--dynamic", libdir / "libstretto.so")
+
+
 def test_the_library_links_no_wire_and_its_programs_run(prefix, libdir):
     needed = run("ldd", libdir / "libstretto.so")
     assert "libmpi" not in needed

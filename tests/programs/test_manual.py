@@ -32,6 +32,11 @@ def test_the_python_program_prints_what_the_page_says(tmp_path):
     paste("python.md", "A first program", tmp_path, Path(sys.executable).parent)
 
 
+def test_the_release_is_the_one_that_is_built():
+    version = re.search(r" version: '(.+)'", (ROOT / "meson.build").read_text())[1]
+    assert f"This is release {version}." in (ROOT / "docs/compatibility.md").read_text()
+
+
 def prose(page):
     return FENCED.sub("", page.read_text())
 
