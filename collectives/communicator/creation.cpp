@@ -35,7 +35,7 @@ void open_among_members(Group& group, Membership members, Group* split_from = nu
           or_fail(group, [&] { group.run_collective(make_call(STRETTO_ALL_GATHER, mine, all)); });
         }};
     Agreement agreement(bootstrap);
-    group.open(agreement, group.selector().wants_team());
+    group.open(agreement, group.selector().wants_team() || group.selector().wants_levels());
   });
 }
 
@@ -103,7 +103,6 @@ void open_among(Group& group, std::span<const int> ranks, const stretto_roster& 
       if (circle.failure) std::rethrow_exception(circle.failure);  // it says more
       throw;
     }
-    circle.all_gather({}, {});  // so that none closes what another has yet to open
   });
 }
 

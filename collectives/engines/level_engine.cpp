@@ -46,8 +46,8 @@ LevelPlan* LevelEngine::plan_for(const Collective& call) {
   const Shape shape = shape_on_levels(call, order_);
   // The operands have been scaled by then, and the signature could not show that they were.
   const OperatorRow& op = operator_of(call.signature.op);
-  const bool may_offload = fabric_.remote()->table().team_open != nullptr &&
-                           !op.has(OperatorRow::has_factor) && !op.has(OperatorRow::has_weight);
+  const bool may_offload = runs_stages(*fabric_.remote()) && !op.has(OperatorRow::has_factor) &&
+                           !op.has(OperatorRow::has_weight);
   const auto known = std::ranges::find_if(plans_, [&](const CachedPlan& cached) {
     return cached.shape == shape && cached.may_offload == may_offload;
   });

@@ -12,6 +12,12 @@
 
 namespace stretto::detail {
 
+/// Whether its teams may be given stages. A table of version 1, which has no size, was promised
+/// signatures of whole calls.
+inline bool runs_stages(const Link& link) {
+  return link.table().team_open != nullptr && link.table().size != 0;
+}
+
 class LevelEngine final : public Engine {
  public:
   /// Either may be null.

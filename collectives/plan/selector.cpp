@@ -46,15 +46,16 @@ bool Selector::wants_team() const {
          link_.table().team_open != nullptr && allows_teams();
 }
 
+bool Selector::wants_levels() const {
+  return placement_.has_two_levels() && allows_teams() && members_.size() <= most_ranks_of_stages &&
+         (runs_stages(*messenger_.fabric().local()) || runs_stages(link_));
+}
+
 std::unique_ptr<Engine> Selector::open_levels(const AmongRanks& among) const {
   Link& local = *messenger_.fabric().local();
-  if (!placement_.has_two_levels() || !allows_teams() || members_.size() > most_ranks_of_stages ||
-      (local.table().team_open == nullptr && link_.table().team_open == nullptr)) {
-    return nullptr;
-  }
   const auto open_team = [&](Link& link, const Peers& level) {
     std::unique_ptr<TeamEngine> team;
-    if (level.me < 0 || level.size() == 1 || link.table().team_open == nullptr) return team;
+    if (level.me < 0 || level.size() == 1 || !runs_stages(link)) return team;
     among(level.ranks, [&](const stretto_roster& roster) {
       std::vector<int> peers;
       peers.reserve(level.ranks.size());
@@ -79,7 +80,7 @@ Selector::Choices Selector::make_choices(const stretto_roster& roster,
                                          const AmongRanks& among) const {
   Choices choices;
   if (wants_team()) choices.team = std::make_unique<TeamEngine>(link_, roster, members_.peers());
-  choices.levels = open_levels(among);
+  if (wants_levels()) choices.levels = open_levels(among);
   if (settings_.names_team_algorithm)
     choices.preferences.prefer_always(settings_.algorithm.c_str());
   if (settings_.algorithm != "auto") return choices;

@@ -39,6 +39,8 @@ class Selector final : public Planner {
     Preferences preferences;
   };
   [[nodiscard]] bool wants_team() const;
+  /// Whether there are two levels, and a transport has a team for one.
+  [[nodiscard]] bool wants_levels() const;
   /// Collective over the roster if it wants a team, and over each host if it has two levels.
   [[nodiscard]] Choices make_choices(const stretto_roster& roster, const AmongRanks& among) const;
   void adopt(Choices choices) noexcept;
@@ -63,7 +65,6 @@ class Selector final : public Planner {
   [[nodiscard]] bool allows_teams() const {
     return settings_.algorithm == "auto" || settings_.names_team_algorithm;
   }
-  /// Null unless there are two levels, and a transport has a team for one.
   [[nodiscard]] std::unique_ptr<Engine> open_levels(const AmongRanks& among) const;
   [[nodiscard]] bool may_fuse(const Work& work) const;
   /// Engines are made when they are first needed, so that an idle communicator is small.

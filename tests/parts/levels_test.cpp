@@ -118,6 +118,16 @@ TEST(Levels, SplitAndShrunkenCommunicatorsHaveThemToo) {
   });
 }
 
+TEST(Levels, ARankThatAbortsAtOnceFailsNobodysCreation) {
+  on({0, 0, 0, 1}, [](Communicator& comm) {
+    for (int times = 0; times < 20; ++times) {
+      Communicator copy = comm.duplicate();
+      if (comm.rank() == 3) copy.abort("at once");
+      EXPECT_TRUE(fails_with(ErrorCode::aborted, {"at once"}, [&] { copy.barrier(); }));
+    }
+  });
+}
+
 TEST(Levels, ATeamThatCannotOpenFailsTheCreation) {
   rank_that_cannot_open = 3;
   EXPECT_TRUE(fails_with(ErrorCode::system, {"on rank 3: transport hosts"},

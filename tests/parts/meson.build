@@ -24,7 +24,7 @@ foreach name, flags : {'quads': [], 'short': ['-DTABLE_ENDS_BEFORE=team_prepare'
     dependencies: threads,
   )
 endforeach
-foreach name : ['hosts', 'wire', 'switch']
+foreach name : ['hosts', 'wire', 'switch', 'old-switch']
   plugins += shared_module('stretto-transport-' + name, '../support/blank_plugin.c', include_directories: public_headers)
 endforeach
 

@@ -42,6 +42,10 @@ TEST(Switch, GivesThePromisedBitsOnAnyPlacement) {
   on(equal_hosts(3, 2), random_calls(++seed, 64, 3000), {.transport = "hosts+quads"});
 }
 
+TEST(Switch, OfTableVersionOneIsNotOpened) {
+  on(equal_hosts(2, 2), random_calls(1, 8, 100), {.transport = "hosts+old-switch"});
+}
+
 TEST(Switch, AMismatchBetweenHostsShowsTheCallersTypes) {
   const auto body = [](Communicator& comm) {
     EXPECT_TRUE(fails_with(ErrorCode::mismatch, {"type is f16 on rank 0 but bf16 on rank 2"}, [&] {

@@ -69,6 +69,9 @@ inline void make_plugins() {
   wire.latency_seconds = 2e-6;
   wire.bytes_per_second = 1e9;
   make_plugin("switch").team_prepare = prepare_and_log<on_switch>;
+  stretto_transport& old = make_plugin("old-switch");
+  old.version = 1;
+  old.team_open = [](void*, const stretto_roster*, const int*, void**) { return STRETTO_FAILED; };
 }
 
 inline void on(const Hosts& hosts, const Body& body, stretto::Options options = {}) {
