@@ -70,7 +70,11 @@ typedef struct stretto_host {
   void (*explain)(const char* cause);
 } stretto_host;
 
-/* What all ranks must agree on in a collective. It has no padding: compare it with memcmp. */
+/* What all ranks must agree on in a collective. It has no padding: compare it with memcmp.
+ *
+ * From version 2, a team may hold only some of a communicator's ranks, and run stages of its
+ * collectives. In a stage `count` and `call` are only to be compared, and so is `detail` unless the
+ * type is opaque or the sum is scaled. */
 typedef struct stretto_signature {
   uint64_t count;
   uint32_t call;   /* Counts a communicator's collectives from 1. */
@@ -95,7 +99,7 @@ typedef struct stretto_collective {
   stretto_signature signature;
   const void* input;
   void* output;
-  size_t count; /* Elements in a block. It may be a part of signature.count. */
+  size_t count; /* Elements in a block. It need not be signature.count. */
   size_t element_bytes;
   /* Combines one source from each rank in the promised order, and stores the result in every
    * target; a target may be a source. In a scan the sources are those of the first ranks, as many
