@@ -2,10 +2,17 @@
 unoptimised = standard + ['optimization=0']
 one_unit = unoptimised + unity
 
+# Apart from the rest, so that a test which has the library's own objects does not get it twice.
+topology = static_library(
+  'topology',
+  '../transports/shared/topology.cpp',
+  include_directories: all_headers,
+  dependencies: [fmt, hwloc_headers, dl],
+  override_options: standard + ['optimization=1'],
+)
 support = static_library(
   'support',
   files(
-    '../transports/shared/topology.cpp',
     'support/main.cpp',
     'support/processes.cpp',
     'support/ranks.cpp',
@@ -13,7 +20,8 @@ support = static_library(
     'support/trial.cpp',
   ),
   include_directories: all_headers,
-  dependencies: [gtest, stretto_dep, hwloc_headers, dl],
+  link_with: topology,
+  dependencies: [gtest, stretto_dep],
   override_options: standard + ['optimization=1'],
 )
 support_dep = declare_dependency(
