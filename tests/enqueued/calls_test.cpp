@@ -106,6 +106,7 @@ TEST_P(Enqueued, TheNullRankEndsAChain) {
     own.on().send_recv(mine, own.rank + 1 < own.size ? own.rank + 1 : stretto::null_rank, halo,
                        own.rank > 0 ? own.rank - 1 : stretto::null_rank);
     EXPECT_EQ(own.download(halo), own.rank > 0 ? ramp(300, own.rank - 1) : Floats(300));
+    own.comm.barrier();  // on threads, freeing memory would hold up a rank that has yet to launch
   });
 }
 
