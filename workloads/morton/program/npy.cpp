@@ -9,7 +9,7 @@ namespace {
 constexpr std::string_view magic = "\x93NUMPY";
 constexpr std::size_t longest_header = 64 << 10;
 
-struct Table {
+struct Matrix {
   std::uint64_t offset;
   NumberType type;
   bool is_swapped;
@@ -40,7 +40,7 @@ std::array<Index, 2> parse_shape(const InputFile& file, std::string_view text) {
   return shape;
 }
 
-Table read_table(const InputFile& file) {
+Matrix read_matrix(const InputFile& file) {
   const std::string start = file.read(0, 12);
   if (start.size() < 12) file.fail("it is truncated within its .npy header");
   const int version = start[magic.size()] & 0xff;
@@ -61,13 +61,13 @@ Table read_table(const InputFile& file) {
                     name.starts_with('[') ? "a record" : excerpt(name.substr(0, name.find(',')))));
   }
   const auto [rows, width] = parse_shape(file, value_of(file, header, "shape"));
-  const Table table{.offset = 8 + length_bytes + length,
-                    .type = *type,
-                    .is_swapped = name[1] == '>',
-                    .is_by_column = value_of(file, header, "fortran_order").starts_with("True"),
-                    .rows = rows,
-                    .width = width};
-  const std::uint64_t bytes = file.size() - table.offset;
+  const Matrix matrix{.offset = 8 + length_bytes + length,
+                      .type = *type,
+                      .is_swapped = name[1] == '>',
+                      .is_by_column = value_of(file, header, "fortran_order").starts_with("True"),
+                      .rows = rows,
+                      .width = width};
+  const std::uint64_t bytes = file.size() - matrix.offset;
   const bool is_truncated = bytes / type->bytes / width < rows;
   if (is_truncated || bytes != rows * width * type->bytes) {
     file.fail(fmt::format("it {} at byte {}, for {} rows of {} values",
@@ -77,12 +77,12 @@ Table read_table(const InputFile& file) {
   return table;
 }
 
-Columns table_columns(const InputFile& file, const Table& table,
-                      const std::optional<Columns>& given) try {
-  if (given && given->width != table.width) {
-    file.fail(fmt::format("it has {} columns, but --columns names {}", table.width, given->width));
+Columns matrix_columns(const InputFile& file, const Matrix& matrix,
+                       const std::optional<Columns>& given) try {
+  if (given && given->width != matrix.width) {
+    file.fail(fmt::format("it has {} columns, but --columns names {}", matrix.width, given->width));
   }
-  return given ? *given : plain_columns(0, table.width);
+  return given ? *given : plain_columns(0, matrix.width);
 } catch (const std::invalid_argument& problem) {
   file.fail(problem.what());
 }
@@ -92,16 +92,16 @@ Columns table_columns(const InputFile& file, const Table& table,
 bool is_npy(const InputFile& file) { return file.read(0, magic.size()) == magic; }
 
 Layout npy_layout(const InputFile& file, const std::optional<Columns>& given) {
-  const Table table = read_table(file);
-  const std::size_t bytes = table.type.bytes;
+  const Matrix matrix = read_matrix(file);
+  const std::size_t bytes = matrix.type.bytes;
   Layout layout{
-      .format = ".npy", .columns = table_columns(file, table, given), .count = table.rows};
-  layout.records = {table.is_by_column ? bytes : table.width * bytes, table.is_swapped};
+      .format = ".npy", .columns = matrix_columns(file, matrix, given), .count = matrix.rows};
+  layout.records = {matrix.is_by_column ? bytes : matrix.width * bytes, matrix.is_swapped};
   for (const auto& column : layout.columns.places) {
     if (!column) continue;
     layout.records->values.push_back(
-        table.is_by_column ? Stored{table.type, table.offset + *column * table.rows * bytes, 0}
-                           : Stored{table.type, table.offset, *column * bytes});
+        matrix.is_by_column ? Stored{matrix.type, matrix.offset + *column * matrix.rows * bytes, 0}
+                            : Stored{matrix.type, matrix.offset, *column * bytes});
   }
   return layout;
 }
