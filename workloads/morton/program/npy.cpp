@@ -74,7 +74,7 @@ Matrix read_matrix(const InputFile& file) {
                           is_truncated ? "is truncated" : "ends too late,", file.size(), rows,
                           width));
   }
-  return table;
+  return matrix;
 }
 
 Columns matrix_columns(const InputFile& file, const Matrix& matrix,
